@@ -1,0 +1,138 @@
+"""Independent tasks through joblib: in this process, on local workers, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from quenched.errors import InputError, Interrupted
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Iterable[Task],
+    *,
+    n_jobs: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> list[Result]:
+    """Return `function(shared, task)` for each task, in order.
+
+    Ctrl-C raises `Interrupted`, whose `partial` is the list of results of the leading tasks that had finished.
+    """
+    tasks = list(tasks)
+    results: list[Result] = []
+    try:
+        with closing(stream_tasks(function, shared, tasks, n_jobs=n_jobs)) as stream:
+            for result in stream:
+                results.append(result)
+                if progress is not None:
+                    progress(len(results), len(tasks))
+    except KeyboardInterrupt:
+        raise Interrupted(results) from None
+    return results
+
+
+def stream_tasks(
+    function: Callable[[Shared, Task], Result], shared: Shared, tasks: list[Task], *, n_jobs: int | None = None
+) -> Generator[Result, None, None]:
+    """Yield `function(shared, task)` for each task, in order. Closing the generator cancels the rest.
+
+    `n_jobs` is joblib's: -1 is every core, and None is one process unless `joblib.parallel_config` says otherwise.
+    Each task gets one BLAS thread wherever it runs. So workers do not compete for cores, and sums are taken in the
+    same order whatever the number of workers.
+    """
+    if _worker_count(n_jobs) == 1 or len(tasks) < 2:
+        for task in tasks:
+            yield _run_one(function, shared, task)
+        return
+
+    import joblib
+
+    parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
+    shipped = _ship(shared)
+    results = parallel(joblib.delayed(_run_one)(function, shipped, task) for task in tasks)
+    try:
+        for result in results:  # noqa: UP028 (`yield from` would close `results` outside the filter below)
+            yield result
+    finally:
+        with warnings.catch_warnings():
+            # joblib warns about tasks that were cancelled, which is what the caller has asked for.
+            warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
+            results.close()
+
+
+def _worker_count(n_jobs: int | None) -> int:
+    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a whole number of workers, or -1 for every core; got {n_jobs!r}.")
+    if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
+        return 1
+
+    import joblib
+
+    backend, configured = joblib.parallel.get_active_backend()
+    return int(backend.effective_n_jobs(n_jobs or configured or backend.default_n_jobs))
+
+
+def _ship(shared: object) -> Any:
+    """On Dask, send the data to the cluster once and return a reference to it; elsewhere, return the data."""
+    import joblib
+
+    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    if client is None:
+        return shared
+
+    import dask
+
+    # Scattered data dies with the workers that hold it. The scheduler keeps a task, and can run it again.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+        return client.submit(_Parcel(shared), pure=False)
+
+
+class _Parcel:
+    """A task that returns its contents, which Dask does not search for keys or futures."""
+
+    def __init__(self, contents: object) -> None:
+        self.contents = contents
+
+    def __call__(self) -> object:
+        return self.contents
+
+
+def _run_one(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+    with _one_blas_thread():
+        return function(shared, task)
+
+
+_lock = threading.Lock()
+_limiters: list[Any] = []
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    # The limit belongs to the process, and tasks may share one. The last to leave restores what the first found.
+    with _lock:
+        _limiters.append(_blas_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _limiters.pop().restore_original_limits()
+
+
+@cache
+def _blas_controller() -> Any:
+    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, and only loaded libraries are found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
