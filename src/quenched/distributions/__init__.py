@@ -1,0 +1,1 @@
+"""Where examples come from: a table, a density or a spectrum."""

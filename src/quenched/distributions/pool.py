@@ -1,0 +1,103 @@
+"""A table of examples, from which training sets are drawn."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array, finite_array
+from quenched.errors import InputError
+from quenched.kernels import Kernel, Precomputed, as_kernel
+from quenched.kernels.base import as_inputs
+
+SAMPLINGS = ("holdout", "population")
+
+
+class Pool:
+    """N examples: inputs `X` of shape (N, d) or (N,), and labels `y`, both used as given.
+
+    `X` is None when the kernel is a Gram matrix. `variables` holds one more value a row for each name that was declared
+    to `derive`, such as a weight or a censoring flag.
+    """
+
+    def __init__(self, X: Any = None, y: Any = None, *, variables: Mapping[str, Any] | None = None) -> None:
+        if y is None:
+            raise InputError("A Pool needs labels: Pool(X, y), or Pool(None, y) with a Gram matrix as the kernel.")
+        self.y = _column(y, "y")
+        self.X = None if X is None else as_inputs(X)
+        self.variables = {str(name): _column(value, str(name)) for name, value in dict(variables or {}).items()}
+        if len(self) < 2:
+            raise InputError(f"A Pool needs at least 2 rows, but has {len(self)}.")
+        for name, values in [("X", self.X), *self.variables.items()]:
+            if values is not None and len(values) != len(self):
+                raise InputError(f"{name} has {len(values)} rows, but y has {len(self)}.")
+        _check_aligned(X, y, *dict(variables or {}).values())
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        inputs = "no inputs" if self.X is None else f"{self.X.shape[1]} input{'s' * (self.X.shape[1] != 1)}"
+        return f"Pool({len(self)} rows, {inputs})"
+
+    @property
+    def binary(self) -> bool:
+        """Whether every label is -1 or +1."""
+        return bool((np.abs(self.y) == 1).all())
+
+    def inputs(self, kernel: Kernel) -> Array:
+        """What `kernel` is evaluated on: X, or the row indices for a Gram matrix."""
+        if isinstance(kernel, Precomputed):
+            if len(kernel.gram) != len(self):
+                raise InputError(f"The Gram matrix has {len(kernel.gram)} rows, but the Pool has {len(self)}.")
+            return np.arange(len(self), dtype=float)[:, None]
+        if self.X is None:
+            raise InputError(f"This Pool has no inputs for {kernel!r}. Give it X, or pass a Gram matrix as the kernel.")
+        return self.X
+
+    def gram(self, kernel: Any, rows: Any = None, columns: Any = None) -> Array:
+        """The kernel between the given rows and columns of the table. Each defaults to all of them."""
+        kernel = as_kernel(kernel)
+        X = self.inputs(kernel)
+        left = X if rows is None else X[rows]
+        return kernel.matrix(left, left if columns is rows else X if columns is None else X[columns])
+
+    def check_sizes(self, sizes: Array, sampling: str | None) -> str:
+        """The sampling scheme, by default holdout, if it can draw all of these sizes."""
+        sampling = "holdout" if sampling is None else sampling
+        if sampling not in SAMPLINGS:
+            raise InputError(f"sampling must be 'holdout' or 'population', not {sampling!r}.")
+        if sampling == "holdout" and np.max(sizes) > len(self) - 1:
+            raise InputError(
+                f"Size {np.max(sizes):g} leaves no row to test on: the table has {len(self)} rows, so the largest size"
+                f" is {len(self) - 1}. Population sampling draws with replacement, and allows any size."
+            )
+        return sampling
+
+    def values_of(self, names: Any) -> dict[str, Array]:
+        """The row variables that a likelihood declares."""
+        if missing := sorted(set(names) - set(self.variables)):
+            raise InputError(
+                f"The likelihood needs {missing[0]} for each row: pass Pool(X, y, variables={{{missing[0]!r}: ...}})."
+            )
+        return {name: self.variables[name] for name in names}
+
+
+def _column(value: Any, name: str) -> Array:
+    array = finite_array(value, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one value a row, but has shape {array.shape}.")
+    return array
+
+
+def _check_aligned(*columns: Any) -> None:
+    """Rows are paired by position, so the same pandas labels in two orders would pair them wrongly."""
+    indexes = [column.index for column in columns if hasattr(getattr(column, "index", None), "equals")]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise InputError(
+                "The pandas objects have the same index in different orders. Align them with .loc[X.index],"
+                " or pass .to_numpy() to pair rows by position."
+            )

@@ -1,0 +1,142 @@
+"""The normal distribution as SymPy functions of our own.
+
+SymPy rewrites erfc(-x) to 2 - erfc(x), which loses the tail. These keep their form, and carry their own evaluation:
+`precise` in mpmath, and `numeric`, the name of a function in `quenched.expressions.numeric`.
+"""
+
+from typing import Any, ClassVar
+
+import mpmath
+import sympy
+from sympy import Expr
+
+
+class Special(sympy.Function):
+    """A real function that knows how to evaluate and typeset itself."""
+
+    numeric: ClassVar[str]
+    latex_name: ClassVar[str]
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        raise NotImplementedError
+
+    def _eval_mpmath(self) -> tuple[Any, tuple[Expr, ...]]:
+        return self.precise, self.args
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        try:
+            arguments = [argument._to_mpmath(prec + 30) for argument in self.args]
+        except ValueError:
+            return None
+        with mpmath.workprec(prec + 30):
+            return Expr._from_mpmath(self.precise(*arguments), prec)
+
+    def _eval_is_real(self) -> bool | None:
+        return True if all(argument.is_real for argument in self.args) else None
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        text = rf"{self.latex_name}\left({', '.join(printer._print(argument) for argument in self.args)}\right)"
+        return text if exp is None else rf"\left[{text}\right]^{{{exp}}}"
+
+
+class NormalPdf(Special):
+    """The standard normal density."""
+
+    nargs = 1
+    numeric = "normal_pdf"
+    latex_name = r"\varphi"
+
+    @classmethod
+    def eval(cls, x: Expr) -> Expr | None:
+        if x.is_infinite:
+            return sympy.S.Zero
+        if x.is_zero:
+            return 1 / sympy.sqrt(2 * sympy.pi)
+        return cls(-x) if x.could_extract_minus_sign() else None
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.npdf(arguments[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return -self.args[0] * self
+
+    def _eval_is_positive(self) -> bool | None:
+        return self._eval_is_real()
+
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+        return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
+
+
+class Phi(Special):
+    """The standard normal distribution function."""
+
+    nargs = 1
+    numeric = "normal_cdf"
+    latex_name = r"\Phi"
+
+    @classmethod
+    def eval(cls, x: Expr) -> Expr | None:
+        return {sympy.oo: sympy.S.One, -sympy.oo: sympy.S.Zero, sympy.S.Zero: sympy.S.Half}.get(x)
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.ncdf(arguments[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return NormalPdf(self.args[0])
+
+    def _eval_is_positive(self) -> bool | None:
+        return self._eval_is_real()
+
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+        return (1 + sympy.erf(x / sympy.sqrt(2))) / 2
+
+
+class LogPhi(Special):
+    """ln Phi(x)."""
+
+    nargs = 1
+    numeric = "log_normal_cdf"
+    latex_name = r"\ln\Phi"
+
+    @classmethod
+    def eval(cls, x: Expr) -> Expr | None:
+        return {sympy.oo: sympy.S.Zero, -sympy.oo: -sympy.oo, sympy.S.Zero: -sympy.log(2)}.get(x)
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        x = arguments[0]
+        return mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return InverseMills(self.args[0])
+
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+        return sympy.log(Phi(x).rewrite(sympy.erf))
+
+
+class InverseMills(Special):
+    """The normal density over its distribution function, the derivative of ln Phi."""
+
+    nargs = 1
+    numeric = "inverse_mills"
+    latex_name = r"\frac{\varphi}{\Phi}"
+
+    @classmethod
+    def eval(cls, x: Expr) -> Expr | None:
+        return sympy.S.Zero if x is sympy.oo else None
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.npdf(arguments[0]) / mpmath.ncdf(arguments[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return -self * (self.args[0] + self)
+
+    def _eval_is_positive(self) -> bool | None:
+        return self._eval_is_real()
+
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+        return (NormalPdf(x) / Phi(x)).rewrite(sympy.erf)

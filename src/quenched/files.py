@@ -1,0 +1,38 @@
+"""Writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from quenched.errors import InputError
+
+
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """The file that `path` names, with links followed, if a file can be written there."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is {'a folder' if target.is_dir() else 'not a regular file'}.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {Path(path).parent} does not exist.")
+    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
+    target = check_writable(path)
+    temporary = target.with_name(f".{secrets.token_hex(6)}{Path(path).suffix}")
+    try:
+        yield temporary
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)

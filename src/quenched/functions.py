@@ -1,0 +1,5 @@
+"""The normal distribution as SymPy functions that stay accurate in the tails, for use in your own expressions."""
+
+from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi
+
+__all__ = ["InverseMills", "LogPhi", "NormalPdf", "Phi"]

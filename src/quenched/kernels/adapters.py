@@ -1,0 +1,112 @@
+"""Kernels that users bring: a function, a scikit-learn kernel or a Gram matrix."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from quenched.arrays import Array, finite_array
+from quenched.errors import InputError
+from quenched.kernels.base import Kernel
+
+# Wide enough for a matrix that was computed in single precision.
+_ASYMMETRY = 1e-6
+
+
+def _check_symmetric(matrix: Array, name: str) -> None:
+    gap = np.abs(matrix - matrix.T)
+    if gap.max() > _ASYMMETRY * np.abs(matrix).max():
+        i, j = np.unravel_index(gap.argmax(), gap.shape)
+        raise InputError(f"{name} is not symmetric: K[{i}, {j}] is {matrix[i, j]:g}, K[{j}, {i}] is {matrix[j, i]:g}.")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Function(Kernel):
+    """Any callable that maps inputs of shapes (a, d) and (b, d) to an a x b matrix, such as a scikit-learn kernel."""
+
+    function: Any = field(repr=False)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.function):
+            raise InputError(f"A kernel function must be callable, not {self.function!r}.")
+        if self._is_sklearn and any(name.endswith("noise_level") for name in self.function.get_params()):
+            raise InputError("A WhiteKernel is noise, not a prior. Leave it out, and set the likelihood's noise.")
+
+    def evaluate(self, X: Array, Y: Array) -> Array:
+        expected = f"The kernel must map inputs of shapes {X.shape} and {Y.shape} to a {len(X)} x {len(Y)} matrix"
+        try:
+            result = self.function(X, Y)
+        except (TypeError, ValueError, IndexError) as error:
+            raise InputError(f"{expected}, but it raised: {error}") from error
+        values = finite_array(result, "The kernel's result")
+        if values.shape != (len(X), len(Y)):
+            raise InputError(f"{expected}, but it returned shape {values.shape}.")
+        if X is Y:
+            _check_symmetric(values, "The kernel")
+        return values
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        inner = self.function.get_params() if self._is_sklearn else {}
+        tunable = {name: value for name, value in inner.items() if not (name.endswith("_bounds") or callable(value))}
+        return {**tunable, "amplitude": self.amplitude}
+
+    def replace(self, **parameters: Any) -> Self:
+        self._check_names(parameters)
+        amplitude = parameters.pop("amplitude", self.amplitude)
+        if not parameters:
+            return type(self)(self.function, amplitude=amplitude)
+        from sklearn.base import clone
+
+        return type(self)(clone(self.function).set_params(**parameters), amplitude=amplitude)
+
+    def __repr__(self) -> str:
+        name = repr(self.function) if self._is_sklearn else getattr(self.function, "__name__", "callable")
+        return f"Function({name}{'' if self.amplitude == 1 else f', amplitude={self.amplitude!r}'})"
+
+    @property
+    def _is_sklearn(self) -> bool:
+        return hasattr(self.function, "get_params")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Precomputed(Kernel):
+    """A Gram matrix over the rows of a `Pool`, which then needs no inputs. Its "inputs" are row indices."""
+
+    gram: Any = field(repr=False)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        gram = finite_array(self.gram, "The Gram matrix")
+        if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or gram.size == 0:
+            raise InputError(f"A Gram matrix must be square, but this has shape {gram.shape}.")
+        _check_symmetric(gram, "The Gram matrix")
+        self._store("gram", (gram + gram.T) / 2)
+
+    def evaluate(self, X: Array, Y: Array) -> Array:
+        for indices in (X, Y):
+            if indices.shape[1] != 1 or (indices % 1).any() or indices.min() < 0 or indices.max() >= len(self.gram):
+                raise InputError("A Gram matrix serves only the rows of a Pool. Give a kernel function instead.")
+        return self.gram[np.ix_(X[:, 0].astype(int), Y[:, 0].astype(int))]
+
+    def __repr__(self) -> str:
+        amplitude = "" if self.amplitude == 1 else f", amplitude={self.amplitude!r}"
+        return f"Precomputed({len(self.gram)} x {len(self.gram)}{amplitude})"
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    """One of our kernels, from itself, a callable, a scikit-learn kernel or a Gram matrix."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if kernel is None:
+        raise InputError("A kernel is needed: for example kernel=qn.kernels.RBF(1.0), a callable or a Gram matrix.")
+    if isinstance(kernel, (str, type)) or np.isscalar(kernel):
+        raise InputError(f"kernel must be an object such as qn.kernels.RBF(1.0), not {kernel!r}.")
+    return Function(kernel) if callable(kernel) else Precomputed(kernel)

@@ -1,0 +1,86 @@
+"""What every kernel has in common."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from quenched.arrays import Array, finite_array, positive_number
+from quenched.errors import InputError
+
+_DIAGONAL_BLOCK = 64
+
+
+def as_inputs(X: Any, name: str = "X") -> Array:
+    """Inputs as a matrix with one row an example. A vector is one input per example."""
+    array = finite_array(X, name)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise InputError(f"{name} must have shape (rows, inputs) or (rows,), but has shape {array.shape}.")
+    return array.reshape(len(array), -1)
+
+
+@dataclass(frozen=True, repr=False)
+class Kernel(ABC):
+    """A covariance function. A new kernel is a frozen dataclass with one method, `evaluate`."""
+
+    amplitude: float = field(default=1.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._store("amplitude", positive_number(self.amplitude, "amplitude"))
+
+    @abstractmethod
+    def evaluate(self, X: Array, Y: Array) -> Array:
+        """A new matrix of the kernel, at amplitude 1, between the rows of X and the rows of Y."""
+
+    def __call__(self, X: Any, Y: Any = None) -> Array:
+        """The matrix K(X[i], Y[j]). Y defaults to X."""
+        X = as_inputs(X)
+        Y = X if Y is None else as_inputs(Y, "Y")
+        if X.shape[1] != Y.shape[1]:
+            raise InputError(f"X has {X.shape[1]} inputs a row, but Y has {Y.shape[1]}.")
+        return self.matrix(X, Y)
+
+    def matrix(self, X: Array, Y: Array) -> Array:
+        """As calling the kernel, for float matrices that are already checked."""
+        with np.errstate(over="ignore"):
+            values = self.evaluate(X, Y)
+            if self.amplitude != 1:
+                values *= self.amplitude
+        if not np.isfinite(values.sum()):
+            raise InputError(f"The kernel {self!r} is not finite on these inputs. Rescale them.")
+        return values
+
+    def diagonal(self, X: Any) -> Array:
+        """K(x, x) for each row, without forming the matrix."""
+        X = as_inputs(X)
+        blocks = (X[start : start + _DIAGONAL_BLOCK] for start in range(0, len(X), _DIAGONAL_BLOCK))
+        return np.concatenate([np.diagonal(self.matrix(block, block)) for block in blocks])
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The values that `replace` can change, by name."""
+        ordered = sorted(dataclasses.fields(self), key=lambda item: item.name == "amplitude")
+        return {item.name: getattr(self, item.name) for item in ordered if item.repr}
+
+    def replace(self, **parameters: Any) -> Self:
+        """The same kernel with some parameters changed."""
+        self._check_names(parameters)
+        return dataclasses.replace(self, **parameters)
+
+    def __mul__(self, factor: float) -> Self:
+        return self.replace(amplitude=self.amplitude * positive_number(factor, "A kernel's factor"))
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        shown = {name: value for name, value in self.parameters.items() if name != "amplitude" or value != 1}
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    def _check_names(self, parameters: dict[str, Any]) -> None:
+        if unknown := sorted(set(parameters) - set(self.parameters)):
+            raise InputError(f"{self!r} has no parameter {unknown[0]}. It has {', '.join(self.parameters)}.")
+
+    def _store(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)

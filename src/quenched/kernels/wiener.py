@@ -1,0 +1,40 @@
+"""Brownian motion, on the half line and on the circle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.errors import InputError
+from quenched.kernels.base import Kernel
+
+
+def _one_input(kernel: Kernel, X: Array) -> Array:
+    if X.shape[1] != 1:
+        raise InputError(f"{kernel!r} takes one input, but the data have {X.shape[1]}.")
+    return X[:, 0]
+
+
+@dataclass(frozen=True, repr=False)
+class Wiener(Kernel):
+    """min(x, x'), for one input that is never negative (J Appendix D)."""
+
+    def evaluate(self, X: Array, Y: Array) -> Array:
+        values = np.minimum.outer(_one_input(self, X), _one_input(self, Y))
+        if (lowest := min(X.min(), Y.min())) < 0:
+            raise InputError(f"The Wiener kernel needs inputs of at least 0, but one is {lowest:g}. Shift them.")
+        return values
+
+
+@dataclass(frozen=True, repr=False)
+class PeriodicWiener(Kernel):
+    """1/2 minus the distance on a circle of length 1 (J section 4)."""
+
+    def evaluate(self, X: Array, Y: Array) -> Array:
+        offset = np.subtract.outer(_one_input(self, X), _one_input(self, Y))
+        return 0.5 - np.abs(offset - np.round(offset))
+
+    def fourier_eigenvalues(self, k: Array) -> Array:
+        """The eigenvalue of exp(2 pi i k x) under the uniform measure: 1/4 at 0, and 1 / (pi k)^2 for odd k."""
+        k = np.abs(np.asarray(k, dtype=float))
+        return self.amplitude * np.where(k == 0, 0.25, (k % 2) / (np.pi * np.maximum(k, 1)) ** 2)

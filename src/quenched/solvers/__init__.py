@@ -1,0 +1,1 @@
+"""One fixed-point loop, and one Gaussian-field back end for each structure."""

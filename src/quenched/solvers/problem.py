@@ -1,0 +1,100 @@
+"""What the front door asks of a solver, and what it gets back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from quenched.arrays import Array
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's options. None leaves the choice to the solver, which refuses an option that does not apply to it."""
+
+    sampling: str | None = None
+    method: str = "auto"
+    tolerance: float | None = None
+    max_iterations: int | None = None
+    max_memory: float | None = None
+    intercept: bool = False
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The distribution of a test example, as weighted sites. All are vectors of one length, and `weight` sums to 1.
+
+    At a site the label is y, and over training sets the prediction is Normal(R, V), with posterior variance G.
+    `values` holds the other names that an observable may use: `teacher`, `x` and the row variables.
+    """
+
+    weight: Array
+    R: Array
+    V: Array
+    G: Array
+    y: Array
+    values: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """The outcome of one solve. When `converged` is false, only the first four fields and `failure` need be set.
+
+    `fields` holds what the `Solution` shows under the same names: R, V, G, delta_Q_hat, Q_hat, R_hat, points and
+    intercept, and for a spectrum overlap, norm, response and their conjugates. `state` is the solver's own, for warm
+    starts and diagnostics. Each of `warnings` is raised as a `TheoryWarning`.
+    """
+
+    size: float
+    converged: bool
+    residual: float
+    iterations: int
+    sites: Sites | None = None
+    free_energy: float | None = None
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    replicon: float | None = None
+    spread: float | None = None
+    warnings: tuple[str, ...] = ()
+    failure: str = ""
+    state: Any = None
+
+
+class Problem(ABC):
+    """A compiled likelihood, a data distribution and a kernel, ready to be solved at any size. It must pickle.
+
+    The front door itself warns when `replicon` is negative or `spread` is above 0.5. The other methods are called only
+    when the user reads the quantity, and return None where it does not apply.
+    """
+
+    model: Any
+    settings: Settings
+
+    def prepare(self, sizes: Array) -> None:  # noqa: B027
+        """See all the sizes before the first solve, to refuse what cannot be done and to share work."""
+
+    @abstractmethod
+    def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        """Solve at one size. `history` holds converged points to start from, nearest last.
+
+        A point given as `init=` may come from other parameters, or other data: use it only if it fits.
+        """
+
+    def test_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+        """The standard deviation over training sets of the test error under `loss`, a SymPy expression (J33)."""
+        return None
+
+    def train_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+        """The same for the training error (J43)."""
+        return None
+
+    def free_energy_correction(self, point: FixedPoint) -> float | None:
+        """The estimate of F - F0 (J51, J53)."""
+        return None
+
+    def posterior_variance_correction(self, point: FixedPoint) -> float | None:
+        """What the same correction adds to the mean posterior variance."""
+        return None
+
+    def margin(self, point: FixedPoint) -> float | None:
+        """J71, for a hard constraint under map: 1 / sqrt(2 F). Override it where sizes are in other units."""
+        return (2 * point.free_energy) ** -0.5 if point.free_energy and point.free_energy > 0 else None

@@ -1,0 +1,32 @@
+"""Reference numbers and benchmark tables for the tests."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("QUENCHED_DATA", ROOT.parent / "shared" / "data")).resolve()
+
+
+def reference(name):
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+def data_path(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"{name} is not in the data folder: set QUENCHED_DATA")
+    return DATA / name
+
+
+def load_table(name, standardize_target=False):
+    """(X, y) prepared as J does, without the package's own reader."""
+    import pandas as pd
+
+    frame = pd.read_csv(data_path(f"{name}.csv"))
+    X = pd.get_dummies(frame.iloc[:, :-1]).to_numpy(dtype=float)
+    X = X[:, X.std(axis=0) > 0]
+    target = frame.iloc[:, -1]
+    y = 2.0 * (target == max(target)).to_numpy() - 1 if target.nunique() == 2 else target.to_numpy(dtype=float)
+    return (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std() if standardize_target else y
