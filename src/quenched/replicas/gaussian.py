@@ -1,0 +1,179 @@
+"""One-dimensional Gaussian averages as SymPy objects, with rules of our own for their values and derivatives."""
+
+from typing import Any
+
+from sympy import Add, Dummy, Expr, Integral, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
+
+from quenched.errors import InputError
+from quenched.replicas.matrices import symbolic
+from quenched.replicas.wick import degree, multiply_out, wick
+
+
+def normal_density(variable: Expr, mean: Expr, variance: Expr) -> Expr:
+    """The density of a normal variable."""
+    return exp(-((variable - mean) ** 2) / (2 * variance)) / sqrt(2 * pi * variance)
+
+
+class UnfoldedIntegral(Integral):
+    """An Integral that leaves its Piecewise factors alone. SymPy's own merges them, at a cost of 2^count."""
+
+    def __new__(cls, function: Expr, *limits: Any) -> "UnfoldedIntegral":
+        integral = Expr.__new__(cls, function, *(Tuple(*limit) for limit in limits))
+        integral.is_commutative = True
+        return integral  # type: ignore[no-any-return]
+
+    def _eval_evalf(self, prec: int) -> Expr:
+        return Integral(*self.args)._evalf(prec)
+
+
+def line_integral(integrand: Expr, variable: Symbol) -> Integral:
+    """The unevaluated integral over the whole real line."""
+    kind = UnfoldedIntegral if integrand.has(Piecewise) else Integral
+    return kind(integrand, (variable, -oo, oo))
+
+
+class BindsVariable(Expr):
+    """An operation on `args[0]` over the bound variable `args[1]`. Any further arguments lie outside its scope."""
+
+    is_commutative = True
+
+    @property
+    def expr(self) -> Expr:
+        return self.args[0]
+
+    @property
+    def variable(self) -> Symbol:
+        return self.args[1]
+
+    @property
+    def bound_symbols(self) -> list[Symbol]:
+        return [self.variable]
+
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        return set(self.expr.free_symbols - {self.variable}).union(*(outer.free_symbols for outer in self.args[2:]))
+
+    def _eval_subs(self, old: Expr, new: Expr) -> Expr:
+        inner, variable = self.expr, self.variable
+        if variable not in old.free_symbols and old.free_symbols <= inner.free_symbols:
+            if variable in new.free_symbols:
+                variable = Dummy(variable.name, real=True)
+                inner = inner.subs(self.variable, variable)
+            inner = inner._subs(old, new)
+        return self.func(inner, variable, *(outer._subs(old, new) for outer in self.args[2:]))
+
+
+class GaussianAverage(BindsVariable):
+    """The average of `expr` over a normal `variable`, by default a standard one.
+
+    `doit` evaluates polynomials times exponentials of quadratics by completing the square, and leaves anything else.
+    `diff` follows Price's theorem: d/d mean averages the first derivative, and d/d variance half the second.
+    """
+
+    def __new__(cls, expr: Any, variable: Symbol, mean: Any = 0, variance: Any = 1) -> Expr:
+        if not isinstance(variable, Symbol):
+            raise InputError(f"A Gaussian average is taken over a SymPy Symbol, not {variable!r}.")
+        expr = symbolic(expr, "The averaged expression")
+        mean, variance = symbolic(mean, "The mean"), symbolic(variance, "The variance")
+        if variance.is_negative:
+            raise InputError(f"The variance of {variable} is {variance}, but it cannot be negative.")
+        if variable not in expr.free_symbols:
+            return expr
+        return Expr.__new__(cls, expr, variable, mean, variance)
+
+    @property
+    def mean(self) -> Expr:
+        return self.args[2]
+
+    @property
+    def variance(self) -> Expr:
+        return self.args[3]
+
+    def of(self, expr: Expr) -> Expr:
+        """The same average of another expression, with sums and constant factors taken outside."""
+        terms = (term.as_independent(self.variable, as_Add=False) for term in Add.make_args(expr))
+        return Add(*(constant * GaussianAverage(rest, *self.args[1:]) for constant, rest in terms))
+
+    def as_integral(self) -> Expr:
+        """The same value as an ordinary Integral."""
+        inner = self.expr.replace(lambda part: isinstance(part, GaussianAverage), lambda part: part.as_integral())
+        variable = self.variable
+        if variable in self.mean.free_symbols | self.variance.free_symbols:
+            variable = Dummy(variable.name, real=True)
+            inner = inner.subs(self.variable, variable)
+        if self.variance.is_zero:
+            return inner.subs(variable, self.mean)
+        return line_integral(normal_density(variable, self.mean, self.variance) * inner, variable)
+
+    def doit(self, **hints: Any) -> Expr:
+        expr, variable, mean, variance = (argument.doit(**hints) for argument in self.args)
+        if variance.is_zero:
+            return expr.subs(variable, mean)
+        closed = _complete_the_square(expr, variable, mean, variance)
+        return GaussianAverage(expr, variable, mean, variance) if closed is None else closed
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        total = S.Zero if symbol == self.variable else self.of(self.expr.diff(symbol))
+        for order, rate in ((1, self.mean.diff(symbol)), (2, self.variance.diff(symbol) / 2)):
+            if rate != 0:
+                total += rate * self.of(self.expr.diff(self.variable, order).expand(deep=False))
+        return total
+
+    def _eval_is_extended_real(self) -> bool | None:
+        return self.expr.is_extended_real or None
+
+    def _eval_rewrite_as_Integral(self, *args: Expr, **hints: Any) -> Expr:
+        return self.as_integral()
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        if self.free_symbols:
+            return None
+        closed = self.doit()
+        return (closed.rewrite(Integral) if closed.has(GaussianAverage) else closed)._evalf(prec)
+
+    def _sympystr(self, printer: Any) -> str:
+        expr, variable, mean, variance = map(printer._print, self.args)
+        return f"E[{expr} | {variable} ~ N({mean}, {variance})]"
+
+    def _latex(self, printer: Any) -> str:
+        expr, variable, mean, variance = map(printer._print, self.args)
+        return rf"\mathbb{{E}}_{{{variable} \sim \mathcal{{N}}({mean}, {variance})}}\left[{expr}\right]"
+
+
+def _split_exponential(factor: Expr, variable: Symbol) -> tuple[Expr, Expr] | None:
+    """(c, q) with factor = c exp(q) and c free of the variable, where the factor is a power of such a product."""
+    if isinstance(factor, exp):
+        return S.One, factor.exp
+    if not factor.is_Pow or factor.exp.has(variable):
+        return None
+    constant, rest = factor.base.as_independent(variable, as_Add=False)
+    parts = Mul.make_args(rest)
+    if not all(isinstance(part, exp) for part in parts):
+        return None
+    return constant**factor.exp, factor.exp * Add(*(part.exp for part in parts))
+
+
+def _complete_the_square(expr: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr | None:
+    """Average a sum of terms p(x) exp(q(x)), with p a polynomial and q a real quadratic. None for anything else."""
+
+    def is_factor(part: Expr) -> bool:
+        return degree(part, [variable]) is not None or _split_exponential(part, variable) is not None
+
+    try:
+        products = multiply_out(expr, is_factor)
+    except InputError:
+        return None
+    total = S.Zero
+    for product in products:
+        splits = [(part.has(variable) and _split_exponential(part, variable)) or (part, S.Zero) for part in product]
+        polynomial, exponent = Mul(*(split[0] for split in splits)), Add(*(split[1] for split in splits))
+        if degree(exponent, [variable]) not in (0, 1, 2):
+            return None
+        value, slope, curvature = (exponent.diff(variable, order).subs(variable, mean) for order in range(3))
+        shrinkage = 1 - variance * curvature
+        if shrinkage.is_nonpositive:
+            raise InputError(f"The average of {expr} diverges: it grows faster than the density of {variable} falls.")
+        narrowed = variance / shrinkage
+        moments = wick(polynomial, {variable: mean + narrowed * slope}, lambda *_, value=narrowed: value)  # type: ignore[misc]
+        total += moments * exp(value + narrowed * slope**2 / 2) / sqrt(shrinkage)
+    return total

@@ -1,0 +1,53 @@
+"""Laplace's method as a rule, for the zero-temperature limit."""
+
+from typing import Any
+
+from sympy import Add, Expr, Mul, Symbol, exp
+
+from quenched.errors import InputError
+from quenched.replicas.gaussian import BindsVariable, GaussianAverage
+from quenched.replicas.limits import replica_limit
+
+
+class Minimiser(BindsVariable):
+    """Minimiser(expr, variable): the real value of `variable` at which `expr` is least."""
+
+    is_extended_real = True
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"argmin[{printer._print(self.expr)} | {printer._print(self.variable)}]"
+
+    def _latex(self, printer: Any) -> str:
+        variable, expr = printer._print(self.variable), printer._print(self.expr)
+        return rf"\operatorname*{{arg\,min}}_{{{variable}}}\left[{expr}\right]"
+
+
+class Minimum(BindsVariable):
+    """Minimum(expr, variable): the least value of `expr` over the real line."""
+
+    is_extended_real = True
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        # The envelope theorem: the minimiser's own motion does not change the minimum to first order.
+        return self.expr.diff(symbol).xreplace({self.variable: Minimiser(*self.args)})
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"min[{printer._print(self.expr)} | {printer._print(self.variable)}]"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\min_{{{printer._print(self.variable)}}}\left[{printer._print(self.expr)}\right]"
+
+
+def laplace_limit(average: GaussianAverage, temperature: Symbol) -> Expr:
+    """The limit of eps ln E[exp(-S(x)/eps)] as eps -> 0, for x normal with mean w and variance eps G.
+
+    It is -min over x of S(x) + (x - w)^2 / (2 G): the prefactors grow more slowly than any exponential.
+    """
+    if not isinstance(average, GaussianAverage):
+        raise InputError(f"Laplace's method applies to a GaussianAverage, not to {average}.")
+    factors = Mul.make_args(average.expr)
+    if not all(isinstance(factor, exp) for factor in factors):
+        raise InputError(f"Laplace's method needs the average of an exponential, but got {average.expr}.")
+    action = [-term for factor in factors for term in Add.make_args(factor.exp)]
+    action.append((average.variable - average.mean) ** 2 / (2 * average.variance))
+    return -Minimum(Add(*(replica_limit(temperature * term, temperature) for term in action)), average.variable)

@@ -1,0 +1,60 @@
+"""The limit n -> 0, by substitution and l'Hopital's rule."""
+
+from typing import Any
+
+from sympy import Abs, Expr, Heaviside, Max, Min, Piecewise, S, Symbol, ceiling, floor, sign
+
+from quenched.errors import InputError
+from quenched.expressions.symbols import n as replicas
+from quenched.replicas.matrices import symbolic
+
+_MOST_DERIVATIVES = 4
+_NOT_ANALYTIC = (Abs, Heaviside, Max, Min, Piecewise, ceiling, floor, sign)
+
+
+def _at_zero(expr: Expr, n: Symbol) -> Expr | None:
+    """The value at n = 0, or None if any part is singular there: 0 times a pole must not pass for 0."""
+    if expr == n:
+        return S.Zero
+    if not expr.has(n):
+        return expr
+    arguments = [_at_zero(argument, n) for argument in expr.args]
+    if any(argument is None for argument in arguments):
+        return None
+    if expr.is_Pow and not expr.exp.is_positive and _vanishes(arguments[0]):
+        return None
+    value = expr.func(*arguments)
+    return None if value in (S.NaN, S.ComplexInfinity, S.Infinity, S.NegativeInfinity) else value
+
+
+def _vanishes(expr: Expr) -> bool:
+    return bool(expr == 0 or (expr.is_Add and expr.is_commutative and expr.as_numer_denom()[0].expand() == 0))
+
+
+def replica_limit(expr: Any, n: Symbol = replicas) -> Expr:
+    """The limit of `expr` as n -> 0, for an expression that is analytic there but for a removable singularity."""
+    expr = symbolic(expr, "The expression")
+    if not isinstance(n, Symbol) or n.is_integer:
+        raise InputError("n must be a Symbol that is not declared an integer: SymPy would simplify as if n >= 1.")
+    if any(part.has(n) for part in expr.atoms(*_NOT_ANALYTIC)):
+        raise InputError(f"{expr} is not analytic in {n}, so it has no continuation to {n} = 0.")
+    value = _at_zero(expr, n)
+    if value is not None:
+        return value
+    numerator, denominator = expr.as_numer_denom()
+    for _ in range(_MOST_DERIVATIVES + 1):
+        top, bottom = _at_zero(numerator, n), _at_zero(denominator, n)
+        if top is None or bottom is None:
+            break
+        if not _vanishes(bottom):
+            return top / bottom
+        if not _vanishes(top):
+            break
+        numerator, denominator = numerator.diff(n), denominator.diff(n)
+    raise InputError(f"No finite limit of {expr} as {n} -> 0 was found: it diverges, or l'Hopital's rule fails on it.")
+
+
+def replica_derivative(expr: Any, n: Symbol = replicas) -> Expr:
+    """The limit of d expr / dn as n -> 0: the replica trick, [ln Z] = d/dn ln [Z^n] at n = 0."""
+    expr = symbolic(expr, "The expression")
+    return replica_limit(expr.diff(n) if isinstance(n, Symbol) else expr, n)
