@@ -1,0 +1,86 @@
+"""The six benchmark tables of J (Appendix E), prepared as J prepares them. None is shipped with the package."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quenched.errors import InputError
+from quenched.tables import Table, read_table
+
+__all__ = ["NAMES", "available", "load"]
+
+
+@dataclass(frozen=True)
+class _Benchmark:
+    openml: str
+    rows: int
+    inputs: int
+    classes: bool
+
+
+_BENCHMARKS = {
+    "boston": _Benchmark("boston", 506, 13, classes=False),
+    "abalone": _Benchmark("abalone", 4177, 10, classes=False),
+    "pumadyn8nm": _Benchmark("pumadyn-8nm", 8192, 8, classes=False),
+    "wisconsin": _Benchmark("breast-w", 683, 9, classes=True),
+    "pima": _Benchmark("diabetes", 532, 7, classes=True),
+    "sonar": _Benchmark("sonar", 208, 60, classes=True),
+}
+NAMES = tuple(_BENCHMARKS)
+
+
+def load(name: str, *, standardize_target: bool = True, download: bool = True) -> Table:
+    """One of `NAMES`, from NAME.csv in the folder QUENCHED_DATA, or else from OpenML through scikit-learn.
+
+    Inputs have zero mean and unit variance, and so by default has a numeric target. Two classes are -1 and +1.
+    """
+    path = _path(name)
+    if path.is_file():
+        return read_table(path, standardize_target=standardize_target)
+    advice = f"Save it as {name}.csv, with a header and the target last, and set QUENCHED_DATA to its folder."
+    if not download:
+        raise InputError(f"There is no {path}. {advice}")
+    benchmark = _BENCHMARKS[name]
+    try:
+        table = read_table(_from_openml(name), standardize_target=standardize_target)
+    except Exception as error:  # scikit-learn passes on whatever the network or the server raises
+        raise InputError(f"There is no {path}, and OpenML did not supply the table ({error}). {advice}") from error
+    if table.X.shape != (benchmark.rows, benchmark.inputs):
+        raise InputError(
+            f"OpenML's {benchmark.openml} has {len(table)} rows and {len(table.inputs)} inputs, but the paper's table "
+            f"has {benchmark.rows} and {benchmark.inputs}. {advice}"
+        )
+    return table
+
+
+def available(name: str) -> bool:
+    """Whether `load(name)` finds a local file, and so needs no network."""
+    return _path(name).is_file()
+
+
+def _path(name: str) -> Path:
+    if name not in _BENCHMARKS:
+        raise InputError(f"There is no benchmark table {name!r}. The names are {', '.join(NAMES)}.")
+    if folder := os.environ.get("QUENCHED_DATA"):
+        return Path(folder).expanduser() / f"{name}.csv"
+    # Beside the checkout, as seen from its root and from a folder in it such as notebooks/.
+    paths = [Path(up, "shared", "data", f"{name}.csv") for up in ("..", "../..")]
+    return next((path for path in paths if path.is_file()), paths[0])
+
+
+def _from_openml(name: str) -> Any:
+    import pandas as pd
+    from sklearn.datasets import fetch_openml
+
+    benchmark = _BENCHMARKS[name]
+    fetched = fetch_openml(name=benchmark.openml, version=1, as_frame=True)
+    frame = fetched.data.copy()
+    if name != "abalone":  # OpenML declares some whole numbers to be categories; the paper does not
+        frame = frame.astype(float)
+    if name == "pima":
+        # Ripley's table, which J uses: no insulin, and only the rows where no measurement is entered as 0.
+        frame = frame.drop(columns="insu")
+        frame = frame[(frame[["plas", "pres", "skin", "mass"]] != 0).all(axis="columns")]
+    target = fetched.target if benchmark.classes else fetched.target.astype(float)
+    return pd.concat([frame, target.loc[frame.index]], axis="columns")

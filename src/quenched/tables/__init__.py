@@ -1,0 +1,101 @@
+"""Read a table as people save it, and prepare it for a kernel."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from quenched.errors import InputError
+from quenched.tables.prepare import Names, prepare
+from quenched.tables.raw import Reading
+from quenched.tables.sources import FORMATS, read_source
+from quenched.tables.table import Table
+from quenched.tables.text import DELIMITER_NAMES
+
+__all__ = ["Table", "read_table"]
+
+
+def read_table(
+    source: Any,
+    *,
+    target: str | int | None = None,
+    drop: Names = (),
+    keep: Names = (),
+    categorical: Names = (),
+    variables: Mapping[str, str | int] | None = None,
+    positive: Any = None,
+    numeric_target: bool = False,
+    standardize_target: bool = False,
+    missing: str | Iterable[str] = (),
+    header: int | Literal["none"] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    format: str | None = None,
+) -> Table:
+    """Read CSV, TSV, whitespace, Excel, Parquet, ARFF or LIBSVM from a path, an open file or "-"; or take a DataFrame.
+
+    Incomplete rows are dropped, identifiers and constant columns are left out, text inputs are one-hot coded, every
+    input gets zero mean and unit variance, and two classes become -1 and +1. `print(table)` says what was done.
+
+    A column is given by its name, or by its number from 1. `target` is the last column unless given. `drop` leaves
+    columns out, `keep` keeps ones that would be left out, and `categorical` takes their values as levels.
+    `variables` maps an energy's row variables to columns. `positive` sets one class against the rest, and
+    `numeric_target` leaves a target of two values as numbers. `missing` adds words that mean "no value".
+
+    The rest settle what is otherwise worked out: `header` (a line number, or "none"), `delimiter`, `decimal` ("point"
+    or "comma"), `dates` ("day-first" or "month-first"), `encoding`, `sheet` and `format`.
+    """
+    reading = Reading(
+        format=_choice("format", format, {name: name for name in FORMATS} | {"csv": "text", "tsv": "text"}),
+        delimiter=_delimiter(delimiter),
+        decimal=_choice("decimal", decimal, {"point": ".", "comma": ",", ".": ".", ",": ","}),
+        encoding=encoding,
+        header=_header(header),
+        sheet=sheet,
+        dates=_choice("dates", dates, {name: name for name in ("day-first", "month-first")}),
+        missing=tuple(map(str, missing))
+        if isinstance(missing, Iterable) and not isinstance(missing, str)
+        else (str(missing),),
+    )
+    try:
+        table = prepare(
+            read_source(source, reading),
+            reading,
+            target=target,
+            drop=drop,
+            keep=keep,
+            categorical=categorical,
+            variables=variables or {},
+            positive=positive,
+            numeric_target=numeric_target,
+        )
+    except InputError as error:
+        if "--" in str(error):
+            error.add_note("In Python, an option such as --target NAME is the keyword target=NAME of read_table.")
+        raise
+    return table.standardized() if standardize_target else table
+
+
+def _choice(option: str, value: str | None, choices: dict[str, str]) -> str | None:
+    if value is not None and value not in choices:
+        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return None if value is None else choices[value]
+
+
+def _delimiter(value: str | None) -> str | None:
+    names = {name: mark for mark, name in DELIMITER_NAMES.items()} | {"\\t": "\t", "whitespace": " "}
+    mark = None if value is None else names.get(value, value)
+    if mark is not None and (len(mark) != 1 or mark in '"\r\n'):
+        raise InputError(f"delimiter must be one character, or tab, space, comma, semicolon or bar, not {value!r}.")
+    return mark
+
+
+def _header(value: object) -> int | Literal["none"] | None:
+    if value is None:
+        return None
+    if value is False or str(value).lower() == "none":
+        return "none"
+    if value is True or (str(value).isdecimal() and int(str(value)) > 0):
+        return 1 if value is True else int(str(value))
+    raise InputError(f"header must be a line number, from 1, or 'none', not {value!r}.")

@@ -1,0 +1,99 @@
+"""A table as it comes out of a file, before any column has a type; and the options that say how to read one."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", r"\n", *_SPREADSHEET_ERRORS])
+# These can be labels ("+" against "-"), so they mean "missing" only among numbers.
+MISSING_NUMBER = MISSING | {"-", "--", "---", "\N{EM DASH}", ".", "..", "none", "missing", "nat", "-nan"}
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\ufeff]")
+_DASHES = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{FIGURE DASH}", "-"))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user has settled about a file. None means: work it out, or ask."""
+
+    format: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | Literal["none"] | None = None
+    sheet: str | int | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass
+class RawTable:
+    """Columns of text, or of floats where the format has types."""
+
+    names: list[str]
+    columns: list[Sequence[str] | NDArray[np.float64]]
+    lines: NDArray[Any] | None = None  # where each row is in the file
+    has_header: bool = True
+    unnamed: set[int] = field(default_factory=set)
+    nominal: set[int] = field(default_factory=set)  # declared as categories by the format
+    delimiter: str | None = None
+    target: int | None = None  # where the format itself says which column is the label
+    row_names: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def where(self, position: int) -> str:
+        """Rows count from 1, below the header."""
+        line = "" if self.lines is None else f" (line {self.lines[position]})"
+        return f"row {position + 1}{line}"
+
+
+def tidy(text: str) -> str:
+    """One line, with no padding and nothing invisible."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def plain(text: str) -> str:
+    """Also fold full-width characters and typographic dashes, and take off quotes."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", tidy(text)).translate(_DASHES)
+    text = " ".join(text.split())
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1].strip()
+    return text
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Name a nameless column by its number, and number the repeats of a name."""
+    result: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        candidate = base = tidy(name) or f"column{position}"
+        repeat = 1
+        while candidate in result:
+            repeat += 1
+            candidate = f"{base}.{repeat}"
+        result[candidate] = None
+    return list(result)
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """A user's text inside one of our sentences."""
+    text = tidy(str(text))
+    return f"'{text if len(text) <= limit else text[: limit - 3] + '...'}'"
+
+
+def listing(items: Sequence[object], limit: int = 8) -> str:
+    shown = ", ".join(str(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")

@@ -1,0 +1,90 @@
+"""Which column is meant by a name, and which columns are no inputs."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from quenched.errors import InputError
+from quenched.tables.columns import Column
+from quenched.tables.raw import RawTable, listing, plain, quoted
+
+MAX_LEVELS = 200
+IDENTIFIER = "an identifier"
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid|key)|id[ _.-].*|index|idx|obs|rows?|row[ _.]?(names?|n[uo].*)|no\.?|nr\.?|#|unnamed: \d+"
+    r"|(case|sample|subject|patient|record|serial|instant)([ _.-]?(code)?[ _.-]?(no\.?|nr|number|id))?)|.*[a-z](ID|Id)"
+)
+_TIME_NAME = re.compile(r"t|x|age|(.*[ _.-])?(year|time|date|day|week|month|hour|step|epoch)s?", re.IGNORECASE)
+
+
+def find_column(names: Sequence[str], wanted: str | int, option: str) -> int:
+    """By name, in any letter case; or by number, from 1 (or from -1 at the end); or "first" or "last"."""
+    text = str(wanted)
+    if isinstance(wanted, str) and text in names:
+        return names.index(text)
+    keys = [plain(name).casefold() for name in names]
+    key = plain(text).casefold()
+    if isinstance(wanted, str) and keys.count(key) == 1:
+        return keys.index(key)
+    number = {"first": "1", "last": "-1"}.get(key, key)
+    if re.fullmatch(r"-?\d{1,9}", number) and 1 <= abs(int(number)) <= len(names):
+        return int(number) - 1 if int(number) > 0 else len(names) + int(number)
+    close = difflib.get_close_matches(key, keys, n=1)
+    hint = f" Did you mean {quoted(names[keys.index(close[0])])}?" if close else ""
+    raise InputError(
+        f"{option}: there is no column {quoted(text)}.{hint} The columns are "
+        f"{listing([quoted(name) for name in names], 20)}; a number from 1 to {len(names)} also names one."
+    )
+
+
+def find_columns(names: Sequence[str], wanted: str | int | Iterable[str | int], option: str) -> set[int]:
+    """Each item is a column, or several with commas between."""
+    found = set()
+    for item in [wanted] if isinstance(wanted, str | int) else wanted:
+        try:
+            found.add(find_column(names, item, option))
+        except InputError:
+            if "," not in str(item):
+                raise
+            found.update(find_column(names, part, option) for part in str(item).split(","))
+    return found
+
+
+def reason_to_leave_out(column: Column, position: int, raw: RawTable) -> str | None:
+    present = column.present
+    distinct = len(np.unique(present))
+    if not len(present):
+        return "empty"
+    if _is_identifier(column, position, raw, distinct):
+        return IDENTIFIER
+    if column.fault:
+        return None
+    if len(present) < len(raw) / 2:
+        return f"missing in {len(raw) - len(present)} of {len(raw)} rows"
+    if column.kind == "category" and (distinct > MAX_LEVELS or distinct > max(6, len(present) / 2)):
+        return f"text with {distinct} different values"
+    return None
+
+
+def _is_identifier(column: Column, position: int, raw: RawTable, distinct: int) -> bool:
+    present = column.present
+    if column.kind == "date" or distinct < max(3, 0.8 * len(present)):
+        return False
+    named = bool(_IDENTIFIER_NAME.fullmatch(column.name))
+    nameless_first = position == 0 and position in raw.unnamed
+    if column.kind == "category":
+        return named or nameless_first or distinct == len(present) > 4
+    if np.any(present != np.round(present)):
+        return False
+    if named or (nameless_first and raw.has_header):
+        return True
+    if nameless_first and present.min() >= 10_000:  # with no header to go by: long whole numbers that hardly repeat
+        return True
+    if distinct < max(8, len(present)) or _TIME_NAME.fullmatch(column.name):
+        return False
+    in_order = np.all(np.diff(present) > 0)
+    counts_rows = present.max() - present.min() == distinct - 1
+    return bool(counts_rows and (position == 0 or (in_order and present[0] in (0, 1))))

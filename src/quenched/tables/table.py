@@ -1,0 +1,115 @@
+"""A prepared table."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quenched.errors import InputError
+from quenched.tables.coding import Coding, mean_and_scale
+from quenched.tables.columns import type_columns
+from quenched.tables.raw import Reading, counted, listing, quoted
+from quenched.tables.roles import find_column
+from quenched.tables.sources import read_source
+
+if TYPE_CHECKING:
+    from quenched.distributions.pool import Pool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Inputs and labels ready for a kernel, and a record of what was done to get them."""
+
+    X: NDArray[np.float64]  # zero mean and unit variance in each column
+    y: NDArray[np.float64]
+    target: str
+    classes: tuple[str, str] | None  # the labels that became -1 and +1
+    rows: NDArray[np.intp]  # the table's own row numbers: from 1, and counting the rows that were dropped
+    row_names: tuple[str, ...] | None
+    variables: dict[str, NDArray[np.float64]]
+    left_out: dict[str, str]  # column -> why
+    dropped_rows: NDArray[np.intp]
+    unlabelled: NDArray[np.float64]  # the inputs of the rows that lack only their target
+    notes: tuple[str, ...]
+    _coding: Coding
+    _reading: Reading = field(default_factory=Reading)
+    _names: tuple[str, ...] = ()
+    target_mean: float = 0.0  # the target in its own units is target_mean + target_scale * y
+    target_scale: float = 1.0
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that are used as inputs."""
+        return tuple(self._coding.levels)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """A name for each column of X, such as "sex=F"."""
+        return self._coding.names
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def pool(self) -> "Pool":
+        from quenched.distributions.pool import Pool
+
+        return Pool(self.X, self.y, variables=self.variables)
+
+    def standardized(self) -> "Table":
+        """The same with a numeric target at zero mean and unit variance. Classes stay -1 and +1."""
+        if self.classes is not None:
+            return self
+        mean, scale = map(float, mean_and_scale(self.y))
+        return replace(
+            self,
+            y=(self.y - mean) / scale,
+            target_mean=self.target_mean + self.target_scale * mean,
+            target_scale=self.target_scale * scale,
+        )
+
+    def encode(self, source: Any) -> NDArray[np.float64]:
+        """The complete rows of another table with the same input columns, coded and scaled as X was."""
+        same = self._reading
+        reading = Reading(decimal=same.decimal, dates=same.dates, missing=same.missing)
+        raw = read_source(source, reading)
+        if not raw.has_header:
+            layouts = [self._names, [name for name in self._names if name != self.target], self.columns]
+            raw.names = next((list(names) for names in layouts if len(names) == len(raw.names)), raw.names)
+        positions = [find_column(raw.names, name, "the further inputs") for name in self.columns]
+        categorical = {p for p, name in zip(positions, self.columns, strict=True) if self._coding.levels[name]}
+        typed = type_columns(raw, reading, categorical)
+        columns = [typed[position] for position in positions]
+        for column in columns:
+            if column.fault:
+                raise InputError(f"in the further inputs, {column.fault}")
+        rows = np.flatnonzero(~np.any([np.isnan(column.values) for column in columns], axis=0))
+        if not len(rows):
+            raise InputError("none of the further rows has all its inputs.")
+        return self._coding.apply(columns, rows)
+
+    def summary(self) -> list[str]:
+        """What was read and what was done to it, a sentence each."""
+        if self.classes is None:
+            target = f"a number from {self._own_units(self.y.min()):.6g} to {self._own_units(self.y.max()):.6g}"
+        else:
+            negative, positive = (int(np.sum(self.y == sign)) for sign in (-1, 1))
+            target = (
+                f"two classes, {quoted(self.classes[0])} as -1 ({counted(negative, 'row')}) and "
+                f"{quoted(self.classes[1])} as +1 ({counted(positive, 'row')})"
+            )
+        coded = [f"{quoted(name)} ({len(levels)} levels)" for name, levels in self._coding.levels.items() if levels]
+        return [
+            f"{counted(len(self), 'row')} and {counted(len(self.inputs), 'input')}, each scaled to zero mean and unit "
+            f"variance: {listing([quoted(name) for name in self.columns], 14)}.",
+            f"The target is {quoted(self.target)}: {target}.",
+            *([f"One-hot coded {listing(coded)}."] if coded else []),
+            *self.notes,
+        ]
+
+    def _own_units(self, y: float) -> float:
+        value = self.target_mean + self.target_scale * y
+        return 0.0 if abs(value) < 1e-12 * abs(self.target_mean) else value
+
+    def __repr__(self) -> str:
+        return "Table of " + "\n".join(self.summary())

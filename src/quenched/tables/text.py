@@ -1,0 +1,118 @@
+"""From the bytes of a text file to rows of cells: the encoding, and what separates the cells."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+from quenched.errors import InputError
+from quenched.tables.numbers import is_number
+
+WHITESPACE = " "
+DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", WHITESPACE: "space"}
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
+    """The file's text, with every kind of line ending as a newline."""
+    chosen = encoding or _detect(content, notes)
+    try:
+        text = content.decode(chosen)
+    except LookupError:
+        raise InputError(f"--encoding {chosen} is not known. Usual ones are utf-8, utf-16 and cp1252.") from None
+    except UnicodeError as error:
+        raise InputError(f"the file is not {chosen} text ({error}). Name its encoding with --encoding.") from None
+    start = text[:4096]
+    if len(re.findall(r"[\x01-\x08\x0e-\x19\x1c-\x1e]", start)) > 0.02 * len(start) + 2:
+        raise InputError("this is not a text table, nor Excel or Parquet. Save it as CSV, or name its --encoding.")
+    return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a").replace("\0", "").replace("\r\n", "\n"))
+
+
+def _detect(content: bytes, notes: list[str]) -> str:
+    for mark, encoding in _MARKS.items():
+        if content.startswith(mark):
+            return encoding
+    start = content[:4096]
+    even, odd = start[0::2].count(0), start[1::2].count(0)
+    if max(even, odd) > len(start) / 4 > 4 * min(even, odd):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    try:
+        content.decode("utf-8")
+    except UnicodeError:
+        encoding = _legacy_encoding(content)
+        notes.append(f"The file is not UTF-8, so it was read as {encoding}. If names look wrong, give --encoding.")
+        return encoding
+    return "utf-8"
+
+
+def _legacy_encoding(content: bytes) -> str:
+    """Accents that stand alone are Western European. A detector does well on runs of them, and badly on so few."""
+    runs = re.findall(rb"[\x80-\xff]+", content[:1_000_000])
+    if sum(map(len, runs)) > 1.5 * len(runs):
+        from charset_normalizer import from_bytes
+
+        usual = ["cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "cp950", "gb18030"]
+        if best := from_bytes(content, cp_isolation=usual).best():
+            return best.encoding
+    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", content) else "cp1252"
+
+
+def split(text: str, delimiter: str | None) -> tuple[list[list[str]], list[int], str]:
+    """The rows, the line on which each starts, and the delimiter."""
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.IGNORECASE):
+        delimiter = delimiter or declared[1]
+        text = "\n" + text[declared.end() :]
+    delimiter = delimiter or _choose_delimiter(text)
+    reader = csv.reader(_lines(text, delimiter), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, lines = [], [1]
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(reader.line_num + 1)
+    except csv.Error as error:
+        raise InputError(
+            f"line {lines[-1]} has a quotation mark that does not enclose a whole cell ({error}). "
+            "Mend the line, or give the --delimiter if that was misjudged."
+        ) from None
+    return rows, lines[:-1], delimiter
+
+
+def _lines(text: str, delimiter: str) -> io.StringIO:
+    if delimiter == WHITESPACE:
+        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+    elif '" ' in text:
+        text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
+    return io.StringIO(text)
+
+
+def _choose_delimiter(text: str) -> str:
+    """Of the delimiters that give rows of one length, the one that leaves the most numbers whole."""
+    lines = [line for line in islice(io.StringIO(text), 300) if line.strip()]
+    lines = [line for line in lines if not line.startswith(("#", "%", "```"))] or lines
+    sample = "".join(lines[-max(20, 50_000 // max(map(len, lines), default=1)) :])
+
+    def score(delimiter: str) -> float:
+        try:
+            reader = csv.reader(_lines(sample, delimiter), delimiter=delimiter, skipinitialspace=True)
+            rows = [row for row in reader if row]
+        except csv.Error:
+            return 0.0
+        width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
+        if width < 2:
+            return 0.0
+        cells = [cell for row in [row for row in rows if len(row) == width][-30:] for cell in row]
+        numeric = sum(len(cell) for cell in cells if is_number(cell)) / max(1, sum(map(len, cells)))
+        # Spaces also occur inside names, so they must do clearly better to count as the delimiter.
+        return (numeric + 0.1) * count / len(rows) * (0.7 if delimiter == WHITESPACE else 1)
+
+    scores = {delimiter: score(delimiter) for delimiter in DELIMITER_NAMES}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] > 0 else ","
