@@ -1,0 +1,214 @@
+"""A training energy h(f, y) as read from the user: its parameters, its labels and the checks on both."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Basic, Expr, Symbol
+from sympy.core.function import AppliedUndef
+
+from quenched.arrays import Array, finite_array
+from quenched.derivation.catalogue import Entry, catalogue
+from quenched.derivation.local.defects import find_defect, is_shift_invariant
+from quenched.derivation.local.kinks import find_kinks, unsolved_switches
+from quenched.derivation.local.polynomials import coefficients
+from quenched.errors import InputError
+from quenched.expressions import as_expression
+from quenched.expressions.symbols import f, user_symbol, y
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """An energy as written. `labels` is "real", "binary" or "counts"; `variables` take one value a row, as y does."""
+
+    energy: Expr
+    name: str | None
+    labels: str
+    variable_names: tuple[str, ...] = ()
+
+    @property
+    def variables(self) -> dict[str, Symbol]:
+        return {name: user_symbol(name) for name in self.variable_names}
+
+    @property
+    def parameters(self) -> dict[str, Symbol]:
+        names = {symbol.name for symbol in self.energy.free_symbols} - {"f", "y", *self.variable_names}
+        return {name: user_symbol(name) for name in sorted(names)}
+
+    @property
+    def default_estimator(self) -> str:
+        return catalogue[self.name].estimator if self.name else "bayes"
+
+    @property
+    def is_classification(self) -> bool:
+        return self.labels == "binary"
+
+    @property
+    def is_abstract(self) -> bool:
+        """Whether h holds an undefined function, so that it has equations but no numbers."""
+        return bool(self.energy.has(AppliedUndef))
+
+    @cached_property
+    def depends_on_residual(self) -> bool:
+        """Whether h is a function of y - f alone."""
+        return is_shift_invariant(self.energy)
+
+    @cached_property
+    def kinks(self) -> tuple[Expr, ...]:
+        """Every f at which h may fail to be smooth, in no order. One that evaluates to NaN is absent there."""
+        return find_kinks(self.energy, f)
+
+    @cached_property
+    def switches(self) -> tuple[Expr, ...]:
+        """Expressions in f whose zeros are further kinks, which have to be located numerically."""
+        return unsolved_switches(self.energy, f)
+
+    def describe(self) -> str:
+        return self.name or f"h = {self.energy}"
+
+    def check_parameters(self, parameters: Mapping[Any, Any] | None = None) -> dict[str, float]:
+        """The parameters as floats by name, after checking that each is there, is a number and is in range."""
+        if parameters is not None and not isinstance(parameters, Mapping):
+            raise InputError(f"parameters must map names to numbers, as in {{'noise': 0.1}}, not {parameters!r}.")
+        given = {str(name): value for name, value in (parameters or {}).items()}
+        self._check_names(list(given))
+        values = {name: _number(given[name], name) for name in self.parameters}
+        for name, allowed in catalogue[self.name].ranges.items() if self.name else ():
+            if values[name] not in allowed:
+                raise InputError(f"The parameter {name} of {self.name} must be {allowed}, not {values[name]:g}.")
+        return values
+
+    def _check_names(self, given: list[str]) -> None:
+        expected = list(self.parameters)
+        missing = [name for name in expected if name not in given]
+        surplus = [name for name in given if name not in expected]
+        problems = []
+        if surplus:
+            known = f"Its parameters are: {', '.join(expected)}." if expected else "It takes none."
+            problems.append(f"{self.describe()} has no parameter {', '.join(surplus)}. {known}")
+            if by_row := [name for name in surplus if name in self.variable_names]:
+                problems.append(f"{', '.join(by_row)} is a row variable: give it to the Pool, in variables=.")
+        if missing:
+            example = ", ".join(f"{name!r}: ..." for name in missing)
+            problems.append(
+                f"{self.describe()} is missing a value for {', '.join(missing)}. Pass parameters={{{example}}}."
+            )
+        if problems:
+            raise InputError(" ".join(problems))
+
+    def check_labels(
+        self, labels: Any, parameters: Mapping[Any, Any] | None = None, variables: Mapping[str, Any] | None = None
+    ) -> None:
+        """Refuse labels outside the domain, and rows at which h is not real or has no finite integral."""
+        labels = finite_array(labels, "y")
+        if self.labels == "binary":
+            self._refuse(labels, np.abs(labels) != 1, "is for classification and needs labels of -1 and +1")
+        if self.labels == "counts":
+            self._refuse(labels, (labels < 0) | (labels % 1 != 0), "needs counts: whole numbers of at least 0")
+        known = (parameters is not None or not self.parameters) and set(self.variables) <= set(variables or ())
+        if self.name is None and known and labels.size:
+            self._check_extreme_rows(labels, self.check_parameters(parameters), variables or {})
+
+    def _refuse(self, labels: Array, bad: Any, need: str) -> None:
+        if not bad.any():
+            return
+        found = np.unique(labels[bad])
+        shown = ", ".join(f"{value:g}" for value in found[:4]) + (", ..." if found.size > 4 else "")
+        if self.labels == "binary" and np.isin(labels, (0, 1)).all():
+            advice = "Recode 0 and 1 as 2*y - 1."
+        else:
+            advice = "Recode the labels, or choose a likelihood for real labels, such as gaussian."
+        raise InputError(f"{self.describe()} {need}, but y holds {shown}. {advice}")
+
+    def _check_extreme_rows(self, labels: Array, parameters: dict[str, float], variables: Mapping[str, Any]) -> None:
+        arrays = np.broadcast_arrays(labels, *(finite_array(variables[name], name) for name in self.variables))
+        columns = dict(zip(("y", *self.variables), (array.ravel() for array in arrays), strict=True))
+        rows = {int(pick) for c in columns.values() for pick in (c.argmin(), c.argmax(), np.abs(c).argmin())}
+        for row in sorted(rows):
+            values = {name: float(column[row]) for name, column in columns.items()} | parameters
+            if defect := find_defect(self.energy, tuple(values.items()), "bayes"):
+                raise InputError(f"{self.describe()} {defect}")
+
+
+def read_likelihood(source: Any, variables: Iterable[Any] = ()) -> Likelihood:
+    """Read a catalogue name, a string or a SymPy expression. `variables` names the symbols that vary by row."""
+    names = _variable_names(variables)
+    if isinstance(source, Likelihood):
+        source = source.name or source.energy
+    elif isinstance(source, Entry):
+        source = next((name for name, entry in catalogue.items() if entry == source), source.expression)
+    if not isinstance(source, (str, Basic)):
+        raise InputError(
+            f"A likelihood is a catalogue name, a string such as '(y - f)**2/2' or a SymPy expression, not {source!r}."
+        )
+    return _read(source.strip() if isinstance(source, str) else source, names)
+
+
+@lru_cache(maxsize=256)
+def _read(source: str | Basic, variables: tuple[str, ...]) -> Likelihood:
+    if isinstance(source, str) and source in catalogue:
+        if variables:
+            raise InputError(f"Row variables need an expression, not a name. {source} is '{catalogue[source]}'.")
+        return Likelihood(as_expression(catalogue[source].expression), source, catalogue[source].labels)
+    if isinstance(source, str):
+        _refuse_unknown_name(source)
+    energy = as_expression(source, "the likelihood")
+    if not energy.has(f):
+        raise InputError(f"h = {energy} does not depend on f. Write it in the field f and the label y: (y - f)**2/2.")
+    if energy.has(sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, sympy.Derivative, sympy.DiracDelta):
+        raise InputError(f"h = {energy} must be explicit: no integral, sum, limit, derivative or delta function.")
+    if absent := [name for name in variables if not energy.has(user_symbol(name))]:
+        raise InputError(f"The row variable {', '.join(absent)} does not appear in h = {energy}.")
+    return Likelihood(energy, None, "binary" if _through_margin(energy) else "real", variables)
+
+
+def _refuse_unknown_name(text: str) -> None:
+    """Refuse text that is one word, or a catalogue name written with a space or a hyphen."""
+    word = text.lower().replace("-", "_").replace(" ", "_")
+    if word in catalogue or (text.isidentifier() and text not in ("f", "y")):
+        close = get_close_matches(word, catalogue, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise InputError(
+            f"{text!r} is not in the catalogue, and as an expression it does not depend on f.{hint} "
+            f"The catalogue has {', '.join(catalogue)}."
+        )
+
+
+def _variable_names(variables: Iterable[Any]) -> tuple[str, ...]:
+    if isinstance(variables, (str, Symbol)):
+        variables = [variables]
+    if not isinstance(variables or (), Iterable):
+        raise InputError(f"variables must be a list of names, not {variables!r}.")
+    names = tuple(dict.fromkeys(str(name) for name in variables or ()))
+    if {"f", "y"} & set(names):
+        raise InputError("f and y are the field and the label. List only further row variables in variables=.")
+    return names
+
+
+def _through_margin(expression: Basic) -> bool:
+    """Whether f enters only multiplied by y. A label of 0 would then say nothing, so the labels are -1 and +1."""
+    if not expression.has(f):
+        return True
+    terms = coefficients(expression.xreplace({f: f / y}), f, 8) if isinstance(expression, Expr) else None
+    if terms is not None and not any(term.has(y) for term in terms[1:]):
+        return True
+    if expression.is_Mul and y in expression.args and not any(a.has(f) and a.has(y) for a in expression.args):
+        return True
+    return expression != f and all(_through_margin(argument) for argument in expression.args)
+
+
+def _number(value: Any, name: str) -> float:
+    try:
+        if isinstance(value, (str, bytes, bool)) or np.ndim(value) != 0 or np.iscomplexobj(value):
+            raise TypeError
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"The parameter {name} must be one real number, not {value!r}.") from None
+    if not math.isfinite(number):
+        raise InputError(f"The parameter {name} must be finite, not {number}.")
+    return number

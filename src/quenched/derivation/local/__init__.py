@@ -1,0 +1,11 @@
+"""The one-site problem, solved in closed form where general rules reach.
+
+bayes:  L(w) = ln Integral Normal(f; w, G) exp(-h(f, y)) df
+map:    L(w) = -min over f of [h(f, y) + (f - w)^2 / (2 G)]
+"""
+
+from quenched.derivation.local.averages import gaussian_average, written_out
+from quenched.derivation.local.forms import LocalForms, solve_local
+from quenched.derivation.local.kinks import find_kinks
+
+__all__ = ["LocalForms", "find_kinks", "gaussian_average", "solve_local", "written_out"]

@@ -1,0 +1,92 @@
+"""Closed forms for every row at once: the rules applied case by case, and the cases joined."""
+
+from dataclasses import dataclass
+
+import sympy
+from sympy import Basic, Expr, S
+
+from quenched.derivation.local.averages import written_out
+from quenched.derivation.local.pieces import as_piecewise, split
+from quenched.derivation.local.proximal import AVERAGES, find_regions, proximal_forms
+from quenched.derivation.local.signs import Case, NotClosedError, Signs, explore, join
+from quenched.derivation.local.tilted import tilted_potential
+from quenched.expressions.symbols import R, f, w, y
+
+_ODD = ("proximal", "L'", "slope", "written slope")
+_VALUES = ("L", "value", "written value")
+
+
+@dataclass(frozen=True)
+class Closed:
+    """Named expressions, the values of w at which they change form, and the rows for which they hold."""
+
+    forms: dict[str, Expr]
+    breakpoints: tuple[Expr, ...] = ()
+    condition: Basic = sympy.true
+
+
+def solve_cases(energy: Expr, estimator: str, binary: bool, signs: Signs) -> Closed | None:
+    """The closed forms, or None if a piecewise-quadratic h is not convex under map. Raises NotClosedError."""
+    constant, energy = energy.as_independent(f, as_Add=True)
+    if not binary:
+        cases = _explore(energy, estimator, signs)
+    elif (positive := energy.xreplace({y: S.One})) == energy.xreplace({y: S.NegativeOne, f: -f}):
+        cases = [
+            Case(c.condition, c.result and _mirror(c.result), c.generic) for c in _explore(positive, estimator, signs)
+        ]
+    else:
+        cases = [
+            Case(case.condition & side, case.result, case.generic)
+            for label, side in ((S.One, y > 0), (S.NegativeOne, y < 0))
+            for case in _explore(energy.xreplace({y: label}), estimator, signs)
+        ]
+    solved = [(case.result, case.condition) for case in cases if case.result is not None]
+    if not any(case.generic and case.result for case in cases):
+        return None
+    complete = len(solved) == len(cases)
+    forms = {}
+    for name in solved[0][0].forms:
+        shift = -constant if name in _VALUES else constant if name == "h" else S.Zero
+        forms[name] = join([(closed.forms[name] + shift, when) for closed, when in solved], complete=complete)
+    breakpoints = tuple(dict.fromkeys(point for closed, _ in solved for point in closed.breakpoints))
+    return Closed(forms, breakpoints, sympy.true if complete else sympy.Or(*(when for _, when in solved)))
+
+
+def _explore(energy: Expr, estimator: str, signs: Signs) -> list[Case[Closed | None]]:
+    def solve(signs: Signs) -> Closed | None:
+        pieces = split(energy, f, signs)
+        if signs.case and all(piece.expression == sympy.oo for piece in pieces):
+            return None
+        forms = {"h": as_piecewise(pieces, f)}
+        if estimator == "bayes":
+            potential = tilted_potential(pieces, signs)
+            return Closed(forms | {"L": potential.value, "L'": potential.slope, "L''": potential.curvature})
+        regions = find_regions(pieces, signs)
+        if regions is None:
+            return None
+        forms |= proximal_forms(regions)
+        forms |= {f"written {name}": written_out(forms[name]) for name in AVERAGES}
+        return Closed(forms, tuple(region.high for region in regions[:-1]))
+
+    if energy.has(S.NaN, S.ComplexInfinity):
+        raise NotClosedError
+    return explore(solve, signs)
+
+
+def _mirror(closed: Closed) -> Closed:
+    """From y = 1 to both labels, for an h that depends on the margin y f alone. This uses y^2 = 1."""
+    forms = {
+        name: substitute(substitute(form, {f: y * f, w: y * w, R: y * R}), {y**2: S.One}) * (y if name in _ODD else 1)
+        for name, form in closed.forms.items()
+    }
+    return Closed(forms, tuple(y * point for point in closed.breakpoints))
+
+
+def substitute(expression: Basic, rule: dict[Expr, Expr]) -> Basic:
+    """As xreplace, without SymPy's slow attempt to simplify the conditions of a Piecewise."""
+    if isinstance(expression, sympy.Piecewise):
+        branches = [(branch.xreplace(rule), substitute(when, rule)) for branch, when in expression.args]
+        return sympy.Piecewise(*branches, evaluate=False)
+    if expression.is_Relational:
+        return expression.func(*(side.xreplace(rule) for side in expression.args), evaluate=False)
+    return expression.xreplace(rule)

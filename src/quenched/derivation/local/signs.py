@@ -1,0 +1,154 @@
+"""Answers to "is this positive?" during a derivation, with a record of what was assumed.
+
+A question about parameters is answered at one set of values, and becomes an assumption. A question about the label or
+a row variable has no one answer, so the derivation is run again for each, and the answers become cases.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import sympy
+from sympy import Basic, Expr, Mul
+
+from quenched.derivation.local.polynomials import tidy
+from quenched.derivation.local.probing import NoValueError, sign_at
+
+T = TypeVar("T")
+_MAX_RUNS = 60
+_MAX_QUESTIONS = 4000
+_RELATIONS = {
+    frozenset({-1}): sympy.Lt,
+    frozenset({0}): sympy.Eq,
+    frozenset({1}): sympy.Gt,
+    frozenset({-1, 0}): sympy.Le,
+    frozenset({0, 1}): sympy.Ge,
+}
+
+
+class NotClosedError(Exception):
+    """No rule applies, or the work would pass its bound."""
+
+
+class _UndecidedError(Exception):
+    def __init__(self, factor: Expr, options: list[frozenset[int]]) -> None:
+        self.factor, self.options = factor, options
+
+
+@dataclass
+class Signs:
+    """What is known in one case. Symbols that `witness` does not name vary by row."""
+
+    witness: Mapping[str, float]
+    assumed: dict[Expr, int] = field(default_factory=dict)
+    case: dict[Expr, frozenset[int]] = field(default_factory=dict)
+    questions: int = 0
+
+    def sign(self, expression: Expr) -> int:
+        result = 1
+        for base, power in self._factors(expression):
+            result *= min(self._choose(base, [{1}, {-1}, {0}] if power > 0 else [{1}, {-1}])) ** abs(power)
+            if result == 0:
+                break
+        return result
+
+    def at_least_zero(self, expression: Expr) -> bool:
+        """As sign >= 0, but in two cases where `sign` would need three."""
+        factors = self._factors(expression)
+        by_row = [(base, power) for base, power in factors if self._varies(base)]
+        if len(by_row) != 1 or by_row[0][1] < 0:
+            return self.sign(expression) >= 0
+        base, power = by_row[0]
+        rest = self.sign(Mul(*(other**k for other, k in factors if other != base)))
+        if rest == 0 or (rest > 0 and power % 2 == 0):
+            return True
+        if power % 2 == 0:
+            return self.sign(base) == 0
+        return -rest not in self._choose(base, [{0, rest}, {-rest}])
+
+    def _factors(self, expression: Expr) -> list[tuple[Expr, int]]:
+        """Parameters first, so that a factor of zero saves a split into cases."""
+        self.questions += 1
+        if self.questions > _MAX_QUESTIONS:
+            raise NotClosedError
+        factors = [
+            (factor.base, int(factor.exp)) if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
+            for factor in Mul.make_args(tidy(expression))
+        ]
+        return sorted(factors, key=lambda pair: self._varies(pair[0]))
+
+    def _varies(self, expression: Expr) -> bool:
+        return any(symbol.name not in self.witness for symbol in expression.free_symbols)
+
+    def _choose(self, factor: Expr, options: list[set[int]]) -> frozenset[int]:
+        """The signs that the factor may have, which all lie in one of the options."""
+        if not self._varies(factor):
+            return frozenset({self._at_witness(factor)})
+        possible = self.case.get(factor) or _possible_signs(factor)
+        remaining = [possible & option for option in options if possible & option]
+        if remaining != [possible]:
+            raise _UndecidedError(factor, remaining)
+        return possible
+
+    def _at_witness(self, factor: Expr) -> int:
+        if factor.is_Number:
+            return int(sympy.sign(factor))
+        if factor not in self.assumed:
+            try:
+                sign = sign_at(factor, self.witness)
+            except NoValueError:
+                sign = None
+            if sign is None:
+                raise NotClosedError
+            self.assumed[factor] = sign
+        return self.assumed[factor]
+
+    def assumptions(self) -> tuple[Basic, ...]:
+        """What was assumed of the parameters, each as a relation with 0 on its right."""
+        return tuple(
+            _RELATIONS[frozenset({sign})](factor, 0, evaluate=False)
+            for factor, sign in self.assumed.items()
+            if factor.free_symbols
+        )
+
+
+def _possible_signs(factor: Expr) -> frozenset[int]:
+    if isinstance(factor, sympy.exp) or factor.is_positive:
+        return frozenset({1})
+    root = factor.is_Pow and factor.exp.is_Rational
+    return frozenset({0, 1} if root or factor.is_nonnegative else {-1, 0, 1})
+
+
+@dataclass(frozen=True)
+class Case(Generic[T]):
+    """A result, for the rows that meet `condition`. It is `generic` unless that includes an equality."""
+
+    condition: Basic
+    result: T
+    generic: bool
+
+
+def explore(derive: Callable[[Signs], T], signs: Signs) -> list[Case[T]]:
+    """Run `derive` once for each combination of signs that it turns out to ask about."""
+    cases = []
+    pending: list[dict[Expr, frozenset[int]]] = [{}]
+    for _ in range(_MAX_RUNS):
+        signs.case = pending.pop(0)
+        try:
+            result = derive(signs)
+        except _UndecidedError as question:
+            pending[:0] = [{**signs.case, question.factor: option} for option in question.options]
+        else:
+            condition = sympy.And(*(_RELATIONS[known](factor, 0) for factor, known in signs.case.items()))
+            cases.append(Case(condition, result, frozenset({0}) not in signs.case.values()))
+        if not pending:
+            return cases
+    raise NotClosedError
+
+
+def join(branches: list[tuple[Expr, Basic]], *, complete: bool) -> Expr:
+    """One expression from its cases. Unless they are complete, it is NaN outside them."""
+    if branches[0][1] == sympy.true or (complete and len({value for value, _ in branches}) == 1):
+        return branches[0][0]
+    last = [(branches[-1][0], True)] if complete else [branches[-1], (sympy.nan, True)]
+    return sympy.Piecewise(*branches[:-1], *last, evaluate=False)

@@ -1,0 +1,150 @@
+"""The Bayesian inner integral, where exp(-h) is a sum of Gaussians, each cut by an interval or by one Phi.
+
+That covers a piecewise linear or quadratic h, probit, and mixtures of them. Each term integrates to exp(l_k(w)). With
+shares p_k = exp(l_k - L):  L = ln sum exp(l_k),  L' = sum p_k l_k',  L'' = sum p_k l_k'' + the variance of l_k'.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+
+import sympy
+from sympy import Add, Expr, S, log, oo, pi, sqrt
+
+from quenched.derivation.local.pieces import MAX_PIECES, Piece
+from quenched.derivation.local.polynomials import quadratic, tidy
+from quenched.derivation.local.quadratics import Potential, envelope, log_width
+from quenched.derivation.local.signs import NotClosedError, Signs
+from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi
+from quenched.expressions.symbols import G, f, w
+from quenched.expressions.truncated import (
+    InverseMillsSlope,
+    LogNormalMass,
+    LogSumExp,
+    Share,
+    TruncatedMean,
+    TruncatedShrinkage,
+)
+
+
+@dataclass(frozen=True)
+class _Term:
+    """weight * exp(-energy), times Phi(gate) if there is a gate."""
+
+    weight: Expr = S.One
+    energy: Expr = S.Zero
+    gate: Expr | None = None
+
+
+def tilted_potential(pieces: list[Piece], signs: Signs) -> Potential:
+    """ln Integral Normal(f; w, G) exp(-h) df, with its derivatives."""
+    parts = [
+        _integrate(term, piece, signs)
+        for piece in pieces
+        if piece.expression != oo
+        for term in _positive(_boltzmann(piece.expression), signs)
+    ]
+    if not 0 < len(parts) <= MAX_PIECES:
+        raise NotClosedError
+    logs = [part.value for part in parts]
+    weighted = [(Share(logs[k], *logs[:k], *logs[k + 1 :]), part) for k, part in enumerate(parts)]
+    variance = Add(*(p * q * (one.slope - other.slope) ** 2 for (p, one), (q, other) in combinations(weighted, 2)))
+    slope = Add(*(share * part.slope for share, part in weighted))
+    return Potential(LogSumExp(*logs), slope, Add(*(share * part.curvature for share, part in weighted)) + variance)
+
+
+def _boltzmann(energy: Expr) -> list[_Term]:
+    """exp(-energy) as a sum of terms."""
+    if quadratic(energy, f) is not None:
+        return [_Term(energy=energy)]
+    if energy.is_Add:
+        return _product([_boltzmann(term) for term in energy.args])
+    if isinstance(-energy, log):
+        return _expand((-energy).args[0])
+    if isinstance(-energy, LogPhi):
+        return [_Term(gate=(-energy).args[0])]
+    raise NotClosedError
+
+
+def _expand(density: Expr) -> list[_Term]:
+    if not density.has(f):
+        return [_Term(weight=density)]
+    if density.is_Add:
+        return [term for part in density.args for term in _expand(part)]
+    if density.is_Mul:
+        return _product([_expand(factor) for factor in density.args])
+    x = density.args[0] if density.args else f
+    if isinstance(density, sympy.exp):
+        return [_Term(energy=-x)]
+    if isinstance(density, NormalPdf):
+        return [_Term(1 / sqrt(2 * pi), x**2 / 2)]
+    if isinstance(density, Phi):
+        return [_Term(gate=x)]
+    if isinstance(density, sympy.erfc):
+        return [_Term(S(2), gate=-sqrt(2) * x)]
+    if isinstance(density, sympy.erf):
+        return [_Term(S(2), gate=sqrt(2) * x), _Term(S(-1))]
+    raise NotClosedError
+
+
+def _product(factors: list[list[_Term]]) -> list[_Term]:
+    terms = [_Term()]
+    for factor in factors:
+        pairs = [(left, right) for left in terms for right in factor]
+        if len(pairs) > 2 * MAX_PIECES or any(None not in (left.gate, right.gate) for left, right in pairs):
+            raise NotClosedError
+        terms = [
+            _Term(a.weight * b.weight, a.energy + b.energy, b.gate if a.gate is None else a.gate) for a, b in pairs
+        ]
+    return terms
+
+
+def _positive(terms: list[_Term], signs: Signs) -> list[_Term]:
+    """Collect like terms, with positive weights so that none cancels another. Phi(x) = 1 - Phi(-x) can mend a sign."""
+    weights: dict[tuple[Expr, Expr | None], Expr] = defaultdict(lambda: S.Zero)
+    for term in terms:
+        energy = tidy(term.energy)
+        if term.gate is not None and signs.sign(term.weight) < 0:
+            weights[energy, None] += term.weight
+            weights[energy, tidy(-term.gate)] -= term.weight
+        else:
+            weights[energy, None if term.gate is None else tidy(term.gate)] += term.weight
+    if any(signs.sign(weight) < 0 for weight in weights.values()):
+        raise NotClosedError
+    return [_Term(tidy(weight), *key) for key, weight in weights.items() if signs.sign(weight) > 0]
+
+
+def _integrate(term: _Term, piece: Piece, signs: Signs) -> Potential:
+    """l(w) for one term. Its Gaussian part tilts Normal(w, G) to another Gaussian, which the cut then weighs."""
+    terms = quadratic(term.energy, f)
+    if terms is None or not signs.at_least_zero(terms[2]):
+        raise NotClosedError
+    c, b, a = terms
+    whole = envelope(c, b, a)
+    gain = tidy(1 / (1 + a * G))
+    mean, width = (w - G * b) * gain, sqrt(G * gain)
+    value = whole.value - log_width(a) + log(term.weight)
+    if term.gate is not None:
+        cut = _gate(term.gate, piece, mean, G * gain, gain)
+    else:
+        low, high = (edge if edge.is_infinite else (edge - mean) / width for edge in (piece.low, piece.high))
+        rate = gain / width
+        cut = Potential(LogNormalMass(low, high, 0), rate * TruncatedMean(low, high), -TruncatedShrinkage(low, high))
+        cut = Potential(cut.value, cut.slope, cut.curvature * gain / G)
+        if a == 0:
+            # For a steep linear piece, G b^2 / 2 nearly cancels the logarithm of the mass. The tilt holds both.
+            edges = (edge if edge.is_infinite else (edge - w) / width for edge in (piece.low, piece.high))
+            value = log(term.weight) - tidy(c + b * w)
+            cut = Potential(LogNormalMass(*edges, -b * width), cut.slope, cut.curvature)
+    return Potential(value + cut.value, whole.slope + cut.slope, whole.curvature + cut.curvature)
+
+
+def _gate(gate: Expr, piece: Piece, mean: Expr, variance: Expr, gain: Expr) -> Potential:
+    """ln E[Phi(c + b f)] = ln Phi((c + b mean) / sqrt(1 + b^2 variance)), where d mean / dw = gain."""
+    terms = quadratic(gate, f)
+    if terms is None or terms[2] != 0 or (piece.low, piece.high) != (-oo, oo):
+        raise NotClosedError
+    c, b, _ = terms
+    spread = sqrt(1 + b**2 * variance)
+    x, rate = tidy(c + b * mean) / spread, b * gain / spread
+    return Potential(LogPhi(x), rate * InverseMills(x), rate**2 * InverseMillsSlope(x))
