@@ -8,6 +8,7 @@ import argparse
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -87,13 +88,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(argv: Sequence[str] | None) -> int:
     parser = build_parser()
     try:
-        arguments = parser.parse_args(argv)
+        arguments = _parse(parser, sys.argv[1:] if argv is None else argv)
     except SystemExit as stop:
         return int(stop.code or 0)
     if arguments.command is None:
         parser.print_help(sys.stderr)
         return BAD_INPUT
     return int(arguments.run(arguments))
+
+
+def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
+    """argparse takes "-log(Phi(y*f))" and "-1e-3" for options, so they pass through it behind a space."""
+    masked = [f" {word}" if re.fullmatch(r"-(?:[^-].+|[^-a-zA-Z])", word, re.DOTALL) else word for word in argv]
+    original = dict(zip(masked, argv, strict=True))
+
+    def restore(value: object) -> object:
+        if isinstance(value, list):
+            return [restore(item) for item in value]
+        return original.get(value, value) if isinstance(value, str) else value
+
+    return argparse.Namespace(**{name: restore(value) for name, value in vars(parser.parse_args(masked)).items()})
 
 
 def _explain(error: Exception) -> tuple[str, int]:

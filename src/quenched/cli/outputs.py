@@ -1,0 +1,115 @@
+"""Files that the commands write: checked before the work, written whole or not at all, with text kept as text."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from quenched.cli.console import note
+from quenched.display import printable
+from quenched.errors import InputError
+from quenched.files import check_writable, replacing
+
+TABLE_SUFFIXES = (".json", ".csv", ".tsv", ".xlsx", ".parquet")
+PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".webp", ".tif", ".tiff")
+
+
+def check_output(path: str, option: str, suffixes: Iterable[str] = ()) -> Path:
+    if not path.strip():
+        raise InputError(f"{option} needs the name of a file.")
+    target = check_writable(path)
+    if suffixes and (Path(path).suffix.lower() not in suffixes or path.endswith(("/", os.sep))):
+        raise InputError(f"{option} {path}: the name must end in one of {', '.join(suffixes)}, which sets the format.")
+    return target
+
+
+def check_plot_path(path: str, option: str = "--plot") -> Path:
+    return check_output(path, option, PLOT_SUFFIXES)
+
+
+def check_outputs(outputs: Mapping[str, str], inputs: Iterable[str]) -> None:
+    """Refuse a path that cannot be written, that is one of the inputs, or that two options share."""
+    sources = [identity for source in inputs if (identity := _identity(source))]
+    taken: dict[Path, str] = {}
+    for option, path in outputs.items():
+        if path != "-" and _identity(path) in sources:
+            raise InputError(f"{option} {path} would overwrite the input. Choose another name.")
+        target = check_output(path, option, PLOT_SUFFIXES if option.endswith("plot") else TABLE_SUFFIXES)
+        if taken.setdefault(target, option) != option:
+            raise InputError(f"{taken[target]} and {option} both name {path}. Give each its own file.")
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    """The same for every name of a file, and for standard input when it is redirected from that file."""
+    try:
+        status = os.fstat(0) if path == "-" else Path(path).expanduser().stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def to_json(content: Any) -> str:
+    return json.dumps(_storable(content), allow_nan=False)
+
+
+def _storable(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def save_table(path: str, frame: Any, content: Any, about: Iterable[str]) -> None:
+    """Write `content` as JSON, or `frame` as a table. A workbook gets the lines of `about` as a second sheet."""
+    suffix = Path(path).suffix.lower()
+    with replacing(path) as temporary:
+        if suffix == ".json":
+            temporary.write_text(to_json(content) + "\n", encoding="utf-8")
+        elif suffix == ".parquet":
+            frame.to_parquet(temporary, index=False)
+        elif suffix == ".xlsx":
+            _write_workbook(temporary, frame, about)
+        else:
+            guarded = frame.map(_no_formula).rename(columns=_no_formula)
+            guarded.to_csv(temporary, index=False, sep="\t" if suffix == ".tsv" else ",", encoding="utf-8")
+    note(f"Wrote {path}.")
+
+
+def _no_formula(value: Any) -> Any:
+    """A spreadsheet runs a CSV cell that starts with one of = + - @, unless an apostrophe comes first."""
+    if isinstance(value, str) and re.match(r"\s*[=+@-]", value) and not re.fullmatch(r"[+-][\d.]*", value):
+        return "'" + value
+    return value
+
+
+def _write_workbook(path: Path, frame: Any, about: Iterable[str]) -> None:
+    import pandas as pd
+
+    legal = frame.map(lambda value: printable(value) if isinstance(value, str) else value)
+    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+        legal.to_excel(book, sheet_name="result", index=False)
+        pd.DataFrame({"about": list(map(printable, about))}).to_excel(book, sheet_name="about", index=False)
+        for sheet in book.sheets.values():
+            for row in sheet.iter_rows():
+                for cell in row:
+                    if cell.data_type in ("f", "e"):  # openpyxl takes text that starts with "=" for a formula
+                        cell.data_type = "s"
+
+
+def new_axes(columns: int = 1) -> Any:
+    """Axes on a figure that needs no display, and that pyplot does not keep."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(7 if columns == 1 else 5 * columns, 4.8), layout="constrained").subplots(1, columns)
+
+
+def save_figure(figure: Any, path: str) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=150)
+    note(f"Wrote {path}.")
