@@ -1,0 +1,253 @@
+"""A teacher and a student that share Gaussian features."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from quenched.arrays import Array, finite_array, positive_number, whole_number
+from quenched.distributions.channels import Channel, as_channel
+from quenched.distributions.labels import panels
+from quenched.errors import InputError
+
+_MOST_MODES = 1_000_000
+
+
+class Spectrum:
+    """A kernel given by its eigenvalues (J6), and a teacher given by its coefficients in the same eigenfunctions.
+
+    The eigenfunctions phi_k are independent standard normal features. The teacher's field is
+    sum_k teacher[k] phi_k + sqrt(outside) xi, where xi is a feature that the student does not have.
+
+    Level k stands for `degeneracies[k]` modes, each with that eigenvalue and that coefficient. `labels` and `noise`
+    turn the field into a label: see `quenched.channels`. With `ridgeless`, the eigenvalues are divided by a ridge that
+    tends to 0, which picks the solution of least norm among those of least training energy.
+    """
+
+    #: A size is alpha = m / d, and the free energy is per dimension.
+    per_dimension = False
+    #: `teacher` holds the standard deviations of coefficients that are drawn afresh for each training set.
+    random_teacher = False
+
+    def __init__(
+        self,
+        eigenvalues: Any,
+        teacher: Any,
+        *,
+        labels: Channel | str | Expr = "linear",
+        noise: float = 0.0,
+        degeneracies: Any = None,
+        outside: float = 0.0,
+        ridgeless: bool = False,
+    ) -> None:
+        self.eigenvalues = _eigenvalues(eigenvalues)
+        self.teacher = _for_each_level(teacher, "teacher", len(self.eigenvalues))
+        self.degeneracies = _for_each_level(
+            1 if degeneracies is None else degeneracies, "degeneracies", len(self.teacher)
+        )
+        if self.degeneracies.min() <= 0:
+            raise InputError(f"degeneracies must be above 0, not {self.degeneracies.min():g}.")
+        if not isinstance(ridgeless, (bool, np.bool_)):
+            raise InputError(f"ridgeless must be True or False, not {ridgeless!r}.")
+        self.outside = positive_number(outside, "outside", allow_zero=True)
+        self.channel = as_channel(labels, noise)
+        self.labels, self.noise, self.ridgeless = labels, float(noise), bool(ridgeless)
+        # The constructor that made this, with the arguments that `replace` may change.
+        self._recipe: tuple[str, dict[str, Any]] = (
+            "",
+            {
+                **{"eigenvalues": self.eigenvalues, "teacher": self.teacher, "degeneracies": self.degeneracies},
+                **{"labels": labels, "noise": noise, "outside": outside, "ridgeless": ridgeless},
+            },
+        )
+
+    @classmethod
+    def isotropic(
+        cls,
+        ridge: float = 1.0,
+        *,
+        labels: Channel | str | Expr = "linear",
+        noise: float = 0.0,
+        signal: float = 1.0,
+        outside: float = 0.0,
+    ) -> "Spectrum":
+        """The linear model f = w.x / sqrt(d) with penalty ridge |w|^2 / 2, as d grows. A size is alpha = m / d.
+
+        `signal` is the variance of the teacher's field within the student's span. A ridge of 0 is the ridgeless limit.
+        """
+        ridge = positive_number(ridge, "ridge", allow_zero=True)
+        teacher = math.sqrt(positive_number(signal, "signal", allow_zero=True))
+        options: dict[str, Any] = {"labels": labels, "noise": noise, "outside": outside}
+        spectrum = cls([1 / (ridge or 1)], [teacher], ridgeless=ridge == 0, **options)
+        spectrum.per_dimension = True
+        spectrum._recipe = ("isotropic", {"ridge": ridge, "signal": signal, **options})
+        return spectrum
+
+    @classmethod
+    def power_law(
+        cls,
+        decay: float,
+        teacher_decay: float,
+        *,
+        modes: int = 10_000,
+        ridge: float = 1.0,
+        labels: Channel | str | Expr = "linear",
+        noise: float = 0.0,
+        signal: float = 1.0,
+        outside: float = 0.0,
+    ) -> "Spectrum":
+        """Eigenvalues k^-decay / ridge and squared coefficients that fall as k^-teacher_decay, for k = 1 to `modes`.
+
+        The squared coefficients sum to `signal`. A ridge of 0 is the ridgeless limit.
+        """
+        k = np.arange(1.0, whole_number(modes, "modes") + 1)
+        ridge = positive_number(ridge, "ridge", allow_zero=True)
+        eigenvalues = k ** -positive_number(decay, "decay", allow_zero=True) / (ridge or 1)
+        power = k ** -positive_number(teacher_decay, "teacher_decay", allow_zero=True)
+        teacher = np.sqrt(positive_number(signal, "signal", allow_zero=True) * power / power.sum())
+        options: dict[str, Any] = {"labels": labels, "noise": noise, "outside": outside}
+        spectrum = cls(eigenvalues, teacher, ridgeless=ridge == 0, **options)
+        shape = {"decay": decay, "teacher_decay": teacher_decay, "modes": modes, "ridge": ridge, "signal": signal}
+        spectrum._recipe = ("power_law", shape | options)
+        return spectrum
+
+    @classmethod
+    def from_gram(cls, gram: Any, y: Any, **options: Any) -> "Spectrum":
+        """The eigenvalues of gram / N, and the coefficients of the N values `y` in its eigenvectors.
+
+        With a Gaussian likelihood this gives the spectral formula for kernel ridge regression, for examples drawn with
+        replacement and an error over all N rows. The part of `y` in the null space lies outside the student's span.
+        """
+        gram, y = finite_array(gram, "gram"), finite_array(y, "y")
+        if y.ndim != 1 or y.size == 0 or gram.shape != (y.size, y.size):
+            raise InputError(f"gram must be N x N and y must have N entries, but they are {gram.shape} and {y.shape}.")
+        if np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
+            raise InputError("gram must be symmetric: it holds the kernel between all pairs of the same rows.")
+        values, vectors = np.linalg.eigh(gram / y.size)
+        if values[-1] <= 0 or values[0] < -1e-6 * values[-1]:
+            raise InputError(
+                f"gram must be positive semidefinite and not 0, but has the eigenvalue {values[0] * y.size:g}."
+            )
+        values, teacher = values[::-1], (y @ vectors)[::-1] / math.sqrt(y.size)
+        spanned = values > 8 * max(np.finfo(float).eps * values[0], -values[-1] / 4)
+        outside = positive_number(options.pop("outside", 0), "outside", allow_zero=True) + np.sum(
+            teacher[~spanned] ** 2
+        )
+        return cls(values[spanned], teacher[spanned], outside=outside, **options)
+
+    @classmethod
+    def from_prior(cls, eigenvalues: Any, teacher_eigenvalues: Any = None, **options: Any) -> "Spectrum":
+        """A teacher drawn from a Gaussian process prior, which is the model's own by default (N section 5).
+
+        Each squared coefficient is replaced by its mean. That is exact for a Gaussian likelihood with linear labels, and
+        otherwise when many modes share the teacher's power.
+        """
+        eigenvalues = _eigenvalues(eigenvalues)
+        if teacher_eigenvalues is not None:
+            teacher_eigenvalues = _for_each_level(teacher_eigenvalues, "teacher_eigenvalues", len(eigenvalues))
+        variances = eigenvalues if teacher_eigenvalues is None else teacher_eigenvalues
+        if variances.min() < 0:
+            raise InputError(f"teacher_eigenvalues are variances, and cannot be {variances.min():g}.")
+        spectrum = cls(eigenvalues, np.sqrt(variances), **options)
+        spectrum.random_teacher = True
+        arguments = {name: value for name, value in spectrum._recipe[1].items() if name != "teacher"}
+        spectrum._recipe = ("from_prior", arguments | {"teacher_eigenvalues": teacher_eigenvalues})
+        return spectrum
+
+    @property
+    def binary(self) -> bool:
+        """Whether every label is -1 or +1."""
+        return self.channel.binary
+
+    @property
+    def rank(self) -> float:
+        """The number of modes that the student has."""
+        return float(self.degeneracies[self.eigenvalues > 0].sum())
+
+    @property
+    def teacher_power(self) -> float:
+        """rho, the variance of the teacher's field."""
+        return float(self.degeneracies @ self.teacher**2 + self.outside)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """What `replace` can change: the arguments this was made with, and the parameters of its labels."""
+        return self._recipe[1] | self.channel.parameters
+
+    def replace(self, **changes: Any) -> "Spectrum":
+        """The same spectrum with other values for some of its `parameters`."""
+        for name in changes.keys() - self.parameters.keys():
+            raise InputError(f"This Spectrum has no parameter {name!r}. It has {', '.join(self.parameters)}.")
+        constructor, arguments = self._recipe
+        if "labels" not in changes and (of_labels := changes.keys() & self.channel.parameters.keys()):
+            changes["labels"] = self.channel.replace(**{name: changes.pop(name) for name in of_labels})
+        return (getattr(type(self), constructor) if constructor else type(self))(**arguments | changes)
+
+    def in_dimension(self, dimension: int) -> "Spectrum":
+        """An isotropic spectrum in d dimensions, where a size is m = alpha d."""
+        if not self.per_dimension:
+            raise InputError("Only Spectrum.isotropic leaves the dimension open. This Spectrum has its own.")
+        d = whole_number(dimension, "dimension")
+        options: dict[str, Any] = {name: getattr(self, name) for name in ("labels", "noise", "outside", "ridgeless")}
+        return type(self)(self.eigenvalues / d, self.teacher / math.sqrt(d), degeneracies=d, **options)
+
+    def draw_modes(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The eigenvalue and the teacher's coefficient of every mode, for one simulated training set."""
+        if np.any(self.degeneracies % 1) or self.degeneracies.sum() > _MOST_MODES:
+            raise InputError(f"A simulation needs whole degeneracies, and at most {_MOST_MODES:,} modes in all.")
+        counts = self.degeneracies.astype(int)
+        teacher = np.repeat(self.teacher, counts)
+        if self.random_teacher:
+            teacher = teacher * rng.standard_normal(teacher.size)
+        return np.repeat(self.eigenvalues, counts), teacher
+
+    def label_nodes(self, *, teacher_power: float | None = None, tolerance: float = 1e-6) -> tuple[Array, Array, Array]:
+        """Flat arrays of the teacher's field, the label and a weight, graded towards the channel's breakpoints."""
+        scale = math.sqrt(self.teacher_power if teacher_power is None else teacher_power)
+        field, weight = np.zeros(1), np.ones(1)
+        if scale > 0:
+            steps = np.outer([-1, 0, 1], 3.0 ** -np.arange(14)).ravel()
+            cuts = np.add.outer(np.array(self.channel.breakpoints) / scale, steps).ravel()
+            edges = np.unique(panels.merge_edges(panels.normal_edges(tolerance), cuts))
+            x, width = panels.panel_nodes(edges, panels.order_for(tolerance))
+            field, weight = scale * x, width * panels.normal_density(x)
+        y, chance = self.channel.nodes(field, tolerance)
+        weight = weight[:, None] * chance
+        return np.broadcast_to(field[:, None], y.shape)[weight > 0], y[weight > 0], weight[weight > 0] / weight.sum()
+
+    def __repr__(self) -> str:
+        constructor, arguments = self._recipe
+        shown = [f"{len(self.eigenvalues)} levels"] if "eigenvalues" in arguments else []
+        shown += [
+            f"{name}={value!r}"
+            for name, value in arguments.items()
+            if not isinstance(value, np.ndarray) and (value or name == "ridge")
+        ]
+        return f"Spectrum{'.' if constructor else ''}{constructor}({', '.join(shown)})"
+
+
+def _eigenvalues(value: Any) -> Array:
+    array = np.atleast_1d(finite_array(value, "eigenvalues"))
+    if array.ndim != 1 or array.size == 0:
+        raise InputError(
+            f"eigenvalues must be a list of numbers, but has shape {array.shape}. For a matrix, use from_gram."
+        )
+    if array.min() < 0:
+        raise InputError(
+            f"A kernel has no negative eigenvalue, but {array.min():g} is given. If that is rounding, set it to 0, or use "
+            "Spectrum.from_gram."
+        )
+    if array.max() == 0:
+        raise InputError("At least one eigenvalue must be above 0.")
+    array.flags.writeable = False
+    return array
+
+
+def _for_each_level(value: Any, name: str, count: int) -> Array:
+    array = finite_array(value, name)
+    if array.shape not in ((), (count,)):
+        raise InputError(
+            f"{name} must be one number, or one for each of the {count} eigenvalues, but has shape {array.shape}."
+        )
+    return np.broadcast_to(array, (count,))
