@@ -1,18 +1,22 @@
 """Expressions as text and LaTeX, with the engine's symbols told apart from the user's."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from sympy import Basic, Symbol
+from sympy import Basic, Dummy, Expr, Integral, Mul, Symbol, exp, oo
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, greek_letters_set
+from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from quenched.expressions.symbols import Reserved
+from quenched.expressions.symbols import z
+from quenched.replicas.gaussian import normal_density
 
 # A user's parameter with one of these names can stand in one formula beside the engine's symbol.
 _ENGINE_NAMES = frozenset(
     {"m", "R", "V", "G", "w", "z", "n", "h", "L", "eps", "prox", "free_energy", "delta_Q_hat", "Q_hat", "R_hat"}
+    | {"R2", "V2", "G2", "y2", "V12", "G12"}
 )
 
 _ENGINE_LATEX = {
@@ -33,7 +37,17 @@ _ENGINE_LATEX = {
     "V12": "V(x, x')",
     "E[L]": r"\mathbb{E}[L]",
     "E[L']": r"\mathbb{E}[L']",
-    "-E[L'']": r"\mathbb{E}[-L'']",
+    "-E[L'']": r"-\mathbb{E}[L'']",
+    "R2": "R'",
+    "V2": "V'",
+    "G2": "G'",
+    "y2": "y'",
+    "et": r"\varepsilon_t",
+    "<f>": r"\langle f\rangle",
+    "<h'>": r"\langle h'\rangle",
+    "<h''>": r"\langle h''\rangle",
+    "var(h')": r"\operatorname{var}(h')",
+    "cov(f,h')": r"\operatorname{cov}(f, h')",
     "E[-L'']": r"\mathbb{E}[-L'']",
     "E[L'^2]": r"\mathbb{E}[L'^2]",
     "E[L''^2]": r"\mathbb{E}[L''^2]",
@@ -60,7 +74,8 @@ def escape_latex(text: str) -> str:
     return r"\mathrm{" + "".join(_MATH_ESCAPES.get(character, character) for character in text) + "}"
 
 
-def _name_latex(name: str) -> str:
+def name_latex(name: str) -> str:
+    """A name for math mode: a letter, Greek, either with a number, or else upright text."""
     if name == "epsilon":
         return r"\varepsilon"  # \epsilon is the temperature of J61
     if name in _CAPITAL_GREEK or (name in greek_letters_set and name not in ("omicron", "pi")):
@@ -68,42 +83,70 @@ def _name_latex(name: str) -> str:
     if re.fullmatch("[A-Za-z]'*", name):
         return name
     if numbered := re.fullmatch("([A-Za-z]+)([0-9]+)", name):
-        return f"{{{_name_latex(numbered[1])}}}_{{{numbered[2]}}}"
+        return f"{{{name_latex(numbered[1])}}}_{{{numbered[2]}}}"
     return escape_latex(name)
 
 
-class _Text(StrPrinter):
-    def _print_Symbol(self, symbol: Symbol) -> str:
-        return f"{symbol.name}[user]" if symbol.name in _ENGINE_NAMES else str(symbol.name)
+def _under_dz(integral: Integral) -> Expr | None:
+    """F, if this is the integral of F(z) Dz, with Dz the standard normal measure."""
+    if integral.limits != ((z, -oo, oo),) or exp(-(z**2) / 2) not in Mul.make_args(integral.function):
+        return None
+    return integral.function / normal_density(z, 0, 1)
 
-    def _print_Dummy(self, symbol: Symbol) -> str:
-        return str(symbol.name)
+
+class _Text(StrPrinter):
+    def __init__(self, names: Mapping[Symbol, str]) -> None:
+        super().__init__()
+        self._names = names
+
+    def _print(self, expr: Any, **options: Any) -> str:
+        if not isinstance(expr, Symbol):
+            return str(super()._print(expr, **options))
+        if expr in self._names:
+            return self._names[expr]
+        return f"{expr.name}[user]" if expr.name in _ENGINE_NAMES and not expr.is_Dummy else str(expr.name)
+
+    def _print_Integral(self, integral: Integral) -> str:
+        inner = _under_dz(integral)
+        return str(super()._print_Integral(integral)) if inner is None else f"Integral({self._print(inner)}, Dz)"
 
     def _print_Relational(self, relation: Basic) -> str:
         return f"{self._print(relation.lhs)} {relation.rel_op} {self._print(relation.rhs)}"
 
 
 class _Latex(LatexPrinter):
+    def __init__(self, names: Mapping[Symbol, str]) -> None:
+        super().__init__({"ln_notation": True})
+        self._names = names
+
     def _print(self, expr: Any, **options: Any) -> str:
         # Ahead of the dispatch, which would let a Dummy or a subclass print its name unescaped.
-        if isinstance(expr, Reserved):
-            return _ENGINE_LATEX.get(expr.name) or _name_latex(expr.name)
+        if isinstance(expr, Symbol) and expr in self._names:
+            return self._names[expr]
+        if isinstance(expr, Dummy):
+            return _ENGINE_LATEX.get(expr.name) or name_latex(expr.name)
         if isinstance(expr, Symbol):
-            name = _name_latex(expr.name)
+            name = name_latex(expr.name)
             return rf"{{{name}}}_{{\mathrm{{user}}}}" if expr.name in _ENGINE_NAMES else name
         if isinstance(expr, AppliedUndef):
             name = expr.func.__name__
-            head = _ENGINE_LATEX.get(name) or _name_latex(name)
+            head = _ENGINE_LATEX.get(name) or name_latex(name)
             power = f"^{{{options['exp']}}}" if "exp" in options else ""
             return rf"{head}\left({', '.join(map(self._print, expr.args))}\right){power}"
         return str(super()._print(expr, **options))
 
+    def _print_Integral(self, integral: Integral) -> str:
+        inner = _under_dz(integral)
+        if inner is None:
+            return str(super()._print_Integral(integral))
+        return rf"\int Dz\, {self.parenthesize(inner, PRECEDENCE['Add'])}"
 
-def as_text(expr: Basic) -> str:
+
+def as_text(expr: Basic, names: Mapping[Symbol, str] | None = None) -> str:
     """One line of plain text. A user's parameter that shares a name with the engine's symbol reads `G[user]`."""
-    return str(_Text().doprint(expr))
+    return str(_Text(names or {}).doprint(expr))
 
 
-def as_latex(expr: Basic) -> str:
-    """LaTeX for math mode. Users' names are escaped, so they stay text."""
-    return str(_Latex({"ln_notation": True}).doprint(expr))
+def as_latex(expr: Basic, names: Mapping[Symbol, str] | None = None) -> str:
+    """LaTeX for math mode. Users' names are escaped, so they stay text. `names` says how to write chosen symbols."""
+    return str(_Latex(names or {}).doprint(expr))

@@ -26,6 +26,11 @@ def _prose_markdown(text: str) -> str:
     return html.escape(re.sub(r"([\\`*_\[\]$])", r"\\\1", text), quote=False)
 
 
+def _prose_latex(text: str) -> str:
+    named = {"\\": "backslash", "^": "asciicircum", "~": "asciitilde", "<": "less", ">": "greater", "|": "bar"}
+    return "".join(rf"\text{named[c]}{{}}" if c in named else "\\" + c if c in "_$%&#{}" else c for c in text)
+
+
 @dataclass(frozen=True, repr=False)
 class Step:
     """What was done (`title`), by which `rule`, and the SymPy `result`: an expression, a relation or a Tuple."""
@@ -53,6 +58,9 @@ class Step:
         if latex:
             return [as_latex(part) for part in parts]
         return [f"{as_text(p.lhs)} = {as_text(p.rhs)}" if isinstance(p, Eq) else as_text(p) for p in parts]
+
+    def _paragraph(self) -> str:
+        return f"\\paragraph{{{_prose_latex(self.title)}.}} {_prose_latex(self.rule)}\n\\[ {self.latex()} \\]"
 
     def __repr__(self) -> str:
         return self.text()

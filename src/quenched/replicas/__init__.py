@@ -4,6 +4,7 @@ Nothing here knows about learning. Every result is a SymPy expression.
 """
 
 from quenched.expressions.symbols import n
+from quenched.replicas.canonical import canonical_response
 from quenched.replicas.fields import field, replica_sum
 from quenched.replicas.gaussian import GaussianAverage
 from quenched.replicas.laplace import Minimiser, Minimum, laplace_limit
@@ -18,6 +19,7 @@ __all__ = [
     "ReplicaGaussian",
     "ReplicaSymmetric",
     "ReplicaVector",
+    "canonical_response",
     "field",
     "laplace_limit",
     "n",

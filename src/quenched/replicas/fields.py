@@ -144,6 +144,8 @@ def terms_of(expr: Expr, n: Expr) -> list[Term]:
         terms = [Term(S.Zero, S.One, ())]
         for factor in product:
             opened = terms_of(factor, n)
-            terms = [Term(a.energy + b.energy, a.factor * b.factor, a.indices + b.indices) for a in terms for b in opened]
+            terms = [
+                Term(a.energy + b.energy, a.factor * b.factor, a.indices + b.indices) for a in terms for b in opened
+            ]
         total += terms
     return total

@@ -76,7 +76,7 @@ class ReplicaGaussian:
             if degree(term.energy, fields) in (0, 1, 2) and degree(term.factor, fields) is not None:
                 log_weight, tilted = self._tilt(term.energy)
                 moments = Add(*(count * tilted._wick(factor) for count, factor in term.patterns(self.n)))
-                total.append(exp(log_weight, evaluate=log_weight.is_number) * moments)
+                total.append(exp(log_weight) * moments)
             else:
                 total += [count * self._split(term.energy, factor) for count, factor in term.patterns(self.n)]
         return Add(*total)

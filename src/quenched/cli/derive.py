@@ -1,0 +1,119 @@
+"""`quenched derive`: show the derivation for a likelihood, and export its solver."""
+
+import argparse
+import json
+from typing import Any
+
+from quenched.cli.console import HelpFormatter, note
+
+_DESCRIPTION = """\
+Derive the replica variational equations for a training energy h(f, y), step by step.
+
+LIKELIHOOD is a name from the catalogue, or an expression in the prediction f and the label y.
+Every other name in it is a parameter. ^ is a power, Phi is the normal distribution function,
+and -log(Heaviside(...)) is a hard constraint. The text is parsed, never run.
+With no LIKELIHOOD, the command lists the catalogue."""
+
+_EXAMPLES = """\
+examples:
+  quenched derive                                    list the catalogue
+  quenched derive gaussian                           Gaussian process regression
+  quenched derive "log(1 + exp(-y*f))"               any expression; quote it for the shell
+  quenched derive hard_margin --format latex > svm.tex
+  quenched derive "C*Max(0, 1 - y*f)" --estimator map --emit soft_svm.py
+  quenched derive "(y - f)^2/(2*s)" --variable s     a noise variance for each row
+  quenched derive -- "-log(Phi(y*f))"                -- goes before an expression that starts with -
+
+In the equations, m is the number of examples, R and V are the mean and the variance of the
+prediction over training sets, and G is the posterior variance (under map, the response)."""
+
+_DOCUMENT = """\
+\\documentclass{article}
+\\usepackage{amsmath, amssymb}
+\\usepackage[landscape, margin=2cm]{geometry}
+\\begin{document}
+
+%s
+
+\\end{document}"""
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "derive",
+        help="derive the equations for a likelihood, or list the catalogue",
+        description=_DESCRIPTION,
+        epilog=_EXAMPLES,
+        formatter_class=HelpFormatter,
+    )
+    parser.add_argument("likelihood", nargs="?", metavar="LIKELIHOOD", help="a catalogue name or an expression")
+    parser.add_argument(
+        "--estimator",
+        choices=("bayes", "map"),
+        help="bayes is the posterior mean; map is the minimiser, as in an SVM (default: map for the catalogue's "
+        "losses, else bayes)",
+    )
+    parser.add_argument(
+        "--format",
+        choices=("text", "latex", "json"),
+        default="text",
+        help="plain text (default), a LaTeX document, or one JSON object",
+    )
+    parser.add_argument("--emit", metavar="FILE.py", help="also write a solver that needs only NumPy and SciPy")
+    parser.add_argument(
+        "--variable",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a name in the expression that takes a value at each row, such as a weight (may be repeated)",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from quenched.cli.outputs import check_output
+    from quenched.errors import InputError
+
+    if arguments.likelihood is None:
+        if arguments.emit is not None or arguments.estimator or arguments.variable or arguments.format == "latex":
+            raise InputError("Name a likelihood, as in: quenched derive gaussian. With no options it lists them.")
+        print(_catalogue(as_json=arguments.format == "json"))
+        return 0
+    if arguments.emit is not None:
+        check_output(arguments.emit, "--emit")
+
+    from quenched.theory import derive
+
+    theory = derive(arguments.likelihood, estimator=arguments.estimator, variables=arguments.variable)
+    if arguments.emit is not None:
+        theory.emit(arguments.emit)
+    if arguments.format == "json":
+        print(json.dumps(theory.to_dict(), indent=2))
+    else:
+        print(_DOCUMENT % theory.latex() if arguments.format == "latex" else theory.text())
+    if arguments.emit is not None:
+        note(f"Wrote the solver to {arguments.emit}.")
+    return 0
+
+
+def _catalogue(*, as_json: bool) -> str:
+    from quenched.derivation.catalogue import catalogue
+
+    entries = [
+        {
+            "name": name,
+            "summary": entry.summary,
+            "energy": entry.expression,
+            "estimator": entry.estimator,
+            "labels": entry.labels,
+            "parameters": {parameter: str(allowed) for parameter, allowed in entry.ranges.items()},
+        }
+        for name, entry in catalogue.items()
+    ]
+    if as_json:
+        return json.dumps({"format_version": 1, "catalogue": entries}, indent=2)
+    lines = []
+    for name, entry in catalogue.items():
+        lines += [f"{name} ({entry.estimator}, {entry.labels} labels): {entry.summary}", f"    h = {entry.expression}"]
+        lines += [f"    {parameter}: {allowed}" for parameter, allowed in entry.ranges.items()]
+    return "\n".join([*lines, "", "Derive one with: quenched derive NAME. Any expression in f and y works too."])

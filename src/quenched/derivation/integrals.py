@@ -1,0 +1,75 @@
+"""The averages of the local potential as explicit integrals, where no rule gives them in closed form."""
+
+from sympy import Derivative, Expr, Function, Tuple, expand, log, sqrt
+
+from quenched.derivation.ensemble import h
+from quenched.derivation.local import LocalForms
+from quenched.derivation.potential import L1, L2, MOMENT_INTEGRANDS, MOMENT_SYMBOLS, L
+from quenched.derivation.steps import Step, equation
+from quenched.derivation.variation import listed
+from quenched.expressions.symbols import R, V, f, w, z
+from quenched.replicas import GaussianAverage, Minimum
+from quenched.replicas.gaussian import line_integral, normal_density
+
+_FIELD = R + sqrt(V) * z
+
+
+def _logarithmic_derivatives(partition: GaussianAverage, energy: Expr) -> list[Expr]:
+    """L, L' and L''. Only the Gaussian is differentiated, so a kink or a jump in h does no harm."""
+    density = normal_density(partition.variable, partition.mean, partition.variance)
+    weight = partition.expr.xreplace(dict.fromkeys(partition.expr.atoms(h), energy))
+    integrals = []
+    for order in range(3):
+        hermite = (density.diff(w, order) / density).cancel().factor()
+        integrals.append(line_integral((hermite * density).xreplace({w: _FIELD}) * weight, f))
+    total = Function("Z")(w)
+    known = {total.diff(w, order): integral for order, integral in enumerate(integrals)}
+    return [expand(log(total).diff(w, order)).xreplace(known) for order in range(3)]
+
+
+def _envelope_derivatives(potential: Expr, energy: Expr) -> list[Expr]:
+    """L, L' and L'' at zero temperature. The last is left as a derivative: the minimiser need not be smooth."""
+    known = {w: _FIELD, **{part: energy for part in potential.atoms(h) if part.args[0] == f}}
+    value, slope = (potential.diff(w, order).xreplace(known) for order in range(2))
+    return [value, slope, Derivative(slope, R)]
+
+
+def _over_z(derivatives: list[Expr], cold: bool) -> dict[str, Expr]:
+    integrands = dict(MOMENT_INTEGRANDS)
+    if cold:
+        # Stein's lemma, which also counts the jumps of L' that a second derivative would lose.
+        integrands["curvature"] = -z * L1 / sqrt(V)
+    known = dict(zip((L, L1, L2), derivatives, strict=True))
+    averages = {}
+    for name, integrand in integrands.items():
+        constant, rest = integrand.as_independent(z, w, as_Add=False)
+        averages[name] = constant * line_integral(normal_density(z, 0, 1) * rest.xreplace(known), z)
+    return averages
+
+
+def integral_averages(definition: Expr, energy: Expr, local: LocalForms) -> dict[str, Expr]:
+    """The five averages over z. `definition` is L for an undefined h: the log of an average, or minus a Minimum."""
+    cold = definition.has(Minimum)
+    if local.potential is not None:
+        derivatives = [form.xreplace({w: _FIELD}) for form in (local.potential, local.slope, local.curvature)]
+    elif cold:
+        derivatives = _envelope_derivatives(definition, energy)
+    else:
+        derivatives = _logarithmic_derivatives(definition.args[0], energy)
+    return _over_z(derivatives, cold)
+
+
+def integral_step(definition: Expr, equations: dict[str, Expr], energy: Expr, local: LocalForms) -> Step:
+    """The same integrals with L written once, which is far shorter than with L put into each."""
+    potential = local.potential
+    if potential is None:
+        potential = definition.xreplace(dict.fromkeys(definition.atoms(h), energy))
+        potential = potential.xreplace({part: part.as_integral() for part in potential.atoms(GaussianAverage)})
+    averages = _over_z([part.xreplace({w: _FIELD}) for part in (L, L1, L2)], definition.has(Minimum))
+    values = {MOMENT_SYMBOLS[name]: value for name, value in averages.items()}
+    return Step(
+        "The equations for this h",
+        "No rule closes the average over w = R + sqrt(V) z, so it stays an integral over the standard normal "
+        "measure Dz, for quadrature.",
+        Tuple(equation(L, potential), *listed({name: value.xreplace(values) for name, value in equations.items()})),
+    )

@@ -1,0 +1,128 @@
+"""Errors, universal relations, cavity estimators and fluctuations for one h (J30-J57)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from sympy import Dummy, Expr, Symbol, expand
+
+from quenched.derivation import fluctuations
+from quenched.derivation.equations import Derivation
+from quenched.derivation.potential import L1, L2, L
+from quenched.derivation.quadratic import is_quadratic, specialise
+from quenched.derivation.stability import G2, G12, R2, V2, V12
+from quenched.derivation.steps import Step, Steps, label
+from quenched.derivation.variation import MEASURE, listed
+from quenched.expressions.symbols import G, R, Reserved, V, m, w, y
+from quenched.replicas import GaussianAverage, field, replica_limit
+
+y2 = label("y2")
+_POSTERIOR = tuple(label(name) for name in ("<f>", "<h'>", "<h''>", "var(h')", "cov(f,h')"))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Observables:
+    """Local expressions for what is measured: `equations` in `symbols`, and the `steps` that lead to them."""
+
+    steps: Steps
+    equations: Mapping[str, Expr]
+    symbols: Mapping[str, Symbol]
+
+    def __repr__(self) -> str:
+        return repr(self.steps)
+
+    def _repr_markdown_(self) -> str:
+        return self.steps._repr_markdown_()
+
+
+def _cumulant(field_order: int, shift_order: int) -> Expr:
+    """A derivative of the log of E[exp(t f - h(f + s))], f ~ N(w, G), at t = s = 0: a cumulant under J45.
+
+    Completing the square turns the factor exp(t f) into a shift of the mean by t G.
+    """
+    t, s = Dummy(real=True), Dummy(real=True)
+    generating = t * w + t**2 * G / 2 + L.xreplace({w: w + t * G + s})
+    return expand(generating.diff(t, field_order, s, shift_order).xreplace({t: 0, s: 0}))
+
+
+def cavity_estimator() -> dict[str, Expr]:
+    """The cavity mean w and variance G in posterior averages at a training point (J56, J57)."""
+    mean, force, stiffness, spread, covariance = _POSTERIOR
+    # A shift s of f inside h brings down -h', and a second one var(h') - <h''>.
+    ratio = _cumulant(1, 1) / _cumulant(0, 2)
+    variance = G / ratio * covariance / (stiffness - spread)
+    correction = (w - _cumulant(1, 0)) / -_cumulant(0, 1) * force
+    return {"cavity_mean": mean + correction.xreplace({G: variance}), "cavity_variance": variance}
+
+
+def _on_training_set(derivation: Derivation) -> dict[str, Expr]:
+    energy, local = derivation.likelihood.energy, derivation.local
+    integrands = {"train_error": (_cumulant(1, 0) - y) ** 2, "train_posterior_variance": _cumulant(2, 0)}
+    if is_quadratic(energy):
+        g, A = fluctuations.g, fluctuations.A
+        linear = {L1: g - A * (w - R), L2: -A}
+        averages = {name: GaussianAverage(e.xreplace(linear), w, R, V).doit() for name, e in integrands.items()}
+        return {name: specialise(value, energy, g, A, tidy=True) for name, value in averages.items()}
+    # Under map the curvature may jump, which an average does not mind.
+    closed = {} if local.potential is None else {L1: local.slope, L2: local.curvature}
+    return {name: GaussianAverage(value.xreplace(closed), w, R, V) for name, value in integrands.items()}
+
+
+def _fluctuation_steps(derivation: Derivation, second: dict[Symbol, Symbol]) -> list[tuple[str, str, dict[str, Expr]]]:
+    energy, terms = derivation.likelihood.energy, fluctuations.two_point_terms(derivation.estimator)
+    g, A = fluctuations.g, fluctuations.A
+    here = {fluctuations.d: R - y, g: specialise(g, energy, g, A), A: specialise(A, energy, g, A)}
+    copies = (fluctuations.d2, fluctuations.g2, fluctuations.A2)
+    values = here | {copy: value.xreplace(second) for copy, value in zip(copies, here.values(), strict=True)}
+    training = {name: getattr(terms, name).xreplace(values) for name in ("train_error_square", "train_error_pair")}
+    return [
+        (
+            "Fluctuation of the training error",
+            "Expand ln Xi to second order in the sources of J39, and return to a fixed m by the saddle point J13. "
+            "et, T and B are the averages of train_error and of the first two lines (J43).",
+            training | {"train_error_variance": terms.train_error_variance},
+        ),
+        (
+            "Correction to the free energy",
+            "The second cumulant of H - H0 (J52), returned to a fixed m (J51). With all labels 0 this is J53.",
+            {"free_energy_correction": terms.free_energy_correction.xreplace(values)},
+        ),
+    ]
+
+
+def derive_observables(derivation: Derivation) -> Observables:
+    """The observables of a derivation. The two-point results that depend on h are there when h is quadratic."""
+    rows = {symbol: Reserved(f"{name}'", real=True) for name, symbol in derivation.likelihood.variables.items()}
+    second = {R: R2, V: V2, G: G2, y: y2, **rows}
+    residuals = {fluctuations.d: R - y, fluctuations.d2: R2 - y2}
+    parts = [
+        (
+            "Test error",
+            "The squared error of the posterior mean is a product over two marked replicas (J30, J31). "
+            "Four give its covariance between two points over training sets (J32, J33).",
+            {
+                "test_error": replica_limit(MEASURE.average((field(1) - y) * (field(2) - y))),
+                "test_error_covariance": fluctuations.squared_error_covariance().xreplace(residuals),
+            },
+        ),
+        (
+            "Averages over the training set",
+            "At a training point the replicas carry the weight exp(-h) (J41, J44, J45), and the cumulants of f "
+            "follow from L. These are the universal relations (J54, J55).",
+            _on_training_set(derivation),
+        ),
+        (
+            "Cavity estimators",
+            "Eliminate L between those cumulants. What is left gives the prediction without an example from the "
+            "posterior with it (J56, J57).",
+            cavity_estimator(),
+        ),
+    ]
+    if is_quadratic(derivation.likelihood.energy):
+        parts += _fluctuation_steps(derivation, second)
+    symbols = (m, R, V, G, y, *second.values(), V12, G12, *fluctuations.TRAIN_AVERAGES, *_POSTERIOR)
+    return Observables(
+        Steps(Step(title, rule, listed(results)) for title, rule, results in parts),
+        MappingProxyType({name: value for _, _, results in parts for name, value in results.items()}),
+        MappingProxyType({symbol.name: symbol for symbol in symbols}),
+    )

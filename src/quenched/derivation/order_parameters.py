@@ -1,0 +1,60 @@
+"""The order-parameter equations: the moments of the trial measure in terms of its conjugates (J22-J26)."""
+
+from sympy import Expr, Function, Integral, Mul, Tuple, cancel
+
+from quenched.derivation.steps import Step, equation, label
+from quenched.derivation.variation import Q0, Q, Q0_hat, Q_hat, delta_Q_hat
+from quenched.expressions.symbols import R, Reserved, n
+from quenched.replicas import ReplicaSymmetric, ReplicaVector, replica_limit
+
+# Operators on functions of x. K and G have kernels; the others multiply by a function.
+OPERATORS = {name: Reserved(name, commutative=False) for name in ("K", "G", "p", "delta_Q_hat", "Q_hat", "R_hat")}
+
+_POINTS = [label(name) for name in ("x", "x'", "x''")]
+
+
+def _as_operator(conjugate: Expr) -> Expr:
+    """A conjugate of the local Hamiltonian as an operator: the average over x brings in the density p."""
+    conjugate = cancel(conjugate).xreplace({Q0_hat: Q_hat + delta_Q_hat})
+    operators = {symbol: OPERATORS["p"] * OPERATORS[symbol.name] for symbol in conjugate.free_symbols}
+    return conjugate.expand().xreplace(operators)
+
+
+def order_parameters(trial_energy: Expr) -> tuple[dict[str, Expr], list[Step]]:
+    """G, R and V as operator expressions, from <H0>_0 at finite n."""
+    # H0 = f' Q_hat f / 2 + R_hat' f has n diagonal terms, n (n - 1) others, and n linear ones.
+    diagonal, off_diagonal = 2 * trial_energy.diff(Q0) / n, 2 * trial_energy.diff(Q) / (n * (n - 1))
+    coupling = ReplicaSymmetric(_as_operator(diagonal), _as_operator(off_diagonal))
+    force = ReplicaVector(_as_operator(trial_energy.diff(R) / n))
+    covariance = (ReplicaSymmetric(OPERATORS["K"] ** -1, 0) + coupling).inverse()
+    finite = {"G": covariance.transverse, "R": -(covariance @ force).common, "V": covariance.off_diagonal}
+    green = finite["G"]
+    limits = {name: replica_limit(value).subs(green, OPERATORS["G"]) for name, value in finite.items()}
+    limits["G"] = replica_limit(green)
+    x, other, between = _POINTS
+    written = [
+        equation(OPERATORS["G"], limits["G"]),
+        equation(Function("R")(x), _as_integral(limits["R"], x, other, None)),
+        equation(Function("V")(x, other), _as_integral(limits["V"], x, between, other)),
+    ]
+    return limits, [
+        Step(
+            "Invert the trial measure",
+            "Its precision is K^-1 in each replica plus p(x) times the conjugates: a replica-symmetric matrix of "
+            "operators, inverted by its two eigenvalues. V is the covariance between two replicas.",
+            Tuple(equation("G", green), equation("V", finite["V"])),
+        ),
+        Step(
+            "Order-parameter equations",
+            "Let n -> 0 in the covariance, and in the mean, which is minus the covariance times p R_hat (J22, J24).",
+            Tuple(*written),
+        ),
+    ]
+
+
+def _as_integral(word: Expr, start: Expr, between: Expr, end: Expr | None) -> Expr:
+    """Write a product G (local factors), or G (local factors) G, as an integral over the point between."""
+    scalars, operators = word.args_cnc()
+    ends = iter([(start, between), (between, end)])
+    factors = [Function(part.name)(*(next(ends) if part == OPERATORS["G"] else [between])) for part in operators]
+    return Mul(*scalars) * Integral(Mul(*factors), between)

@@ -1,0 +1,192 @@
+"""`derive`, and the Theory that it returns."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from sympy import Basic, Expr, Symbol, Tuple
+
+from quenched.derivation.equations import Derivation, derive_equations
+from quenched.derivation.likelihood import Likelihood, read_likelihood
+from quenched.derivation.printing import as_latex, as_text
+from quenched.derivation.steps import Step, Steps
+from quenched.derivation.variation import listed
+from quenched.errors import InputError
+from quenched.expressions.symbols import G, R, V, m, y
+
+if TYPE_CHECKING:
+    from quenched.codegen import LocalModel
+    from quenched.derivation.observables import Observables
+
+_FORMAT_VERSION = 1
+
+
+class Theory:
+    """The replica variational equations of one training energy, with their derivation. `derive` makes one."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        self.derivation = derivation
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """What was read from h: its parameters, labels and kinks."""
+        return self.derivation.likelihood
+
+    @property
+    def energy(self) -> Expr:
+        """h(f, y)."""
+        return self.likelihood.energy
+
+    @property
+    def estimator(self) -> str:
+        """Either "bayes", the posterior mean, or "map", the zero-temperature limit."""
+        return self.derivation.estimator
+
+    @property
+    def steps(self) -> Steps:
+        """The derivation. Each step has a `title`, the `rule` used and a SymPy `result`."""
+        return self.derivation.steps
+
+    @property
+    def equations(self) -> dict[str, Expr]:
+        """The local "free_energy", and the conjugates "delta_Q_hat", "Q_hat" and "R_hat" (J19), at one label y."""
+        return dict(self.derivation.equations)
+
+    @property
+    def order_parameters(self) -> dict[str, Expr]:
+        """The fields "G", "R" and "V" in non-commuting symbols for K, the density p and the conjugates (J22, J24)."""
+        return dict(self.derivation.order_parameters)
+
+    @property
+    def replicon(self) -> Expr:
+        """m E[L''^2]. Replica symmetry is stable while G(x, x')^2 p(x') times this has no eigenvalue of 1 or more."""
+        return self.derivation.replicon
+
+    @property
+    def symbols(self) -> Mapping[str, Symbol]:
+        """The engine's "m", "R", "V", "G" and "y". None of them equals a parameter of the same name."""
+        return {"m": m, "R": R, "V": V, "G": G, "y": y}
+
+    @property
+    def parameters(self) -> Mapping[str, Symbol]:
+        """The parameters of h, by name."""
+        return dict(self.likelihood.parameters)
+
+    @property
+    def variables(self) -> Mapping[str, Symbol]:
+        """The names in h that take a value at each row."""
+        return dict(self.likelihood.variables)
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether no integral is left for quadrature."""
+        return self.derivation.local.averages is not None
+
+    @cached_property
+    def observables(self) -> "Observables":
+        """Errors, universal relations, cavity estimators and fluctuations (J30-J57), derived on first use."""
+        from quenched.derivation.observables import derive_observables
+
+        return derive_observables(self.derivation)
+
+    def compile(self, parameters: Mapping[str, float] | None = None, *, tolerance: float | None = None) -> "LocalModel":
+        """The local terms as a function of arrays (R, V, G, y), for m = 1, to the relative `tolerance`."""
+        from quenched.codegen import compile_model
+
+        return compile_model(self._concrete("compiled"), parameters, tolerance)
+
+    def check(self, parameters: Mapping[str, float] | None = None, **options: Any) -> Any:
+        """Audit the compiled terms against an independent mpmath evaluation, in digits of agreement."""
+        from quenched.codegen import audit
+
+        return audit(self._concrete("checked"), parameters, **options)
+
+    def emit(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The source of a solver for this h that needs only NumPy and SciPy. It is also written to `path`."""
+        from quenched.export import emit
+
+        return emit(self._concrete("exported"), path)
+
+    def _concrete(self, done: str) -> Derivation:
+        if self.likelihood.is_abstract:
+            raise InputError(
+                f"{self.energy} holds an undefined function, so it cannot be {done}. Derive it again with a formula."
+            )
+        return self.derivation
+
+    def text(self) -> str:
+        """The whole derivation as plain text."""
+        return f"{self._heading()}\n\n{self.steps!r}"
+
+    def latex(self) -> str:
+        """The whole derivation as the body of a LaTeX document. It needs amsmath and amssymb."""
+        return "\n\n".join(step._paragraph() for step in self.steps)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The equations and the steps as text and LaTeX, ready for JSON."""
+        return {
+            "format_version": _FORMAT_VERSION,
+            "likelihood": self.likelihood.name,
+            "energy": as_text(self.energy),
+            "estimator": self.estimator,
+            "parameters": list(self.parameters),
+            "variables": list(self.variables),
+            "closed_form": self.closed_form,
+            "equations": {name: as_text(value) for name, value in self.equations.items()},
+            "equations_latex": {name: as_latex(value) for name, value in self.equations.items()},
+            "steps": [step.to_dict() for step in self.steps],
+        }
+
+    def _heading(self) -> str:
+        name = "" if self.likelihood.name is None else f"{self.likelihood.name}, "
+        return f"Theory ({name}{self.estimator})"
+
+    def _summary(self) -> Step:
+        form = "in closed form" if self.closed_form else "with integrals left for quadrature"
+        rule = f"The variational equations, {form}. The derivation is in .steps."
+        equations = listed(self.equations) if self.closed_form else self.steps[-1].result
+        return Step(self._heading(), rule, Tuple(self.steps[0].result, *equations))
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_latex_(self) -> str:
+        return self._summary()._repr_latex_()
+
+    def _repr_markdown_(self) -> str:
+        return self._summary()._repr_markdown_()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Theory, (self.derivation,)
+
+
+def derive(h: str | Expr, *, estimator: str | None = None, variables: Iterable[str] = ()) -> Theory:
+    """Derive the replica variational equations for the training energy h(f, y).
+
+    `h` is a name from `catalogue`, a string in f and y, or a SymPy expression. Its other names are parameters, but
+    for those listed in `variables`, which take a value at each row. An undefined SymPy function gives the general
+    form. `estimator` is "bayes" or "map"; left out, it is "map" for the catalogue's losses and else "bayes".
+    """
+    likelihood = read_likelihood(h, variables)
+    return Theory(derive_equations(likelihood, likelihood.default_estimator if estimator is None else estimator))
+
+
+@lru_cache(maxsize=32)
+def _remembered(h: str | Expr, estimator: str | None, variables: tuple[str, ...]) -> Theory:
+    return derive(h, estimator=estimator, variables=variables)
+
+
+def as_theory(theory: Theory | str | Expr, estimator: str | None = None, variables: Iterable[str] = ()) -> Theory:
+    """`theory` itself, or the theory of a name or an expression, derived once."""
+    if isinstance(theory, Theory):
+        if estimator is not None and estimator != theory.estimator:
+            raise InputError(
+                f"This theory was derived with estimator={theory.estimator!r}, but estimator={estimator!r} was asked "
+                "for. Leave the option out, or derive the theory again with it."
+            )
+        return theory
+    names = (variables,) if isinstance(variables, str) else tuple(variables)
+    if isinstance(theory, str | Basic) and isinstance(estimator, str | None):
+        return _remembered(theory, estimator, names)
+    return derive(theory, estimator=estimator, variables=names)
