@@ -52,7 +52,7 @@ def stream_tasks(
     Each task gets one BLAS thread wherever it runs. So workers do not compete for cores, and sums are taken in the
     same order whatever the number of workers.
     """
-    if _worker_count(n_jobs) == 1 or len(tasks) < 2:
+    if worker_count(n_jobs) == 1 or len(tasks) < 2:
         for task in tasks:
             yield _run_one(function, shared, task)
         return
@@ -72,7 +72,8 @@ def stream_tasks(
             results.close()
 
 
-def _worker_count(n_jobs: int | None) -> int:
+def worker_count(n_jobs: int | None) -> int:
+    """How many tasks would run at once."""
     if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a whole number of workers, or -1 for every core; got {n_jobs!r}.")
     if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
@@ -84,11 +85,21 @@ def _worker_count(n_jobs: int | None) -> int:
     return int(backend.effective_n_jobs(n_jobs or configured or backend.default_n_jobs))
 
 
-def _ship(shared: object) -> Any:
-    """On Dask, send the data to the cluster once and return a reference to it; elsewhere, return the data."""
+def local_worker_count(n_jobs: int | None) -> int:
+    """How many tasks would share this machine's memory. A Dask cluster manages its own."""
+    workers = worker_count(n_jobs)
+    return 1 if workers == 1 or _dask_client() is not None else workers
+
+
+def _dask_client() -> Any:
     import joblib
 
-    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    return getattr(joblib.parallel.get_active_backend()[0], "client", None)
+
+
+def _ship(shared: object) -> Any:
+    """On Dask, send the data to the cluster once and return a reference to it; elsewhere, return the data."""
+    client = _dask_client()
     if client is None:
         return shared
 

@@ -1,0 +1,221 @@
+"""`Simulation`: means over training sets, with their standard errors."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quenched.arrays import Array, positive_number
+from quenched.display import html_table, html_text, printable, text_table
+from quenched.simulation.experiment import Tally
+from quenched.simulation.propagation import RESTRICTED
+from quenched.simulation.sources import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+ERRORS = ("test_error", "train_error")
+VARIANCES = ("posterior_variance", "train_posterior_variance")
+MEASURED = (
+    *ERRORS,
+    *VARIANCES,
+    "free_energy",
+    "support_fraction",
+    "margin",
+    "intercept",
+    "overlap",
+    "norm",
+    "response",
+)
+SHOWN = (*ERRORS, "posterior_variance", "free_energy", "support_fraction", "margin")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """What `simulate` measured, under the names that a `Curve` has. Each array has one entry a size.
+
+    `<name>_se` is the standard error of a mean, and `<name>_std` the spread over training sets. A quantity that does
+    not apply is None. NaN marks a size where a training failed, or where the quantity was infinite: `warnings` says
+    which. R, V and G have one column for each of `points`. `samples` holds each repeat's own values.
+    """
+
+    sizes: Array
+    repeats: int
+    seed: int
+    settings: dict[str, Any]
+    samples: dict[str, Array]
+    failures: Array
+    warnings: list[str]
+    test_error: Array
+    test_error_se: Array
+    test_error_std: Array
+    train_error: Array
+    train_error_se: Array
+    train_error_std: Array
+    posterior_variance: Array | None = None
+    posterior_variance_se: Array | None = None
+    train_posterior_variance: Array | None = None
+    train_posterior_variance_se: Array | None = None
+    free_energy: Array | None = None
+    free_energy_se: Array | None = None
+    support_fraction: Array | None = None
+    support_fraction_se: Array | None = None
+    margin: Array | None = None
+    margin_se: Array | None = None
+    intercept: Array | None = None
+    intercept_se: Array | None = None
+    overlap: Array | None = None
+    overlap_se: Array | None = None
+    norm: Array | None = None
+    norm_se: Array | None = None
+    response: Array | None = None
+    response_se: Array | None = None
+    points: Array | None = None
+    R: Array | None = None
+    V: Array | None = None
+    G: Array | None = None
+
+    @property
+    def converged(self) -> Array:
+        """Whether every training at that size succeeded."""
+        return self.failures == 0
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def _columns(self) -> dict[str, Array | None]:
+        names = [name + suffix for name in MEASURED for suffix in ("", "_se", "_std")[: 2 + (name in ERRORS)]]
+        return {name: getattr(self, name) for name in (*names, "failures", "converged")}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a size, with the quantities that apply."""
+        import pandas as pd
+
+        columns = {name: column for name, column in self._columns().items() if column is not None}
+        return pd.DataFrame({"size": self.sizes, **columns})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The curves and the settings, ready for JSON: NaN becomes None. R, V, G and `samples` are left out."""
+        columns = {name: json_list(column) for name, column in {"sizes": self.sizes, **self._columns()}.items()}
+        run = {"repeats": self.repeats, "seed": self.seed, "settings": dict(self.settings)}
+        return {"format_version": FORMAT_VERSION, **columns, **run, "warnings": list(self.warnings)}
+
+    def rescaled(self, factor: float, *, variance: float = 1.0) -> Simulation:
+        """The same in other units: errors are multiplied by `factor`, and mean posterior variances by `variance`."""
+        factors = dict.fromkeys(ERRORS, positive_number(factor, "factor"))
+        factors |= dict.fromkeys(VARIANCES, positive_number(variance, "variance"))
+        columns: dict[str, Any] = {
+            name + suffix: column * factors[name]
+            for name in factors
+            for suffix in ("", "_se", "_std")
+            if (column := getattr(self, name + suffix, None)) is not None
+        }
+        samples = {name: values * factors.get(name, 1.0) for name, values in self.samples.items()}
+        return replace(self, samples=samples, **columns)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the errors against the size, with their standard errors. The result has `ax_` and `figure_`."""
+        from quenched.plots import Display, plot_curve
+
+        return Display(plot_curve(self, ax))
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        shown = [name for name in SHOWN if getattr(self, name) is not None]
+        headers = ["size", *(header for name in shown for header in (name.replace("_", " "), "s.e."))]
+        rows = []
+        for index, size in enumerate(self.sizes):
+            row = [size]
+            for name in shown:
+                row += [getattr(self, name)[index], float(f"{getattr(self, name + '_se')[index]:.2g}")]
+            rows.append(row)
+        return headers, rows
+
+    def _title(self) -> str:
+        model = f"{self.settings['likelihood']} ({self.settings['estimator']})"
+        return f"Simulation of {model}, {self.settings['loss']} loss: {self.repeats} repeats, seed {self.seed}"
+
+    def __repr__(self) -> str:
+        notes = [f"warning: {message}" for message in self.warnings]
+        return "\n".join([printable(self._title()), text_table(*self._table()), *notes])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>Warning: {html_text(message)}</p>" for message in self.warnings)
+        return f"<p>{html_text(self._title())}</p>{html_table(*self._table())}{notes}"
+
+
+def json_list(values: Array | None) -> Any:
+    """Nested lists, with None for each number that JSON does not have."""
+    return None if values is None else np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
+
+
+def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, settings: dict[str, Any]) -> Simulation:
+    failures = np.array([len(tally.failures) for tally in tallies])
+    present = {*ERRORS, *(name for tally in tallies for values in tally.values for name in values)}
+    samples = {
+        name: np.array([[values.get(name, math.nan) for values in tally.values] for tally in tallies])
+        for name in (*MEASURED, "squared_norm")
+        if name in present
+    }
+    columns: dict[str, Any] = {}
+    for name, values in samples.items():
+        columns[name], deviation = _mean_and_deviation(values)
+        columns[name + "_se"] = deviation / math.sqrt(values.shape[1])
+        if name in ERRORS:
+            columns[name + "_std"] = deviation
+    if "squared_norm" in columns:
+        # J71: the margin is that of the mean squared norm, and not the mean margin.
+        squared_norm, error = columns.pop("squared_norm"), columns.pop("squared_norm_se")
+        columns["margin"] = np.where(squared_norm > 0, squared_norm, math.nan) ** -0.5
+        columns["margin_se"] = columns["margin"] ** 3 * error / 2
+    if source.points is not None:
+        columns |= _fields(tallies, failures, source)
+    messages = [
+        message
+        for index, (size, tally) in enumerate(zip(sizes, tallies, strict=True))
+        for message in _warnings(size, tally, {name: values[index] for name, values in samples.items()})
+    ]
+    return Simulation(sizes, len(tallies[0].values), seed, settings, samples, failures, messages, **columns)
+
+
+def _mean_and_deviation(values: Array) -> tuple[Array, Array]:
+    """NaN for a size with any value missing, since the mean of the rest would be biased."""
+    values = np.where(np.isfinite(values), values, math.nan)
+    deviation = values.std(axis=1, ddof=1) if values.shape[1] > 1 else np.full(len(values), math.nan)
+    return values.mean(axis=1), deviation
+
+
+def _fields(tallies: list[Tally], failures: Array, source: Source) -> dict[str, Any]:
+    """R, V and G (J20, J21, J23): the mean and variance of the prediction, and the mean posterior variance."""
+    sums = np.array([tally.sums for tally in tallies])
+    sums[failures > 0] = math.nan
+    count, first, second, variance = np.where(np.isfinite(sums), sums, math.nan).transpose(1, 0, 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        R = first / count
+        V = np.where(count > 1, np.maximum(second - first * R, 0.0) / (count - 1), math.nan)
+        return {"points": source.points, "R": R, "V": V, "G": variance / count if source.variances else None}
+
+
+def _warnings(size: float, tally: Tally, samples: dict[str, Array]) -> list[str]:
+    of_all = f"of {len(tally.values)} training sets at size {size:g}"
+    if tally.failures:
+        return [f"Training failed on {len(tally.failures)} {of_all}, which has no result. {tally.failures[0]}"]
+    messages = []
+    if tally.singular:
+        messages.append(
+            f"Without noise, the Gram matrix was singular to rounding on {tally.singular} {of_all}. "
+            "Those fits are least squares of least norm."
+        )
+    if tally.restricted:
+        messages.append(f"On {tally.restricted} {of_all}, {RESTRICTED}")
+    missing = {name: ~np.isfinite(values) for name, values in samples.items() if not np.isfinite(values).all()}
+    if missing:
+        count = np.any(list(missing.values()), axis=0).sum()
+        cause = " Their rows left the intercept free, as one class alone does." * ("intercept" in samples)
+        messages.append(
+            f"On {count} {of_all} there was no finite value, and so no mean, of: {', '.join(missing)}.{cause}"
+        )
+    return messages

@@ -1,0 +1,187 @@
+"""The training energy h as numbers: its values, its derivatives and its kinks, at the rows of one training set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from quenched.arrays import Array
+from quenched.codegen import vectorise
+from quenched.derivation.likelihood import Likelihood
+from quenched.expressions.symbols import f, y
+
+Rows = Array | slice
+ALL = slice(None)
+
+# Where to look along f when nothing is known: steps of 0.1 near 0, and of 10% out to a million.
+SEARCH_GRID = np.sinh(np.linspace(-14.5, 14.5, 290))
+
+
+def differentiate(expression: sp.Expr) -> sp.Expr:
+    """The derivative in f between the kinks."""
+    explicit = expression.replace(
+        lambda node: isinstance(node, sp.Abs) and not node.args[0].is_real,
+        lambda node: sp.Piecewise((node.args[0], node.args[0] >= 0), (-node.args[0], True)),
+    )
+    derivative = explicit.diff(f).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+    return derivative.replace(lambda node: isinstance(node, sp.Derivative) and node.expr.func is sp.sign, lambda _: 0)
+
+
+class Formulas:
+    """What is needed of one h, each compiled when first used. Arguments are f, y, the parameters, the row variables."""
+
+    def __init__(self, h: sp.Expr, symbols: tuple[sp.Symbol, ...], kinks: tuple, switches: tuple) -> None:
+        self.h = h
+        self.symbols = [f, y, *symbols]
+        self.kink_expressions = list(kinks)
+        self.switch_expressions = list(switches)
+        self.smooth = not kinks and not switches
+
+    def _compile(self, expressions: Any) -> Callable[..., Any]:
+        return vectorise(expressions, self.symbols)
+
+    @cached_property
+    def slope(self) -> sp.Expr:
+        return differentiate(self.h)
+
+    @cached_property
+    def curvature(self) -> sp.Expr:
+        return differentiate(self.slope)
+
+    @cached_property
+    def piecewise_quadratic(self) -> bool:
+        return bool(sp.piecewise_fold(differentiate(self.curvature)) == 0)
+
+    @cached_property
+    def quadratic(self) -> bool:
+        return self.smooth and not self.curvature.has(f) and self.piecewise_quadratic
+
+    @cached_property
+    def value(self) -> Callable[..., Any]:
+        return self._compile(self.h)
+
+    @cached_property
+    def derivatives(self) -> Callable[..., Any]:
+        return self._compile([self.slope, self.curvature])
+
+    @cached_property
+    def kinks(self) -> Callable[..., Any]:
+        return self._compile(self.kink_expressions)
+
+    @cached_property
+    def switches(self) -> list[Callable[..., Any]]:
+        return [self._compile(switch) for switch in self.switch_expressions]
+
+    @cached_property
+    def completed_square(self) -> Callable[..., Any]:
+        """(s, t, c) with h = (f - t)^2 / (2 s) + c + ln(s) / 2, cancelled so that they can be evaluated at s = 0."""
+        variance = sp.cancel(1 / self.curvature)
+        target = sp.cancel(-self.slope.subs(f, 0) / self.curvature)
+        constant = sp.expand_log(self.h.subs(f, target) - sp.log(variance) / 2, force=True)
+        return self._compile([variance, target, constant])
+
+
+_formulas = lru_cache(maxsize=32)(Formulas)
+
+
+@dataclass(frozen=True)
+class Energy:
+    """A likelihood with values for its parameters. It keeps expressions only, so it can be sent to a worker."""
+
+    likelihood: Likelihood
+    parameters: Mapping[str, float]
+
+    @property
+    def formulas(self) -> Formulas:
+        likelihood = self.likelihood
+        symbols = (*likelihood.parameters.values(), *likelihood.variables.values())
+        return _formulas(likelihood.energy, symbols, tuple(likelihood.kinks), tuple(likelihood.switches))
+
+    def at(self, labels: Array, variables: Mapping[str, Array] | None = None) -> RowEnergies:
+        numbers = [np.float64(self.parameters[name]) for name in self.likelihood.parameters]
+        columns = [(variables or {})[name] for name in self.likelihood.variables]
+        return RowEnergies(self.formulas, labels, numbers, columns)
+
+
+class RowEnergies:
+    """h(f, y_i) for each row i. The first axis of `field` runs over `rows`."""
+
+    def __init__(self, formulas: Formulas, labels: Array, numbers: list[Any], columns: list[Array]) -> None:
+        self.formulas = formulas
+        self.labels = labels
+        self.numbers = numbers
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def evaluate(self, function: Callable[..., Any], field: Array, rows: Rows = ALL) -> Any:
+        index: Any = (rows, *[None] * (field.ndim - 1))
+        with np.errstate(all="ignore"):
+            return function(field, self.labels[index], *self.numbers, *(column[index] for column in self.columns))
+
+    def value(self, field: Array, rows: Rows = ALL) -> Array:
+        """h, which is infinite wherever it is not a real number."""
+        values = self.evaluate(self.formulas.value, field, rows)
+        return np.where(np.isnan(values), np.inf, values)
+
+    def derivatives(self, field: Array, rows: Rows = ALL) -> tuple[Array, Array]:
+        slope, curvature = self.evaluate(self.formulas.derivatives, field, rows)
+        return slope, curvature
+
+    @cached_property
+    def kinks(self) -> Array:
+        """Each row's distinct kinks in rising order, padded with infinity."""
+        columns = [np.empty((len(self), 0))]
+        if self.formulas.kink_expressions:
+            columns += self.evaluate(self.formulas.kinks, np.zeros(len(self)))
+        columns += [self._crossings(switch) for switch in self.formulas.switches]
+        table = np.column_stack(columns)
+        table = np.sort(np.where(np.isfinite(table), table, np.inf), axis=1)
+        with np.errstate(invalid="ignore"):
+            repeated = np.diff(table, axis=1) < 4 * nudge(table[:, :-1])
+        table[:, 1:][repeated] = np.inf
+        table.sort(axis=1)
+        return table[:, np.isfinite(table).any(axis=0)]
+
+    def _crossings(self, switch: Callable[..., Any]) -> Array:
+        """Kinks that have no formula, by bisection wherever `switch` changes sign."""
+        positive = self.evaluate(switch, np.tile(SEARCH_GRID, (len(self), 1))) > 0
+        changes = positive[:, 1:] != positive[:, :-1]
+        rows, cells = np.nonzero(changes)
+        low, high = SEARCH_GRID[cells], SEARCH_GRID[cells + 1]
+        for _ in range(56):
+            middle = (low + high) / 2
+            same = (self.evaluate(switch, middle, rows) > 0) == positive[rows, cells]
+            low, high = np.where(same, middle, low), np.where(same, high, middle)
+        table = np.full((len(self), changes.sum(axis=1).max(initial=0)), np.inf)
+        table[rows, changes.cumsum(axis=1)[rows, cells] - 1] = high
+        return table
+
+    @cached_property
+    def pieces(self) -> tuple[Array, Array, Array]:
+        """The edges of each row's smooth pieces, a point inside each, and whether h is finite there."""
+        ends = np.full((len(self), 1), np.inf)
+        edges = np.hstack([-ends, self.kinks, ends])
+        low, high = edges[:, :-1], edges[:, 1:]
+        with np.errstate(invalid="ignore"):
+            inside = np.where(np.isinf(low), high - 1, np.where(np.isinf(high), low + 1, (low + high) / 2))
+        inside = np.where(np.isfinite(inside), inside, 0.0)
+        return edges, inside, np.isfinite(self.value(inside)) & (low < high)
+
+    @cached_property
+    def support(self) -> tuple[Array, Array]:
+        """The least and the greatest f that each row allows."""
+        edges, _, allowed = self.pieces
+        lower = np.where(allowed, edges[:, :-1], np.inf).min(axis=1)
+        return lower, np.where(allowed, edges[:, 1:], -np.inf).max(axis=1)
+
+
+def nudge(points: Array) -> Array:
+    """A step that leaves a kink in spite of rounding, and changes nothing else."""
+    return 1e-13 * (1 + np.abs(points))

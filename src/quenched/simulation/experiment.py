@@ -1,0 +1,142 @@
+"""Repeated training at one size, in batches that any worker can run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.errors import ConvergenceError, InfeasibleError, QuenchedError
+from quenched.simulation.energy import Energy, RowEnergies
+from quenched.simulation.fit import Fit
+from quenched.simulation.gaussian import FeaturePrior
+from quenched.simulation.sources import Sample, Score, Source, loss_function
+from quenched.simulation.training import train
+
+# These grow or vanish with the ridge, so the ridgeless limit has no value for them.
+NEED_A_RIDGE = ("free_energy", "squared_norm", "posterior_variance", "train_posterior_variance", "response")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    source: Source
+    energy: Energy
+    estimator: str
+    seed: int
+    stop_at_failure: bool
+
+
+class Batch(NamedTuple):
+    size: float
+    repeats: range
+
+
+@dataclass
+class Tally:
+    """The numbers of each repeat, and for each point its count and its sums of f, f^2 and the posterior variance."""
+
+    values: list[dict[str, float]] = field(default_factory=list)
+    sums: Array | None = None
+    failures: list[QuenchedError] = field(default_factory=list)
+    singular: int = 0
+    restricted: int = 0
+
+    def add(self, other: Tally) -> None:
+        self.values += other.values
+        self.failures += other.failures
+        self.singular += other.singular
+        self.restricted += other.restricted
+        if other.sums is not None:
+            with np.errstate(invalid="ignore"):
+                self.sums = other.sums if self.sums is None else self.sums + other.sums
+
+
+def batches(size: float, repeats: int) -> list[Batch]:
+    """The split does not depend on the number of workers, so neither does the order of any sum."""
+    length = min(25, math.ceil(repeats / 16))
+    return [Batch(size, range(start, min(start + length, repeats))) for start in range(0, repeats, length)]
+
+
+def run_batch(experiment: Experiment, batch: Batch) -> Tally:
+    points = experiment.source.points
+    tally = Tally(sums=None if points is None else np.zeros((4, len(points))))
+    for repeat in batch.repeats:
+        try:
+            with np.errstate(all="ignore"):
+                _run_repeat(experiment, batch.size, repeat, tally)
+        except (ConvergenceError, InfeasibleError) as error:
+            tally.values.append({})
+            tally.failures.append(type(error)(f"Size {batch.size:g}, repeat {repeat}: {error}"))
+            if experiment.stop_at_failure:
+                break
+    return tally
+
+
+def _run_repeat(experiment: Experiment, size: float, repeat: int, tally: Tally) -> None:
+    source = experiment.source
+    # A draw depends on the seed, the size and the repeat alone: not on the other sizes, nor on the model.
+    key = (int(np.float64(size).view(np.uint64)), repeat)
+    rng = np.random.default_rng(np.random.SeedSequence(experiment.seed, spawn_key=key))
+    sample = source.draw(math.floor(round(size * source.examples_per_size, 9) + rng.random()), rng)
+    energies = experiment.energy.at(sample.labels, sample.variables)
+    if source.ridgeless:
+        fit = _train_ridgeless(sample, energies, experiment.estimator)
+    else:
+        fit = train(sample.prior, energies, experiment.estimator, names=sample.names)
+    score = source.score(sample, fit, rng)
+    if not math.isfinite(score.values["test_error"]):
+        runaway = math.isinf(fit.predictor.intercept)
+        cause = "these labels send the intercept to infinity" if runaway else "the loss is not, at some prediction"
+        raise ConvergenceError(f"The test error is not finite, because {cause}.")
+    values = score.values | _training_values(source, sample, energies, fit)
+    tally.values.append({k: v for k, v in values.items() if not (source.ridgeless and k in NEED_A_RIDGE)})
+    tally.singular += fit.posterior is not None and fit.posterior.singular
+    tally.restricted += fit.restricted
+    _add_fields(tally.sums, score)
+
+
+def _training_values(source: Source, sample: Sample, energies: RowEnergies, fit: Fit) -> dict[str, float]:
+    predictor = fit.predictor
+    values = {"free_energy": float(fit.free_energy) / source.examples_per_size}
+    if source.intercept:
+        values["intercept"] = predictor.intercept
+    if not len(energies):
+        return values
+    values["train_error"] = float(loss_function(source.loss)(predictor.field, sample.labels).mean())
+    if source.variances:
+        variance = math.inf if fit.posterior is None else fit.posterior.marginals()[0].mean()
+        values["train_posterior_variance"] = float(variance)
+    if fit.supports is not None:
+        values["support_fraction"] = float(fit.supports.mean())
+        if not energies.formulas.smooth and np.isfinite(energies.support).any():
+            squared_norm = predictor.inner(predictor) if fit.supports.any() else 0.0
+            values["squared_norm"] = squared_norm / source.examples_per_size
+    return values
+
+
+def _add_fields(sums: Array | None, score: Score) -> None:
+    if sums is not None and score.predictions is not None:
+        for total, term in zip(sums, (1.0, score.predictions, score.predictions**2, score.variances), strict=True):
+            if term is not None:
+                total[score.tested] += term
+
+
+def _train_ridgeless(sample: Sample, energies: RowEnergies, estimator: str) -> Fit:
+    """Lowers the ridge until the weights no longer move. For a quadratic h one tiny ridge is known to be enough."""
+    prior = sample.prior
+    assert isinstance(prior, FeaturePrior)
+    previous = None
+    for gain in [1e7] if energies.formulas.quadratic else [1e1, 1e2, 1e3, 1e4]:
+        fit = train(FeaturePrior(gain * prior.features, intercept=prior.intercept), energies, estimator)
+        weights = gain * np.asarray(fit.predictor.weights)
+        moved = math.inf if previous is None else np.linalg.norm(weights - previous)
+        if energies.formulas.quadratic or moved <= 1e-3 * np.linalg.norm(weights):
+            return replace(fit, predictor=replace(fit.predictor, weights=weights))
+        previous = weights
+    raise ConvergenceError(
+        "The weights keep growing as the ridge falls, so there is no ridgeless limit to simulate. For a smooth loss on "
+        "separable data, their direction tends to that of hard_margin: simulate that, or give a small ridge."
+    )

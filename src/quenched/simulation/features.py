@@ -1,0 +1,93 @@
+"""Training sets of Gaussian features, for a `Spectrum`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+from sympy import Expr, degree
+
+from quenched.arrays import Array
+from quenched.distributions.spectrum import Spectrum
+from quenched.expressions.losses import NAMED_LOSSES
+from quenched.expressions.symbols import f
+from quenched.simulation.fit import Fit
+from quenched.simulation.gaussian import FeaturePrior
+from quenched.simulation.sources import Sample, Score, Source, loss_function
+
+
+class SpectrumSource(Source):
+    """On a new example the teacher's field and the student's are jointly Gaussian, so no test set is drawn."""
+
+    def __init__(self, spectrum: Spectrum, dimension: int, **options: Any) -> None:
+        super().__init__(**options)
+        if spectrum.per_dimension:
+            spectrum, self.examples_per_size = spectrum.in_dimension(dimension), dimension
+        self.spectrum = spectrum
+        self.ridgeless = spectrum.ridgeless
+        self.nodes = None if spectrum.random_teacher else spectrum.label_nodes()
+
+    def working_entries(self, count: float) -> float:
+        modes = self.spectrum.degeneracies.sum()
+        return 4 * count * modes + 5 * min(count, 2 * modes) ** 2
+
+    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
+        return self.spectrum.channel.typical_labels(math.sqrt(self.spectrum.teacher_power) * np.linspace(-2, 2, 6)), {}
+
+    def draw(self, count: int, rng: np.random.Generator) -> Sample:
+        eigenvalues, teacher = self.spectrum.draw_modes(rng)
+        spanned = eigenvalues > 0
+        outside = self.spectrum.outside + np.sum(teacher[~spanned] ** 2)
+        eigenvalues, teacher = eigenvalues[spanned], teacher[spanned]
+        features = rng.standard_normal((count, len(teacher)))
+        field = features @ teacher + math.sqrt(outside) * rng.standard_normal(count)
+        labels = self.spectrum.channel.sample(field, rng) if count else field
+        if self.ridgeless:
+            # Only ratios matter. This puts the least eigenvalue that the sample resolves near 1.
+            resolved = min(max(count, 1), len(teacher))
+            eigenvalues = eigenvalues / (resolved * np.sort(eigenvalues)[-resolved])
+        features *= np.sqrt(eigenvalues)
+        prior = FeaturePrior(features, intercept=self.intercept)
+        return Sample(prior, labels, context=(eigenvalues, teacher, teacher @ teacher + outside))
+
+    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
+        eigenvalues, teacher, power = sample.context
+        coefficients = np.sqrt(eigenvalues) * fit.predictor.weights
+        overlap, norm = float(coefficients @ teacher), float(coefficients @ coefficients)
+        field, labels, weights = self.nodes or self.spectrum.label_nodes(teacher_power=power)
+        slope = overlap / power if power else 0.0
+        deviation = math.sqrt(max(norm - slope * overlap, 0.0))
+        losses = _expected_loss(self.loss, fit.predictor.intercept + slope * field, deviation, labels, rng)
+        values = {"test_error": float(weights @ losses), "overlap": overlap, "norm": norm}
+        if self.variances:
+            values["response"] = values["posterior_variance"] = math.inf
+            if fit.posterior is not None:
+                of_weights, of_intercept = fit.posterior.weight_variances()
+                values["response"] = float(eigenvalues @ of_weights)
+                values["posterior_variance"] = values["response"] + of_intercept
+        return Score(values)
+
+
+def _expected_loss(loss: Expr, mean: Array, deviation: float, labels: Array, rng: np.random.Generator) -> Array:
+    """The loss averaged over a prediction that is Normal(mean, deviation^2)."""
+    if deviation == 0:
+        return loss_function(loss)(mean, labels)
+    if loss == NAMED_LOSSES["zero_one"]:
+        return ndtr(-labels * mean / deviation)
+    if (rule := _exact_rule(loss)) is None:
+        # With a random shift, an even grid is unbiased even for a loss that jumps.
+        z = (np.arange(-32, 32) + rng.random()) / 5
+        rule = z, np.exp(-(z**2) / 2) / (5 * math.sqrt(2 * math.pi))
+    return loss_function(loss)(mean[:, None] + deviation * rule[0], labels[:, None]) @ rule[1]
+
+
+@lru_cache(maxsize=32)
+def _exact_rule(loss: Expr) -> tuple[Array, Array] | None:
+    if not loss.is_polynomial(f):
+        return None
+    z, weights = np.polynomial.hermite_e.hermegauss(int(degree(loss, f)) // 2 + 1)
+    return z, weights / weights.sum()

@@ -1,0 +1,179 @@
+"""Where training sets come from, and how a trained function is tested: a table, or a density of inputs."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from quenched.arrays import Array
+from quenched.codegen import vectorise
+from quenched.distributions.density import Density
+from quenched.distributions.pool import Pool
+from quenched.expressions.symbols import f, y
+from quenched.kernels import Kernel
+from quenched.simulation.fit import Fit
+from quenched.simulation.gaussian import Prior, RowPosterior
+
+# Entries of the largest Gram matrix that is kept whole, and of one block of a larger one.
+WHOLE_GRAM = 2**24
+BLOCK = 2**21
+
+
+@lru_cache(maxsize=32)
+def loss_function(loss: Expr) -> Callable[[Array, Array], Array]:
+    return vectorise(loss, [f, y])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One training set. `rows` are its places in a table and `names` their numbers. `context` is for its source."""
+
+    prior: Prior
+    labels: Array
+    variables: Mapping[str, Array] = field(default_factory=dict)
+    rows: Array | None = None
+    names: Array | None = None
+    context: Any = None
+
+
+@dataclass(frozen=True)
+class Score:
+    """Numbers by name, and the predictions and posterior variances at those of the source's points that were tested."""
+
+    values: dict[str, float]
+    tested: Any = None
+    predictions: Array | None = None
+    variances: Array | None = None
+
+
+class Source(ABC):
+    """`points` are where R, V and G are measured, and `examples_per_size` turns a size into a number of examples."""
+
+    points: Array | None = None
+    examples_per_size: int = 1
+    ridgeless = False
+
+    def __init__(self, loss: Expr, *, intercept: bool, variances: bool) -> None:
+        self.loss = loss
+        self.intercept = intercept
+        self.variances = variances
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> Sample: ...
+
+    @abstractmethod
+    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score: ...
+
+    @abstractmethod
+    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
+        """Labels that occur, with their row variables, to check h against before any training."""
+
+    def working_entries(self, count: float) -> float:
+        """About how many floats one training holds at once."""
+        return 5 * count**2 + 3 * BLOCK
+
+    def _predict(self, fit: Fit, cross: Callable[[slice], Array], diagonal: Array) -> tuple[Array, Array | None]:
+        """B.4 and B.11 at the test points, a block at a time. `cross` gives the kernel from the training rows."""
+        predictor, posterior = fit.predictor, fit.posterior
+        predictions, variances = np.empty(len(diagonal)), np.full(len(diagonal), math.inf)
+        width = max(256, BLOCK // max(1, len(predictor.alpha)))
+        for start in range(0, len(diagonal), width):
+            part = slice(start, start + width)
+            block = cross(part) if len(predictor.alpha) else np.empty((0, len(diagonal[part])))
+            predictions[part] = predictor.alpha @ block + predictor.intercept
+            if self.variances and isinstance(posterior, RowPosterior):
+                variances[part] = posterior.variances(block, diagonal[part])
+        return predictions, variances if self.variances else None
+
+
+class PoolSource(Source):
+    """Holdout draws without replacement and tests on the other rows. Population draws with it, and tests on all."""
+
+    def __init__(
+        self, pool: Pool, kernel: Kernel, names: Iterable[str], sampling: str, examples: float, **options: Any
+    ) -> None:
+        """`examples` is the number that will be drawn in all, which decides whether the whole Gram matrix pays."""
+        super().__init__(**options)
+        self.labels, self.row_variables = pool.y, pool.values_of(list(names))
+        self.holdout = sampling == "holdout"
+        self.points = self.names = pool.rows
+        self.inputs = pool.inputs(kernel)
+        whole = len(pool) ** 2 <= WHOLE_GRAM and examples > len(pool)
+        self.gram = pool.gram(kernel) if whole else None
+        self.kernel: Any = None if whole else kernel
+        self.diagonal = kernel.diagonal(self.inputs) if self.gram is None else self.gram.diagonal().copy()
+
+    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
+        return self.labels, self.row_variables
+
+    def draw(self, count: int, rng: np.random.Generator) -> Sample:
+        rows = np.sort(rng.choice(len(self.labels), count, replace=not self.holdout))
+        strip = None if self.gram is None else self.gram.take(rows, axis=0)
+        gram = _gram(self.kernel, self.inputs[rows]) if strip is None else strip.take(rows, axis=1)
+        variables = {name: column[rows] for name, column in self.row_variables.items()}
+        prior = Prior(gram, intercept=self.intercept)
+        return Sample(prior, self.labels[rows], variables, rows, self.names[rows], strip)
+
+    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
+        unseen = np.ones(len(self.labels), dtype=bool)
+        unseen[sample.rows] = not self.holdout
+        tested = np.flatnonzero(unseen)
+
+        def cross(part: slice) -> Array:
+            if sample.context is None:
+                return self.kernel.matrix(self.inputs[sample.rows], self.inputs[tested[part]])
+            return sample.context.take(tested[part], axis=1)
+
+        if sample.context is not None and not self.variances:
+            predictions, variances = (fit.predictor.alpha @ sample.context)[tested] + fit.predictor.intercept, None
+        else:
+            predictions, variances = self._predict(fit, cross, self.diagonal[tested])
+        values = {"test_error": float(loss_function(self.loss)(predictions, self.labels[tested]).mean())}
+        if variances is not None:
+            values["posterior_variance"] = float(variances.mean())
+        return Score(values, tested, predictions, variances)
+
+
+class DensitySource(Source):
+    """Fresh inputs and labels for each training set. The test error is an integral over both, by quadrature."""
+
+    def __init__(self, density: Density, kernel: Kernel, largest: float, **options: Any) -> None:
+        super().__init__(**options)
+        self.density, self.kernel = density, kernel
+        # One fit varies on the scale of the gaps between its inputs.
+        nodes, self.weights = density.quadrature(int(np.clip(4 * largest, 256, 8192)))
+        self.points, self.inputs = nodes, nodes[:, None]
+        self.diagonal = kernel.diagonal(self.inputs)
+        self.test_labels, chances = density.channel.nodes(density.teacher_at(nodes), 1e-6)
+        self.test_weights = self.weights[:, None] * chances
+
+    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
+        return self.density.channel.typical_labels(self.density.teacher_at(self.inputs[::8, 0])), {}
+
+    def draw(self, count: int, rng: np.random.Generator) -> Sample:
+        inputs = np.sort(self.density.sample_inputs(count, rng))
+        labels = self.density.channel.sample(self.density.teacher_at(inputs), rng) if count else np.empty(0)
+        prior = Prior(_gram(self.kernel, inputs[:, None]), intercept=self.intercept)
+        return Sample(prior, labels, context=inputs[:, None])
+
+    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
+        def cross(part: slice) -> Array:
+            return self.kernel.matrix(sample.context, self.inputs[part])
+
+        predictions, variances = self._predict(fit, cross, self.diagonal)
+        losses = loss_function(self.loss)(predictions[:, None], self.test_labels)
+        values = {"test_error": float(np.sum(self.test_weights * losses, where=self.test_weights > 0))}
+        if variances is not None:
+            values["posterior_variance"] = float(self.weights @ variances)
+        return Score(values, slice(None), predictions, variances)
+
+
+def _gram(kernel: Kernel, inputs: Array) -> Array:
+    return kernel.matrix(inputs, inputs) if len(inputs) else np.empty((0, 0))

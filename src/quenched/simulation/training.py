@@ -1,0 +1,123 @@
+"""Training on one sample: exactly for a quadratic h, else by the convex solver or expectation propagation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from quenched.arrays import Array
+from quenched.errors import ConvergenceError, InfeasibleError, InputError
+from quenched.simulation.convex import minimise
+from quenched.simulation.energy import SEARCH_GRID, Energy, RowEnergies
+from quenched.simulation.fit import Fit
+from quenched.simulation.gaussian import EPSILON, Predictor, Prior
+from quenched.simulation.propagation import Tilt, propagate
+from quenched.simulation.proximal import require_convex
+from quenched.simulation.tilted import tilted_moments
+
+
+def require_trainable(energy: Energy, estimator: str, labels: Array, variables: Mapping[str, Array]) -> None:
+    """Refuses labels outside the likelihood's domain, and under map an h that is not convex."""
+    energy.likelihood.check_labels(labels, energy.parameters, variables)
+    if estimator == "map" and not energy.formulas.quadratic:
+        rows = np.argsort(labels)[np.unique(np.linspace(0, len(labels) - 1, 64).astype(int))]
+        rows = np.array([*rows, *(end(column) for column in variables.values() for end in (np.argmin, np.argmax))])
+        require_convex(energy.at(labels[rows], {name: column[rows] for name, column in variables.items()}))
+
+
+def train(
+    prior: Prior,
+    energies: RowEnergies,
+    estimator: str,
+    *,
+    names: Array | None = None,
+    tilt: Tilt | None = None,
+    tolerance: float = 1e-4,
+) -> Fit:
+    """Raises `ConvergenceError` or `InfeasibleError` if it fails. `names` are the rows' numbers, for messages.
+
+    `tilt` and `tolerance` are for expectation propagation, which otherwise integrates h itself.
+    """
+    try:
+        if energies.formulas.quadratic or not len(energies):
+            return _solve_quadratic(prior, energies, estimator)
+        if prior.intercept and (fit := _runaway_intercept(prior, energies, estimator)):
+            return fit
+        _require_consistent(prior, energies, estimator, np.arange(len(energies)) if names is None else names)
+        if estimator == "map":
+            return minimise(prior, energies)
+        return propagate(prior, tilt or partial(tilted_moments, energies), tolerance)
+    except LinAlgError as error:
+        raise ConvergenceError(
+            f"Training failed: {error}. Check that the kernel is positive semi-definite, and that h is bounded below. "
+            "A noise far below rounding in the kernel should be given as 0."
+        ) from None
+
+
+def _solve_quadratic(prior: Prior, energies: RowEnergies, estimator: str) -> Fit:
+    """With h_i = (f_i - t_i)^2 / (2 s_i) - push_i f_i + constant_i, the posterior is Gaussian (B.10, B.11)."""
+    zeros = np.zeros(len(energies))
+    slope, curvature = energies.derivatives(zeros)
+    pinned, flat = ~np.isfinite(curvature), curvature == 0
+    with np.errstate(all="ignore"):
+        variances = np.where(flat, np.inf, 1 / curvature)
+        targets, push = np.where(flat, 0.0, -slope / curvature), np.where(flat, -slope, 0.0)
+        constants = energies.value(targets)
+        if estimator == "bayes":
+            constants = constants - np.where(flat, 0.0, np.log(np.abs(variances)) / 2)
+        if pinned.any():
+            limits = energies.evaluate(energies.formulas.completed_square, zeros)
+            if estimator == "map":
+                limits = (*limits[:2], zeros + math.nan)
+            for array, limit in zip((variances, targets, constants), limits, strict=True):
+                array[pinned] = limit[pinned]
+    if np.isnan(variances).any() or not np.isfinite(targets).all():
+        raise InputError("h is not finite at these labels and parameters.")
+    posterior = prior.condition(variances)
+    predictor = posterior.mean(targets, push)
+    misfit = variances[~flat] @ predictor.alpha[~flat] ** 2
+    free_energy = (predictor.inner(predictor) + misfit) / 2 - push @ predictor.field + constants.sum()
+    if estimator == "bayes":
+        return Fit(prior, predictor, variances, free_energy + posterior.log_det / 2, posterior=posterior)
+    return Fit(prior, predictor, variances, free_energy, predictor.alpha != 0, posterior)
+
+
+def _runaway_intercept(prior: Prior, energies: RowEnergies, estimator: str) -> Fit | None:
+    """With one class only, no finite intercept beats an infinite one. The limit predicts that class everywhere."""
+    count = len(energies)
+    levels = np.concatenate([SEARCH_GRID[:145:8], SEARCH_GRID[:144:-8][::-1]])
+    values = energies.value(np.tile(levels, (count, 1)))
+    least = values.min(axis=1)
+    for end in (0, -1):
+        if np.isfinite(least).all() and (values[:, end] <= least).all() and (values[:, -1 - end] > least).any():
+            intercept = math.copysign(math.inf, levels[end])
+            still = prior.predictor(np.zeros(count))
+            predictor = Predictor(still.alpha, still.field + intercept, intercept, still.weights)
+            if estimator == "bayes":
+                return Fit(prior, predictor, np.full(count, np.inf), -math.inf)
+            return Fit(prior, predictor, np.full(count, np.inf), float(least.sum()), np.zeros(count, dtype=bool))
+    return None
+
+
+def _require_consistent(prior: Prior, energies: RowEnergies, estimator: str, names: Array) -> None:
+    """Refuses two rows that the kernel cannot tell apart, if their hard constraints leave no room."""
+    lower, upper = energies.support
+    above, below = np.flatnonzero(lower > -np.inf), np.flatnonzero(upper < np.inf)
+    if not 0 < len(above) * len(below) < 1e7:
+        return
+    sums = prior.diagonal[above, None] + prior.diagonal[below]
+    room = upper[below] - lower[above, None]
+    clashes = (sums - 2 * prior.block(above, below) <= 4 * EPSILON * sums) & (room <= 0)
+    if estimator == "map":
+        clashes &= room < 0
+    if clashes.any():
+        first, second = np.argwhere(clashes)[0]
+        pair = sorted([int(names[above[first]]), int(names[below[second]])])
+        raise InfeasibleError(
+            f"Rows {pair[0]} and {pair[1]} have the same inputs, and labels whose hard constraints "
+            "contradict each other. Use a soft likelihood, such as hinge or probit."
+        )
