@@ -1,0 +1,124 @@
+"""From SymPy to callable code: the one call of `lambdify`."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy
+from scipy import special
+from sympy import Basic, Symbol
+from sympy.functions.elementary.piecewise import ExprCondPair
+
+from quenched.codegen.printer import Printer
+from quenched.codegen.runtime import elementary
+from quenched.codegen.stable import stabilise
+from quenched.errors import InputError
+from quenched.expressions import numeric
+
+Compiled = Callable[..., Any]
+
+
+def vectorise(expressions: Any, symbols: Sequence[Symbol], *, backend: str = "numpy") -> Compiled:
+    """Compile one expression, or a list of them, into a function of `symbols`, in that order.
+
+    With NumPy, each result is a float array of the arguments' common shape, NaN where the expression is not real, and no
+    warning is raised. With mpmath, arguments and results are numbers at the caller's precision, and nothing is rewritten.
+    A list of expressions gives a tuple of results.
+    """
+    if backend not in ("numpy", "mpmath"):
+        raise InputError(f"backend must be 'numpy' or 'mpmath', not {backend!r}.")
+    several = isinstance(expressions, (list, tuple, sympy.Tuple))
+    listed = [sympy.sympify(item, strict=True) for item in (expressions if several else [expressions])]
+    if backend == "mpmath":
+        precise = compile_bare(listed, symbols, precise=True)
+
+        def evaluate(*arguments: Any) -> tuple[Any, ...]:
+            return tuple(precise(*(mpmath.mpmathify(argument) for argument in arguments)))
+    else:
+        bare = compile_bare(listed, symbols)
+
+        def evaluate(*arguments: Any) -> tuple[Any, ...]:
+            arrays = [np.asarray(argument, dtype=float) for argument in arguments]
+            shape = np.broadcast_shapes(*(array.shape for array in arrays))
+            with np.errstate(all="ignore"):
+                return tuple(np.array(np.broadcast_to(result, shape), dtype=float) for result in bare(*arrays))
+
+    return evaluate if several else lambda *arguments: evaluate(*arguments)[0]
+
+
+def compile_bare(expressions: Sequence[Basic], symbols: Sequence[Symbol], *, precise: bool = False) -> Compiled:
+    """The generated function itself. It returns a list; the caller passes arrays, broadcasts and silences NumPy."""
+    names = {symbol: f"a{index}" for index, symbol in enumerate(symbols)}
+    arguments = [Symbol(f"a{index}") for index in range(len(symbols))]
+    printer, assignments, results = _lines(expressions, names, precise)
+    # lambdify sees only names of ours. It gets each line's source from our printer, through a placeholder.
+    sources = {Symbol(f"line{index}"): text for index, text in enumerate([text for _, text in assignments] + results)}
+    lines = list(sources)
+    steps = [(Symbol(name), line) for (name, _), line in zip(assignments, lines, strict=False)]
+    return sympy.lambdify(
+        arguments,
+        lines[len(steps) :],
+        modules=[_namespace(printer)],
+        printer=lambda node: sources.get(node) or node.name,
+        cse=lambda outputs: (steps, outputs),
+        use_imps=False,
+        docstring_limit=0,
+    )
+
+
+def function_source(name: str, summary: str, expressions: Sequence[Basic], names: Mapping[Symbol, str]) -> str:
+    """The source of the function that `compile_bare` makes, with arguments called by `names`."""
+    _, assignments, results = _lines(expressions, names, False)
+    body = [f'"""{summary}"""', *(f"{target} = {text}" for target, text in assignments)]
+    body += ["return [", *(f"    {text}," for text in results), "]"] if results else ["return []"]
+    return "\n    ".join([f"def {name}({', '.join(names.values())}):", *body]) + "\n"
+
+
+def _lines(
+    expressions: Sequence[Basic], names: Mapping[Symbol, str], precise: bool
+) -> tuple[Printer, list[tuple[str, str]], list[str]]:
+    """The assignments of common subexpressions, and the source of each result."""
+    if precise:  # mpmath raises where NumPy gives NaN, so nothing may be lifted out of a branch
+        printer = Printer(names, precise=True)
+        return printer, [], [printer.print(expression) for expression in expressions]
+    stable = [stabilise(expression) for expression in expressions]
+    printer = Printer(names := dict(names))
+    assignments = []
+    for index, node in enumerate(_repeated(stable)):
+        assignments.append((f"t{index}", printer.print(node)))
+        names[node] = f"t{index}"
+    return printer, assignments, [printer.print(expression) for expression in stable]
+
+
+def _repeated(expressions: list[Basic]) -> list[Basic]:
+    """The subexpressions that occur more than once, innermost first. Unlike `sympy.cse`, it rebuilds no node."""
+    counts: dict[Basic, int] = {}
+
+    def visit(node: Basic) -> None:
+        if node in counts:
+            counts[node] += 1
+        elif node.args:
+            for argument in node.args:
+                visit(argument)
+            counts[node] = 1
+
+    for expression in expressions:
+        visit(expression)
+    # A reciprocal is printed as a division, and a branch is not a value.
+    repeated = [node for node, count in counts.items() if count > 1 and not isinstance(node, ExprCondPair)]
+    return [node for node in repeated if not (node.is_Pow and node.exp.is_Rational and node.exp < 0)]
+
+
+def _namespace(printer: Printer) -> dict[str, Any]:
+    if not printer.precise:
+        own = {name: getattr(elementary, name, None) or getattr(numeric, name) for name in printer.specials}
+        return {"np": np, "special": special, "gated": elementary.gated, **own}
+    logic = {name: getattr(operator, name) for name in ("and_", "or_", "not_", "xor")}
+    own = {name: function.precise for name, function in printer.specials.items()}
+    return {"mpmath": mpmath, "heaviside": _heaviside, **logic, **own}
+
+
+def _heaviside(x: Any, at_zero: Any) -> Any:
+    return at_zero if x == 0 else mpmath.mpf(int(x > 0))

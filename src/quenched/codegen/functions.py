@@ -1,0 +1,141 @@
+"""SymPy functions that exist to be compiled: stable forms, and kinks whose derivatives hold piece by piece."""
+
+from typing import Any
+
+import mpmath
+import sympy
+from sympy import Expr
+
+from quenched.expressions.special import Special
+
+
+class Softplus(Special):
+    """ln(1 + exp(x))."""
+
+    numeric = "softplus"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.log1p(mpmath.exp(arguments[0]))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Sigmoid(self.args[0])
+
+
+class Sigmoid(Special):
+    """1 / (1 + exp(-x))."""
+
+    numeric = "sigmoid"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.sigmoid(arguments[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return self * Sigmoid(-self.args[0])
+
+    def _eval_is_positive(self) -> bool:
+        return True
+
+
+class LogCosh(Special):
+    """ln cosh(x)."""
+
+    numeric = "log_cosh"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.log1p(2 * mpmath.sinh(arguments[0] / 2) ** 2)
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sympy.tanh(self.args[0])
+
+
+class _Mixture(Special):
+    """A function of the terms c exp(a), given as c1, a1, c2, a2, ... Only the exponents are ever differentiated."""
+
+    @staticmethod
+    def terms(arguments: tuple[Any, ...]) -> list[Any]:
+        return [c * mpmath.exp(a) for c, a in zip(arguments[::2], arguments[1::2], strict=True)]
+
+    def shares(self) -> list[tuple[Expr, Expr]]:
+        """Each term's share of the sum, with its exponent."""
+        pairs = list(zip(self.args[::2], self.args[1::2], strict=True))
+        return [
+            (MixtureShare(*pair, *(x for other in pairs[:i] + pairs[i + 1 :] for x in other)), pair[1])
+            for i, pair in enumerate(pairs)
+        ]
+
+
+class LogMixture(_Mixture):
+    """ln(c1 exp(a1) + c2 exp(a2) + ...)."""
+
+    numeric = "log_mixture"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.log(mpmath.fsum(_Mixture.terms(arguments)))
+
+    def _eval_derivative(self, x: sympy.Symbol) -> Expr:
+        return sympy.Add(*(share * exponent.diff(x) for share, exponent in self.shares()))
+
+
+class MixtureShare(_Mixture):
+    """c1 exp(a1) / (c1 exp(a1) + c2 exp(a2) + ...)."""
+
+    numeric = "mixture_share"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        terms = _Mixture.terms(arguments)
+        return terms[0] / mpmath.fsum(terms)
+
+    def _eval_derivative(self, x: sympy.Symbol) -> Expr:
+        return self * sympy.Add(*(share * (self.args[1] - a).diff(x) for share, a in self.shares()[1:]))
+
+
+class Indicator(sympy.Function):
+    """Heaviside(x, value at 0), with the derivative 0 that it has on either side."""
+
+    def _eval_derivative(self, x: sympy.Symbol) -> Expr:
+        return sympy.S.Zero
+
+
+class Signum(sympy.Function):
+    """sign(x), with the derivative 0 that it has on either side."""
+
+    def _eval_derivative(self, x: sympy.Symbol) -> Expr:
+        return sympy.S.Zero
+
+
+class Magnitude(sympy.Function):
+    """|x|, for an x that SymPy may not know to be real."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Signum(self.args[0])
+
+
+class Larger(sympy.Function):
+    """Max(a, b)."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Indicator(self.args[argindex - 1] - self.args[2 - argindex], sympy.S.Half)
+
+
+def piece_by_piece(expression: Expr) -> Expr:
+    """The same function, with derivatives that hold between its kinks and have no delta functions."""
+    if not expression.args:
+        return expression
+    if isinstance(expression, sympy.Piecewise):
+        return sympy.Piecewise(*((piece_by_piece(value), where) for value, where in expression.args), evaluate=False)
+    arguments = [piece_by_piece(argument) for argument in expression.args]
+    if isinstance(expression, (sympy.Max, sympy.Min)):
+        side = 1 if isinstance(expression, sympy.Max) else -1
+        largest = side * arguments[0]
+        for argument in arguments[1:]:
+            largest = Larger(largest, side * argument)
+        return side * largest
+    kinked = {sympy.Heaviside: Indicator, sympy.sign: Signum, sympy.Abs: Magnitude}.get(expression.func)
+    if kinked is None and arguments == list(expression.args):
+        return expression
+    return (kinked or expression.func)(*arguments)
