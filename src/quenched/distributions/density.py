@@ -1,0 +1,246 @@
+"""A data distribution on an interval: an input density, a fixed teacher and a label channel."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from quenched.arrays import Array
+from quenched.codegen import vectorise
+from quenched.distributions.channels import as_channel
+from quenched.distributions.panels import Panels, Survey, crossings, survey
+from quenched.errors import InputError
+from quenched.expressions import as_expression
+
+Function = str | sp.Expr | float | Callable[[Array], Any]
+_ARGUMENTS = ("pdf", "interval", "teacher", "noise", "labels")
+
+
+class Density:
+    """Inputs x drawn from `pdf` on `interval`, with labels made from `teacher(x)`.
+
+    Args:
+        pdf: p(x), as a string or SymPy expression in x, a number, or a function of an array. It is divided by its
+            integral over the interval, which is kept as `mass`.
+        interval: the finite ends (low, high).
+        teacher: the teacher's field, in any of the same forms.
+        noise: the variance of Gaussian noise on the teacher's field.
+        labels: the label channel: "linear", "sign", "random", an expression in f and z, or a `Channel`.
+    """
+
+    def __init__(
+        self,
+        pdf: Function,
+        interval: tuple[float, float],
+        *,
+        teacher: Function = 0,
+        noise: float = 0.0,
+        labels: Any = "linear",
+    ) -> None:
+        self.interval = _read_interval(interval)
+        self.pdf, self.teacher, self.noise, self.labels = pdf, teacher, noise, labels
+        self.channel = as_channel(labels, noise)
+        self._pdf, self._teacher = _Profile(pdf, "pdf"), _Profile(teacher, "teacher")
+
+        found = survey(self._pdf, *self.interval)
+        self._fine = Panels(found.edges, 12)
+        values = self._fine_pdf_values()
+        self._masses = self._fine.integrals(values)
+        self.mass = float(self._masses.sum())
+        self._check_mass(found)
+        self._ceilings = 1.25 * self._fine.by_panel(values).max(axis=1)
+        self.uniform = bool(np.ptp(values) <= 1e-14 * values.max())
+        self.breaks = np.union1d(found.breaks, self._label_breaks())
+
+    @property
+    def binary(self) -> bool:
+        """Whether the labels are -1 and +1."""
+        return self.channel.binary
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The values that `replace` can change: the constructor's arguments, and the parameters of the labels."""
+        return {name: getattr(self, name) for name in _ARGUMENTS} | self.channel.parameters
+
+    def pdf_at(self, x: Any) -> Array:
+        """The normalised density, which is 0 outside the interval."""
+        x = np.asarray(x, dtype=float)
+        inside = (x >= self.interval[0]) & (x <= self.interval[1])
+        return np.where(inside, self._pdf(np.clip(x, *self.interval)), 0.0) / self.mass
+
+    def teacher_at(self, x: Any) -> Array:
+        """The teacher's field."""
+        return self._teacher(np.asarray(x, dtype=float))
+
+    def sample_inputs(self, m: int, rng: np.random.Generator) -> Array:
+        """Draw m independent inputs: a panel by its mass, then a point in it by rejection."""
+        if self.uniform:
+            return rng.uniform(*self.interval, size=m)
+        panel = np.searchsorted(np.cumsum(self._masses)[:-1], self.mass * rng.random(m), side="right")
+        x, waiting = np.empty(m), np.arange(m)
+        while len(waiting):
+            own = panel[waiting]
+            x[waiting] = self._fine.edges[own] + self._fine.widths[own] * rng.random(len(own))
+            waiting = waiting[~(self._ceilings[own] * rng.random(len(own)) < self._pdf(x[waiting]))]
+        return x
+
+    def quadrature(self, count: int = 128) -> tuple[Array, Array]:
+        """About `count` inputs with weights that sum to 1; more where the pdf or the teacher needs them."""
+        panels = self.panels(max(1, round(count / 8)), 1e-9)
+        weights = self.weights(panels)
+        return panels.nodes[weights > 0], weights[weights > 0]
+
+    def weights(self, panels: Panels) -> Array:
+        """The probability that each node stands for."""
+        weights = panels.lengths * self.pdf_at(panels.nodes)
+        return weights / weights.sum()
+
+    def panels(self, count: int, tolerance: float) -> Panels:
+        """At least `count` panels that end at every break, and integrate the pdf and the teacher to `tolerance`."""
+        low, high = self.interval
+        inner = self.breaks[(self.breaks > low + 1e-12 * (high - low)) & (self.breaks < high - 1e-12 * (high - low))]
+        corners = np.concatenate([[low], inner, [high]])
+        pieces = np.ceil(count * np.diff(corners) / (high - low) - 1e-9).astype(int).clip(1)
+        edges = [np.linspace(a, b, n + 1) for a, b, n in zip(corners, corners[1:], pieces, strict=False)]
+        panels = Panels(np.unique(np.concatenate(edges)))
+        while True:
+            finer = panels.split(self._quadrature_errors(panels) > tolerance / 4)
+            if len(finer) == len(panels):
+                return panels
+            panels = finer
+
+    def replace(self, **changes: Any) -> "Density":
+        """The same distribution with some of its `parameters` changed."""
+        if unknown := sorted(set(changes) - set(self.parameters)):
+            raise InputError(f"A Density has no {', '.join(unknown)}. It has {', '.join(self.parameters)}.")
+        arguments = {name: getattr(self, name) for name in _ARGUMENTS}
+        if own := {name: changes.pop(name) for name in self.channel.parameters if name in changes}:
+            arguments["labels"] = self.channel.replace(**own)
+        return Density(**arguments | changes)
+
+    def __repr__(self) -> str:
+        scaled = "" if abs(self.mass - 1) < 1e-9 else f" / {self.mass:.6g}"
+        return (
+            f"Density({self._pdf}{scaled}, {self.interval}, teacher={self._teacher}, "
+            f"noise={self.noise}, labels={self.labels!r})"
+        )
+
+    def _quadrature_errors(self, panels: Panels) -> Array:
+        """Each panel's share of the error in the mass and in the teacher's power, against much finer panels."""
+        fine = Panels(np.union1d(panels.edges, self._fine.edges))
+        first = np.searchsorted(fine.edges, panels.edges[:-1])
+        errors = np.zeros(len(panels))
+        for power in (0, 2):
+            coarse, exact = (
+                part.integrals(np.nan_to_num(self.pdf_at(part.nodes) * self.teacher_at(part.nodes) ** power, posinf=0))
+                for part in (panels, fine)
+            )
+            if exact.sum() > 0:
+                errors += np.abs(coarse - np.add.reduceat(exact, first)) / exact.sum()
+        return errors
+
+    def _fine_pdf_values(self) -> Array:
+        x = self._fine.nodes
+        values = self._pdf(x)
+        for bad, problem in ((~np.isfinite(values), "is not a finite real number"), (values < 0, "is negative")):
+            if bad.any():
+                where = x[bad][np.count_nonzero(bad) // 2]
+                raise InputError(f"The pdf {self._pdf} {problem} at x = {where:.6g}. Change it, or the interval.")
+        return values
+
+    def _check_mass(self, found: Survey) -> None:
+        if not self.mass > 0:
+            raise InputError(
+                f"The pdf {self._pdf} is 0 wherever it was probed on {self.interval}, so it cannot be normalised. "
+                "If it is a very narrow peak, narrow the interval to it."
+            )
+        # An integrable singularity leaves next to no mass in the narrowest panels.
+        narrowest = found.stuck | (self._fine.widths < 1e-11 * np.abs(self._fine.edges[1:]))
+        doubtful = np.where(narrowest, self._masses, 0.0)
+        if not np.isfinite(self.mass) or doubtful.sum() > 2e-5 * self.mass:
+            raise InputError(
+                f"The pdf {self._pdf} cannot be normalised: its integral does not converge near "
+                f"x = {self._fine.edges[np.argmax(doubtful)]:.6g}. Change it, or keep that point out of the interval."
+            )
+
+    def _label_breaks(self) -> Array:
+        """Where the teacher is not smooth, or the label distribution is not smooth in it."""
+        found = survey(self._teacher, *self.interval)
+        panels = Panels(found.edges)
+        values = self._teacher(panels.nodes)
+        if not (np.abs(values) < 1e150).all():
+            where = panels.nodes[~(np.abs(values) < 1e150)][0]
+            raise InputError(f"The teacher {self._teacher} is not a finite real number at x = {where:.6g}.")
+        power = panels.integrals(values**2 * np.nan_to_num(self.pdf_at(panels.nodes), posinf=0))
+        narrowest = found.stuck | (panels.widths < 1e-11 * np.abs(panels.edges[1:]))
+        if power[narrowest].sum() > 1e-4 * power.sum():
+            where = panels.edges[np.argmax(np.where(narrowest, power, 0))]
+            raise InputError(
+                f"The teacher {self._teacher} has no finite mean square, or varies too fast, near x = {where:.6g}. "
+                "A teacher must be a fixed function of x: give label noise as noise=."
+            )
+        levels = [crossings(self._teacher, float(level), panels.nodes) for level in self.channel.breakpoints]
+        return np.concatenate([found.breaks, *levels])
+
+
+class _Profile:
+    """A real function of x, given in any accepted form. It keeps the expression, so that it can be pickled."""
+
+    def __init__(self, given: Function, name: str) -> None:
+        self.name = name
+        if isinstance(given, sp.Lambda) and len(given.variables) == 1:
+            given = given(sp.Symbol("x"))
+        if callable(given) and not isinstance(given, sp.Basic):
+            self.source: Any = given
+            return
+        self.source = as_expression(given, name)
+        if unknown := sorted(str(symbol) for symbol in self.source.free_symbols if str(symbol) != "x"):
+            raise InputError(f"The {name} may depend on x alone, but has {', '.join(unknown)}. Put in numbers.")
+
+    @cached_property
+    def _function(self) -> Callable[[Array], Any]:
+        if isinstance(self.source, sp.Basic):
+            return vectorise(self.source, [sp.Symbol("x", real=True)])
+        return self.source
+
+    def __call__(self, x: Array) -> Array:
+        flat = x.ravel()
+        with np.errstate(all="ignore"):
+            try:
+                values = np.asarray(self._function(flat.copy()))
+            except (TypeError, ValueError):  # a function of one number, such as math.sin
+                values = np.array([self._at(point) for point in flat.tolist()])
+        if values.dtype.kind not in "biuf" or (values.ndim > 0 and values.size != flat.size):
+            raise InputError(
+                f"The {self.name} must give one real number for each x; for {flat.size} inputs it gave "
+                f"{values.dtype} of shape {values.shape}."
+            )
+        return np.broadcast_to(values.ravel(), flat.shape).astype(float).reshape(x.shape)
+
+    def _at(self, x: Any) -> Any:
+        try:
+            return self._function(x)
+        except (ArithmeticError, ValueError):
+            return np.nan
+        except TypeError as error:
+            raise InputError(f"The {self.name} must be a function of x alone: {error}") from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self.name, "source": self.source}
+
+    def __str__(self) -> str:
+        return str(self.source) if isinstance(self.source, sp.Basic) else getattr(self.source, "__name__", "function")
+
+
+def _read_interval(interval: Any) -> tuple[float, float]:
+    try:
+        low, high = (float(end) for end in (() if isinstance(interval, str) else interval))
+    except (TypeError, ValueError):
+        raise InputError(f"The interval must be two numbers (low, high), not {interval!r}.") from None
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"The interval must be finite, not {(low, high)}. Cut it where the pdf is negligible.")
+    if not high - low > 1e-9 * max(abs(low), abs(high)):
+        raise InputError(f"The interval must have low < high, by more than rounding, not {(low, high)}.")
+    return low, high
