@@ -1,0 +1,128 @@
+"""The Wiener process on [0, 1] with uniform inputs, no noise and every label 0: exact against variational (J App. D).
+
+Every function returns an mpmath number at the caller's precision, and leaves that precision as it was.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import sympy as sp
+from mpmath import mp
+
+from quenched.codegen import vectorise
+from quenched.errors import InputError
+from quenched.exact import gaps, variational
+from quenched.expressions import symbols
+
+__all__ = [
+    "free_energy",
+    "free_energy_correction",
+    "free_energy_gap",
+    "posterior_variance",
+    "posterior_variance_correction",
+    "variational_free_energy",
+    "variational_posterior_variance",
+]
+
+_GUARD_DIGITS = 20
+
+
+def posterior_variance(m: Any) -> Any:
+    """The exact mean posterior variance with m examples, (m + 3) / (3 (m + 1)(m + 2)). It tends to 1 / (3 m) (D.8)."""
+    return _guarded(lambda: _compiled(gaps.posterior_variance(), symbols.m)(_size(m, allow_zero=True)))
+
+
+def free_energy(m: Any) -> Any:
+    """The exact -[ln Z] with m examples, (m / 2)(ln 2 pi - H_m), where H_m is the harmonic number (D.4, D.5)."""
+    return _guarded(lambda: _compiled(gaps.free_energy(), symbols.m)(_size(m, allow_zero=True)))
+
+
+def variational_posterior_variance(m: Any) -> Any:
+    """The theory's mean posterior variance, with a constant potential (D.10, D.12). It tends to 1 / (4 m) (D.14)."""
+    return _guarded(lambda: _variational(_size(m))[0])
+
+
+def variational_free_energy(m: Any) -> Any:
+    """The theory's free energy F0, with a constant potential (D.9, D.15)."""
+    return _guarded(lambda: _variational(_size(m))[1])
+
+
+def free_energy_gap(*, method: str = "closed_form") -> Any:
+    """The limit of (F - F0) / m, which is -(1 - ln 4 + EulerGamma) / 2 = -0.0955.
+
+    "closed_form" solves the equations for large m symbolically. "extrapolation" solves the compiled equations
+    numerically at finite sizes, and extrapolates in 1 / m.
+    """
+    if method == "closed_form":
+        return _guarded(lambda: mp.mpf(_closed_gap().evalf(mp.dps)))
+    if method == "extrapolation":
+        return _guarded(_extrapolated_gap)
+    raise InputError(f"method must be 'closed_form' or 'extrapolation', not {method!r}.")
+
+
+def free_energy_correction() -> Any:
+    """The limit of J53 / m, the theory's own estimate of the gap: (6 - pi^2) / 48 = -0.0806."""
+    return _guarded(lambda: _over_correlations(variational.corrections()[0]))
+
+
+def posterior_variance_correction() -> Any:
+    """The limit of m times the same correction to the posterior variance. It takes 1/4 to (18 + pi^2) / 96 = 0.2903."""
+    return _guarded(lambda: _over_correlations(variational.corrections()[1]))
+
+
+def _guarded(compute: Callable[[], Any]) -> Any:
+    with mp.workdps(mp.dps + _GUARD_DIGITS):
+        value = compute()
+    return +mp.mpf(value)
+
+
+@cache
+def _compiled(expression: sp.Expr, *arguments: sp.Symbol) -> Callable[..., Any]:
+    return vectorise(expression, list(arguments), backend="mpmath")
+
+
+def _size(m: Any, *, allow_zero: bool = False) -> Any:
+    try:
+        if isinstance(m, (str, bool)):
+            raise TypeError
+        size = mp.mpf(mp.convert(m))
+    except (TypeError, ValueError):
+        raise InputError(f"m must be one number of examples, not {m!r}.") from None
+    if not mp.isfinite(size) or size < 0 or (size == 0 and not allow_zero):
+        raise InputError(f"m must be finite and {'at least' if allow_zero else 'above'} 0, not {m}.")
+    return size
+
+
+@cache
+def _equations() -> list[Callable[..., Any]]:
+    return [_compiled(part, symbols.m, variational.potential) for part in variational.equations(variational.LOG_DET)]
+
+
+def _variational(m: Any) -> tuple[Any, Any]:
+    """[G] and F0 where the potential equals delta_Q_hat. In logarithms that equation is nearly linear."""
+    variance, conjugate, energy = _equations()
+    start = mp.log(m * (1 + m))
+    with mp.workdps(mp.dps + max(0, int(-mp.log10(m)))):
+        potential = mp.exp(mp.findroot(lambda t: mp.log(conjugate(m, mp.exp(t))) - t, (start, start + 1)))
+        return variance(m, potential), energy(m, potential)
+
+
+@cache
+def _closed_gap() -> sp.Expr:
+    return variational.large_m_limit((gaps.free_energy() - variational.for_large_m()[2]) / symbols.m)
+
+
+def _extrapolated_gap() -> Any:
+    """Richardson's table. The first size is large enough that terms in exp(-m) are below the working precision."""
+    exact, row = _compiled(gaps.free_energy(), symbols.m), list[Any]()
+    for level in range(3 * int(mp.sqrt(mp.dps))):
+        m = mp.mpf(3 * mp.dps) * 2**level
+        above, row = row, [(exact(m) - _variational(m)[1]) / m]
+        for order, earlier in enumerate(above, 1):
+            row.append(row[-1] + (row[-1] - earlier) / (2**order - 1))
+    return row[-1]
+
+
+def _over_correlations(integrand: sp.Expr) -> Any:
+    return mp.quad(_compiled(integrand, variational.correlation), [0, 1])
