@@ -17,18 +17,22 @@ class Pool:
     """N examples: inputs `X` of shape (N, d) or (N,), and labels `y`, both used as given.
 
     `X` is None when the kernel is a Gram matrix. `variables` holds one more value a row for each name that was declared
-    to `derive`, such as a weight or a censoring flag.
+    to `derive`, such as a weight or a censoring flag. `rows` numbers the rows in results and messages, from 0 if
+    it is left out.
     """
 
-    def __init__(self, X: Any = None, y: Any = None, *, variables: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, X: Any = None, y: Any = None, *, variables: Mapping[str, Any] | None = None, rows: Any = None
+    ) -> None:
         if y is None:
             raise InputError("A Pool needs labels: Pool(X, y), or Pool(None, y) with a Gram matrix as the kernel.")
         self.y = _column(y, "y")
         self.X = None if X is None else as_inputs(X)
         self.variables = {str(name): _column(value, str(name)) for name, value in dict(variables or {}).items()}
+        self.rows = np.arange(len(self)) if rows is None else _column(rows, "rows").astype(int)
         if len(self) < 2:
             raise InputError(f"A Pool needs at least 2 rows, but has {len(self)}.")
-        for name, values in [("X", self.X), *self.variables.items()]:
+        for name, values in [("X", self.X), ("rows", self.rows), *self.variables.items()]:
             if values is not None and len(values) != len(self):
                 raise InputError(f"{name} has {len(values)} rows, but y has {len(self)}.")
         _check_aligned(X, y, *dict(variables or {}).values())

@@ -1,5 +1,6 @@
 """Kernels that users bring: a function, a scikit-learn kernel or a Gram matrix."""
 
+import pickle
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -64,6 +65,12 @@ class Function(Kernel):
 
         return type(self)(clone(self.function).set_params(**parameters), amplitude=amplitude)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Results keep their kernel, and plain pickle would refuse a lambda."""
+        import cloudpickle
+
+        return _restore_function, (cloudpickle.dumps(self.function), self.amplitude)
+
     def __repr__(self) -> str:
         name = repr(self.function) if self._is_sklearn else getattr(self.function, "__name__", "callable")
         return f"Function({name}{'' if self.amplitude == 1 else f', amplitude={self.amplitude!r}'})"
@@ -71,6 +78,10 @@ class Function(Kernel):
     @property
     def _is_sklearn(self) -> bool:
         return hasattr(self.function, "get_params")
+
+
+def _restore_function(pickled: bytes, amplitude: float) -> Function:
+    return Function(pickle.loads(pickled), amplitude=amplitude)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -79,6 +79,15 @@ class Problem(ABC):
         A point given as `init=` may come from other parameters, or other data: use it only if it fits.
         """
 
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Any]) -> Sites:
+        """The sites on which to average these expressions. A solver may place them to suit their kinks."""
+        assert point.sites is not None
+        return point.sites
+
+    def replicon(self, point: FixedPoint) -> float | None:
+        """1 minus the largest eigenvalue of the replicon operator: negative where replica symmetry is unstable."""
+        return point.replicon
+
     def test_error_std(self, point: FixedPoint, loss: Any) -> float | None:
         """The standard deviation over training sets of the test error under `loss`, a SymPy expression (J33)."""
         return None

@@ -1,0 +1,187 @@
+"""A learning curve: one `Solution` for each size."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from quenched import storage
+from quenched.arrays import Array, finite_array, positive_number
+from quenched.display import html_table, html_text, printable, text_table
+from quenched.errors import InputError
+from quenched.plots import CurveDisplay, plot_curve
+from quenched.quantities import ERRORS, QUANTITIES, VARIANCES, Evaluator
+from quenched.solution import Solution, Summaries
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
+
+
+class Curve(Summaries, Sequence[Solution]):
+    """A sequence of `Solution`s, with each of their numbers as an array over the sizes.
+
+    A quantity that does not apply is None, and is NaN at a size whose solve failed. `settings` says what was solved.
+    """
+
+    def __init__(self, solutions: Iterable[Solution], settings: Mapping[str, Any] | None = None) -> None:
+        self._solutions = tuple(solutions)
+        self.settings = dict(settings or {})
+
+    def __len__(self) -> int:
+        return len(self._solutions)
+
+    @overload
+    def __getitem__(self, index: int) -> Solution: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Curve": ...
+    def __getitem__(self, index: int | slice) -> "Solution | Curve":
+        return Curve(self._solutions[index], self.settings) if isinstance(index, slice) else self._solutions[index]
+
+    @property
+    def sizes(self) -> Array:
+        """The numbers of examples."""
+        return np.array([solution.size for solution in self])
+
+    @property
+    def converged(self) -> Array:
+        """Whether each solve met its tolerance."""
+        return np.array([solution.converged for solution in self])
+
+    @property
+    def residual(self) -> Array:
+        """The undamped residual of each solve."""
+        return np.array([solution.residual for solution in self])
+
+    @property
+    def iterations(self) -> Array:
+        """How many passes each solve took."""
+        return np.array([solution.iterations for solution in self])
+
+    @property
+    def warnings(self) -> list[str]:
+        """The reasons to distrust a size, and the reasons for any failure."""
+        return list(dict.fromkeys(text for solution in self for text in solution.warnings))
+
+    def size_for_error(self, error: float) -> float | None:
+        """How many examples bring the test error down to `error`, or None if no size of this curve does.
+
+        The first crossing is found by solving between the two sizes around it; a stored curve interpolates instead. If
+        the smallest size is already enough, that is the answer.
+        """
+        from scipy.optimize import brentq
+
+        target = float(finite_array(error, "error"))
+        solved = sorted((solution for solution in self if solution.converged), key=lambda solution: solution.size)
+        index = next((i for i, solution in enumerate(solved) if solution.test_error <= target), None)
+        if not index:
+            return None if index is None else solved[0].size
+        before, after = solved[index - 1 : index + 1]
+        ends = np.log([before.size, after.size])
+        scale = np.log if after.test_error > 0 else np.asarray
+        heights = scale([before.test_error, after.test_error])
+
+        def excess(log_size: float) -> float:
+            source = before._source
+            if source is not None and ends[0] < log_size < ends[1]:
+                point = source.problem.solve(float(np.exp(log_size)), [source.point])
+                if point.converged:
+                    unit = before._units.get("test_error", 1.0)
+                    return float(scale(unit * Evaluator(source.problem, point, source.loss).average(source.loss)))
+            return float(np.interp(log_size, ends, heights))
+
+        return float(np.exp(brentq(lambda log_size: excess(log_size) - scale(target), *ends, xtol=2e-3)))
+
+    def compare(self, simulation: Any) -> list[str]:
+        """One message for each size at which a simulation disagrees with the predicted test error.
+
+        It disagrees when the gap is above three standard errors, and above 5% (0.015 for the zero-one loss).
+        """
+        sizes, errors, standard_errors = simulation.sizes.tolist(), simulation.test_error, simulation.test_error_se
+        measured = dict(zip(sizes, zip(errors, standard_errors, strict=True), strict=True))
+        if not measured.keys() & set(self.sizes.tolist()):
+            raise InputError("The simulation and the curve have no size in common.")
+        messages = []
+        for solution in self:
+            if solution.converged and solution.size in measured:
+                mean, standard_error = measured[solution.size]
+                allowed = 0.015 if self.settings.get("loss") == "zero_one" else 0.05 * abs(mean)
+                if abs(solution.test_error - mean) > max(allowed, 3 * standard_error):
+                    messages.append(
+                        f"Size {solution.size:g}: The simulation disagrees with the theory: it measured"
+                        f" {mean:.4g} +/- {standard_error:.2g}, against {solution.test_error:.4g}. Trust the simulation."
+                    )
+        return messages
+
+    def rescaled(self, factor: float, *, variance: float = 1.0) -> "Curve":
+        """The same curve in other units: its errors times `factor`, and its posterior variances times `variance`."""
+        factors = dict.fromkeys(ERRORS, positive_number(factor, "factor"))
+        factors |= dict.fromkeys(VARIANCES, positive_number(variance, "variance"))
+        scaled = (replace(s, _units={n: k * s._units.get(n, 1.0) for n, k in factors.items()}) for s in self)
+        return Curve(scaled, self.settings)
+
+    def plot(self, ax: Any = None, *, simulation: Any = None, **options: Any) -> CurveDisplay:
+        """Draw the test error with its band over training sets, and the training error; a simulation as symbols.
+
+        `quantity=` draws another attribute instead, and `label=` names this curve among others on one `ax`.
+        """
+        axes = plot_curve(self, ax=ax, simulation=simulation, **options)
+        return CurveDisplay(axes, axes.figure)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each size, and a column for each quantity that applies."""
+        import pandas as pd
+
+        return pd.DataFrame({"size": self.sizes} | {n: v for n, v in self._columns().items() if v is not None})
+
+    def to_dict(self, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The stored form, ready for `json.dumps`. `settings` are added to the curve's own."""
+        notes = [solution.warnings for solution in self]
+        return storage.encode({"sizes": self.sizes} | self._columns(), notes, self.settings | dict(settings or {}))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the curve and its settings as JSON, whole or not at all."""
+        storage.write(self.to_dict(), path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Curve":
+        """Read what `save`, or `quenched curve --json`, wrote."""
+        return cls(*storage.read(path))
+
+    def __repr__(self) -> str:
+        notes = (f"warning: {text}" for text in self.warnings)
+        return "\n".join([printable(self._title()), text_table(*self._table()), *notes]).strip("\n")
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>Warning: {html_text(text)}</p>" for text in self.warnings)
+        return f"<p>{html_text(self._title())}</p>{html_table(*self._table())}{notes}"
+
+    def _title(self) -> str:
+        if not {"likelihood", "estimator", "data", "loss"} <= self.settings.keys():
+            return ""
+        return "{likelihood} ({estimator}) on {data}, {loss} loss".format_map(self.settings)
+
+    def _table(self) -> tuple[list[str], list[Any]]:
+        columns = {"size": self.sizes} | {name: self._value(name) for name in _SHOWN}
+        if not self.converged.all():
+            columns["converged"] = self.converged
+        shown = {name: values.tolist() for name, values in columns.items() if values is not None}
+        return list(shown), list(zip(*shown.values(), strict=True))
+
+    def _columns(self) -> dict[str, Array | None]:
+        # Size by size, so that the quantities which need a solution's matrices again share one pass.
+        for solution in self:
+            for name in QUANTITIES:
+                getattr(solution, name)
+        return {name: getattr(self, name) for name in (*QUANTITIES, "converged", "residual", "iterations")}
+
+    def _value(self, name: str) -> Array | None:
+        values = [getattr(solution, name) for solution in self]
+        if all(value is None for value in values) and (
+            self.converged.any() or name not in ("test_error", "train_error")
+        ):
+            return None
+        return np.array([np.nan if value is None else value for value in values], dtype=float)

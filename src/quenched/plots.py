@@ -1,0 +1,106 @@
+"""Drawing a learning curve: theory as lines, simulation as symbols."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.display import plot_text
+from quenched.errors import InputError
+
+_LOSSES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "share misclassified"}
+
+
+@dataclass(frozen=True)
+class CurveDisplay:
+    """What a plot drew on, under the names that scikit-learn's displays use."""
+
+    ax_: Any
+    figure_: Any
+
+    def _repr_html_(self) -> str:
+        """Nothing: a notebook shows the figure itself."""
+        return ""
+
+
+def plot_curve(
+    result: Any, ax: Any = None, simulation: Any = None, *, quantity: str | None = None, label: str | None = None
+) -> Any:
+    """Draw a `Curve` or a `Simulation`, and return the axes. By default it draws the test and the training error."""
+    if quantity is not None and not isinstance(getattr(result, quantity, None), np.ndarray):
+        raise InputError(f"There is no {quantity} to plot here. Try test_error, posterior_variance or free_energy.")
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(7, 4.6), layout="constrained")[1]
+    for name in [quantity] if quantity else ["test_error", "train_error"]:
+        colour = None
+        for source in (result, simulation):
+            if getattr(source, name, None) is not None:
+                colour = _draw(ax, source, name, colour, label)
+
+    main = np.asarray(getattr(result, quantity or "test_error"))
+    main = main[np.isfinite(main)]
+    if result.sizes.max() > 8 * result.sizes.min():
+        _use_log_scale(ax, "x")
+    if main.size and main.min() > 0 and main.max() > 30 * main.min():
+        _use_log_scale(ax, "y")
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], main.min() / 30))
+    elif quantity is None and main.size and main.min() >= 0 and ax.get_yscale() == "linear":
+        ax.set_ylim(bottom=0, auto=None)
+    loss = getattr(result, "settings", {}).get("loss", "loss")
+    errors = quantity in (None, "test_error", "train_error")
+    ax.set_ylabel(plot_text(_LOSSES.get(loss, f"mean of {loss}") if errors else str(quantity).replace("_", " ")))
+    per_dimension = getattr(result, "settings", {}).get("per_dimension")
+    ax.set_xlabel("training examples per dimension, alpha" if per_dimension else "training examples, m")
+    ax.grid(alpha=0.25)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _draw(ax: Any, source: Any, name: str, colour: Any, label: str | None) -> Any:
+    order = np.argsort(source.sizes)
+    sizes, values = source.sizes[order], getattr(source, name)[order]
+    words = name.replace("train_", "training_").replace("_", " ")
+    prefix = "" if label is None else f"{plot_text(label).lstrip('_')}: "
+    if hasattr(source, "test_error_se"):
+        errors: Array | None = getattr(source, f"{name}_se", None)
+        marker = "s" if name == "train_error" else "o"
+        style = {"fmt": marker, "markersize": 5, "markerfacecolor": "white", "capsize": 2, "color": colour}
+        bars = ax.errorbar(
+            sizes, values, None if errors is None else errors[order], label=f"{prefix}{words}, simulated", **style
+        )
+        return bars.lines[0].get_color()
+
+    line = "--" if name == "train_error" else "-"
+    (drawn,) = ax.plot(sizes, values, line, marker="." if len(sizes) < 4 else "", label=f"{prefix}{words}, theory")
+    if name == "test_error":
+        _mark_doubts(ax, source, order, drawn.get_color())
+    return drawn.get_color()
+
+
+def _mark_doubts(ax: Any, curve: Any, order: Array, colour: Any) -> None:
+    """The band over training sets, and a cross at each size that has a warning."""
+    sizes, values = curve.sizes[order], curve.test_error[order]
+    shown = ax.get_legend_handles_labels()[1]
+    if curve.test_error_std is not None:
+        width, text = curve.test_error_std[order], "one s.d. over training sets"
+        style = {"color": colour, "alpha": 0.15, "linewidth": 0, "label": None if text in shown else text}
+        ax.fill_between(sizes, values - width, values + width, **style)
+    doubtful = np.array([bool(solution.warnings) and solution.converged for solution in curve])[order]
+    if doubtful.any():
+        text = "theory in doubt: see the warnings"
+        ax.plot(sizes[doubtful], values[doubtful], "x", color="tab:red", label=None if text in shown else text)
+
+
+def _use_log_scale(ax: Any, name: str) -> None:
+    """A logarithmic axis labelled with plain numbers."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    getattr(ax, f"set_{name}scale")("log")
+    axis = getattr(ax, f"{name}axis")
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())

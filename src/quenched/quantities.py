@@ -1,0 +1,99 @@
+"""The numbers that summarise one solve, each computed from its fixed point when first asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from quenched.arrays import Array
+from quenched.codegen.observables import average_at_sites, read_observable
+from quenched.solvers.problem import FixedPoint, Problem, Sites
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """A fixed point, with the problem that it solves and the loss that scores it."""
+
+    problem: Problem
+    point: FixedPoint
+    loss: sympy.Expr
+
+    def at_sites(self, expression: sympy.Expr, sites: Sites, on: str = "test") -> Array:
+        """The average over training sets at each site (J34, J44)."""
+        model = self.problem.model
+        values = {**model.parameters, **sites.values}
+        return average_at_sites(model, expression, sites.R, sites.V, sites.G, sites.y, values, on=on)
+
+    def average(self, expression: sympy.Expr, on: str = "test") -> float:
+        """The average over training sets and over examples."""
+        sites = self.problem.sites_for(self.point, [expression])
+        return float(sites.weight @ self.at_sites(expression, sites, on))
+
+    def support_probability(self, sites: Sites) -> Array | None:
+        """The chance at each site that its example exerts a force (J68). None for a Bayesian estimator."""
+        model = self.problem.model
+        return model.support_probability(sites.R, sites.V, sites.G, sites.y, **self._variables(sites))
+
+    @property
+    def sites(self) -> Sites:
+        """The solver's own sites."""
+        return self.problem.sites_for(self.point, [])
+
+    @property
+    def bayesian(self) -> bool:
+        """Whether G is a posterior variance, and not a response."""
+        return self.problem.model.estimator == "bayes"
+
+    def support_fraction(self) -> float | None:
+        """J68."""
+        sites = self.sites
+        chance = None if self.bayesian else self.support_probability(sites)
+        return None if chance is None else float(sites.weight @ chance)
+
+    def margin(self) -> float | None:
+        """J71, where h is a pure constraint: then L is a squared distance over G, and 2 F is the squared norm."""
+        model = self.problem.model
+        if self.bayesian or not model.likelihood.is_classification:
+            return None
+        variables = {name: value[:1] for name, value in self._variables(self.sites).items()}
+        fields = np.array([-1e3, -3.0, -0.7, 0.0, 0.7, 3.0, 1e3])
+        near, far = (G * model.pointwise(fields, G, 1.0, **variables).value for G in (1.0, 1e-4))
+        return self.problem.margin(self.point) if np.allclose(near, far, rtol=1e-9, atol=0) else None
+
+    def response(self) -> float:
+        """The mean of G."""
+        sites = self.sites
+        return self.point.fields.get("response", float(sites.weight @ sites.G))
+
+    def _variables(self, sites: Sites) -> dict[str, Array]:
+        return {name: sites.values[name] for name in self.problem.model.likelihood.variables}
+
+
+def _field(name: str) -> Callable[[Evaluator], Any]:
+    return lambda source: source.point.fields.get(name)
+
+
+# In the order in which they are shown and stored.
+QUANTITIES: dict[str, Callable[[Evaluator], Any]] = {
+    "test_error": lambda source: source.average(source.loss),
+    "test_error_std": lambda source: source.problem.test_error_std(source.point, source.loss),
+    "train_error": lambda source: source.average(source.loss, "train"),
+    "train_error_std": lambda source: source.problem.train_error_std(source.point, source.loss),
+    "posterior_variance": lambda source: source.response() if source.bayesian else None,
+    "train_posterior_variance": lambda s: s.average(read_observable("variance"), "train") if s.bayesian else None,
+    "posterior_variance_correction": lambda source: source.problem.posterior_variance_correction(source.point),
+    "free_energy": lambda source: source.point.free_energy,
+    "free_energy_correction": lambda source: source.problem.free_energy_correction(source.point),
+    "support_fraction": Evaluator.support_fraction,
+    "margin": Evaluator.margin,
+    "response": Evaluator.response,
+    **{name: _field(name) for name in ("overlap", "norm", "response_hat", "overlap_hat", "norm_hat", "intercept")},
+    "replicon": lambda source: source.problem.replicon(source.point),
+    "spread": lambda source: source.point.spread,
+    "rank": _field("rank"),
+    "discretisation_error": _field("discretisation_error"),
+}
+ERRORS = ("test_error", "test_error_std", "train_error", "train_error_std")
+VARIANCES = ("posterior_variance", "train_posterior_variance", "posterior_variance_correction")

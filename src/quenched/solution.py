@@ -1,0 +1,185 @@
+"""The result of one solve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+import sympy
+
+from quenched.arrays import Array, finite_array
+from quenched.codegen.observables import read_observable
+from quenched.display import html_table, html_text, text_table
+from quenched.errors import ConvergenceError, InputError
+from quenched.expressions.symbols import f, y
+from quenched.quantities import QUANTITIES, Evaluator
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
+_SHOWN_IF_SET = ("overlap", "norm", "intercept", "spread")
+
+
+class Attribute:
+    """A read-only attribute whose value comes from its owner's `_value(name)`."""
+
+    def __init__(self, doc: str = "") -> None:
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> "Attribute": ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> Any: ...
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else instance._value(self.name)
+
+
+class Summaries:
+    """The numbers that a `Solution` has one of, and a `Curve` one of for each size. None where one does not apply."""
+
+    test_error = Attribute("The mean loss on new examples, label noise included (J31, J34).")
+    test_error_std = Attribute("Its standard deviation over training sets (J33; for holdout, of the held-out score).")
+    train_error = Attribute("The mean loss on the training examples (J42, J44).")
+    train_error_std = Attribute("Its standard deviation over training sets (J43).")
+    posterior_variance = Attribute("The mean posterior variance at new inputs.")
+    train_posterior_variance = Attribute("The mean posterior variance at the training inputs (J55).")
+    posterior_variance_correction = Attribute("What the correction J53 adds to `posterior_variance`.")
+    free_energy = Attribute("-[ln Z], or under map the least value of sum h + |f|^2 / 2.")
+    free_energy_correction = Attribute("The estimate of the true free energy less `free_energy` (J51, J53).")
+    support_fraction = Attribute("Under map, the share of training examples that exert a force (J68).")
+    margin = Attribute("For a hard margin, one over the root mean square norm (J71).")
+    response = Attribute("The mean of G: the posterior variance, or under map the response chi (J65).")
+    overlap = Attribute("For a Spectrum, the mean product of the student's and the teacher's fields.")
+    norm = Attribute("For a Spectrum, the mean square of the student's field.")
+    response_hat = Attribute("The conjugate of `response`.")
+    overlap_hat = Attribute("The conjugate of `overlap`.")
+    norm_hat = Attribute("The conjugate of `norm`.")
+    intercept = Attribute("The mean of the unpenalised constant, where one was asked for.")
+    replicon = Attribute("The replicon eigenvalue. Replica symmetry is stable while it is positive.")
+    spread = Attribute("The relative change of the posterior variance between training sets. Distrust it above 0.5.")
+    rank = Attribute("The rank of the low-rank kernel, where one was used.")
+    discretisation_error = Attribute("For a Density, the estimated relative error from its grid.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Summaries):
+    """The theory at one size: the fields, their conjugates, and every average that follows from them.
+
+    `residual` is that of the undamped iteration. After a failure that was recorded, `converged` is false and the
+    numbers are None. A solution loaded from JSON has the numbers, but not the fields.
+    """
+
+    size: float
+    converged: bool
+    residual: float
+    iterations: int
+    warnings: list[str]
+    _source: Evaluator | None = None
+    _known: dict[str, Any] = field(default_factory=dict)
+    _units: Mapping[str, float] = field(default_factory=dict)
+
+    R = Attribute("The mean prediction at each point. For holdout, with that row left out.")
+    V = Attribute("The variance of the prediction over training sets at each point.")
+    G = Attribute("The posterior variance, or the response, at each point.")
+    delta_Q_hat = Attribute("The conjugate of G at each point (J19, J47).")
+    Q_hat = Attribute("The conjugate of V at each point (J19, J48).")
+    R_hat = Attribute("The conjugate of R at each point (J19, J49).")
+    points = Attribute("The inputs at which the fields are given.")
+
+    def average(self, expression: Any, *, on: str = "test", weights: Any = None) -> float:
+        """The mean of an expression over training sets and over test or training examples (J34, J44).
+
+        In it `f` is the prediction, `y` the label, `variance` the posterior variance, `teacher` the teacher's field
+        and `Mean(...)` a posterior average. `weights` is another such expression, or one number for each row of a
+        table; the result is then the weighted mean, so that "Heaviside(y)" selects one class.
+        """
+        if on not in ("test", "train"):
+            raise InputError(f"on must be 'test' or 'train', not {on!r}.")
+        source, observable = self._solved(), read_observable(expression)
+        if weights is None:
+            return source.average(observable, on)
+        if isinstance(weights, (str, sympy.Basic)):
+            weight = read_observable(weights)
+            total, weighted = source.average(weight, on), source.average(weight * observable, on)
+        else:
+            sites, given = source.sites, finite_array(weights, "weights")
+            rows = len(self._pool("A vector of weights"))
+            if given.shape != (rows,) or given.min() < 0:
+                raise InputError(
+                    f"weights must be {rows} numbers of at least 0, one a row. Its shape is {given.shape}."
+                )
+            shares = sites.weight * np.resize(given, len(sites.weight))
+            total, weighted = shares.sum(), shares @ source.at_sites(observable, sites, on)
+        if not total > 0:
+            raise InputError(f"The weights average to {total:g}, so they select no example.")
+        return float(weighted / total)
+
+    def field_distribution(self, h: Any) -> Array:
+        """The share of training examples with y f at most h: the integral of the field distribution (J66, J67).
+
+        An SVM's support vectors on the margin show as a jump at h = 1.
+        """
+        source, levels = self._solved(), finite_array(h, "h")
+        # The slack puts an atom on the right side of its own level, whatever rounding did to it.
+        bounds = (sympy.Rational(level + 1e-9 * (1 + abs(level))) for level in levels.ravel().tolist())
+        return np.reshape([source.average(sympy.Heaviside(b - y * f), "train") for b in bounds], levels.shape)
+
+    def rows(self) -> "pd.DataFrame":
+        """Which rows of a table are hard: each row's error, and its parts, indexed by the table's row numbers."""
+        import pandas as pd
+
+        source, pool = self._solved(), self._pool("rows()")
+        sites = source.sites
+
+        def per_row(values: Array) -> Array:
+            return (sites.weight * values).reshape(-1, len(pool)).sum(axis=0) * len(pool)
+
+        prediction = per_row(sites.R)
+        columns = {
+            "label": pool.y,
+            "prediction": prediction,
+            "error": per_row(source.at_sites(source.loss, sites)) * self._units.get("test_error", 1.0),
+            "bias": prediction - pool.y,
+            "variance": per_row(sites.V + (sites.R - np.resize(prediction, len(sites.R))) ** 2),
+            "posterior_variance" if source.bayesian else "response": per_row(sites.G),
+        }
+        if not source.bayesian and (chance := source.support_probability(sites)) is not None:
+            columns["support_probability"] = per_row(chance)
+        return pd.DataFrame(columns, index=pd.Index(pool.rows, name="row"))
+
+    def __repr__(self) -> str:
+        table = text_table(["size", f"{self.size:g}"], self._summary())
+        return "\n".join([table, *(f"warning: {text}" for text in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>Warning: {html_text(text)}</p>" for text in self.warnings)
+        return html_table(["size", f"{self.size:g}"], self._summary()) + notes
+
+    def _summary(self) -> list[tuple[str, Any]]:
+        values = [(name, getattr(self, name)) for name in (*_SHOWN, *_SHOWN_IF_SET, "residual", "iterations")]
+        return [(name, value) for name, value in values if value is not None]
+
+    def _value(self, name: str) -> Any:
+        if name not in QUANTITIES:
+            return None if self._source is None else self._source.point.fields.get(name)
+        if name not in self._known:
+            self._known[name] = None if self._source is None else QUANTITIES[name](self._source)
+        value = self._known[name]
+        return value if value is None or name not in self._units else value * self._units[name]
+
+    def _solved(self) -> Evaluator:
+        if not self.converged:
+            raise ConvergenceError(f"The solve at size {self.size:g} failed, so it has no averages.")
+        if self._source is None:
+            raise InputError("A stored curve keeps its numbers but not its fields. Solve again for other averages.")
+        return self._source
+
+    def _pool(self, what: str) -> Any:
+        pool = getattr(self._solved().problem, "pool", None)
+        if pool is None:
+            raise InputError(f"{what} needs a table. For other data, use average with an expression.")
+        return pool

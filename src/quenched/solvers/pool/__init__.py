@@ -1,0 +1,1 @@
+"""The theory on the rows of a table."""

@@ -1,0 +1,181 @@
+"""Choosing between the dense and the low-rank field, and the rank and the precision, from a tolerance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.errors import InputError
+from quenched.kernels import Function, Kernel, Precomputed
+from quenched.memory import available_memory, readable_bytes
+from quenched.solvers.pool.dense import DenseField
+from quenched.solvers.pool.low_rank import LowRankField, LowRankKernel
+from quenched.solvers.pool.matching import GaussianField
+from quenched.solvers.pool.passes import check_positive_semidefinite, prior_scale
+from quenched.solvers.pool.pivoting import Block, PivotedCholesky
+from quenched.solvers.problem import Settings
+
+METHODS = ("auto", "dense", "low_rank")
+
+# Peak bytes for each entry of K, and for each entry of L, counting the copies that two successive passes hold.
+_DENSE_BYTES = 44
+_FACTOR_BYTES = 32
+_DEFAULT_BUDGET = 1.2e9
+_DEFAULT_RANK_ROOM = 1000
+_SMALLEST_RANK = 32
+# Below this many rows a dense pass costs no more than its overhead.
+_ALWAYS_DENSE = 200
+# Beyond this share of the rows, a low-rank pass is the slower one.
+_BREAK_EVEN = 0.45
+_SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a solution asks of the kernel: each row's stiffness rate |A| and force rate E[L'], and the mean response."""
+
+    stiffness: Array
+    force: Array
+    response: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`blocks` of the factor, or None for the dense field. `error` estimates what that rank leaves out."""
+
+    blocks: int | None
+    rank: int
+    error: float = 0.0
+    capped: bool = False
+
+
+class Backends:
+    """The Gaussian fields for one kernel on one set of rows. Its caches are shared by all sizes."""
+
+    def __init__(self, kernel: Kernel, inputs: Array, settings: Settings) -> None:
+        if settings.method not in METHODS:
+            raise InputError(f"method must be one of {', '.join(METHODS)} for a Pool, not {settings.method!r}.")
+        self.kernel, self.inputs, self.settings = kernel, inputs, settings
+        self.diagonal = kernel.diagonal(inputs)
+        self.prior = prior_scale(self.diagonal)
+        self.dense_fits, self.largest_rank = self._plan_memory()
+        self._features: tuple[Any, LowRankKernel] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        caches = ("gram", "_single_gram", "factor")
+        return {name: value for name, value in vars(self).items() if name not in caches} | {"_features": None}
+
+    @cached_property
+    def gram(self) -> Array:
+        """All of K."""
+        K = self.kernel.matrix(self.inputs, self.inputs)
+        if isinstance(self.kernel, (Function, Precomputed)):
+            check_positive_semidefinite(K)
+        return K
+
+    @cached_property
+    def factor(self) -> PivotedCholesky:
+        """The low-rank factor, as far as it has been grown."""
+        kernel, inputs = self.kernel, self.inputs
+        if isinstance(kernel, (Function, Precomputed)) and len(inputs) <= 2000 and self.dense_fits:
+            return PivotedCholesky(self.gram.__getitem__, self.diagonal)
+        return PivotedCholesky(lambda rows: kernel.matrix(inputs[rows], inputs), self.diagonal)
+
+    def choose(self, demand: Demand, tolerance: float, *, exact: bool = False, most: float = np.inf) -> Choice:
+        """The cheapest field that meets the tolerance, of rank `most` or little more.
+
+        `exact` asks for the dense field wherever it is allowed and fits.
+        """
+        rows, method = len(self.inputs), self.settings.method
+        dense_allowed = method != "low_rank" and self.dense_fits
+        if method == "dense" or (dense_allowed and (exact or rows <= _ALWAYS_DENSE)):
+            return Choice(None, rows)
+        count = rank = 0
+        while True:
+            while count == len(self.factor.blocks) and not self.factor.exhausted:
+                self.factor.grow()
+            if count == len(self.factor.blocks):
+                return Choice(count, rank)
+            block = self.factor.blocks[count]
+            error = _truncation_error(block, demand, tolerance) if count else np.inf
+            if error <= tolerance or rank >= most:
+                return Choice(count, rank, error)
+            if dense_allowed and rank + len(block.rows) > min(_BREAK_EVEN * rows, self.largest_rank):
+                return Choice(None, rows)
+            if rank + len(block.rows) > self.largest_rank:
+                return Choice(count, rank, error, capped=True)
+            count, rank = count + 1, rank + len(block.rows)
+
+    def field(self, choice: Choice, s: Array, rounding: float) -> GaussianField:
+        """The field for site variances `s`: in single precision if that keeps its relative error below `rounding`."""
+        single = self.settings.method != "dense" and len(s) > _ALWAYS_DENSE and self._single_error(s) < rounding
+        if choice.blocks is not None:
+            return LowRankField(self._low_rank_kernel(choice.blocks, single), s)
+        if not single:
+            return DenseField(self.gram, s, self.settings.intercept)
+        # Weaker sites than this change the couplings by less than rounding does, and their squares would underflow.
+        weakest = self.prior / _SINGLE_EPSILON
+        return DenseField(self._single_gram, np.clip(s, -weakest, weakest), self.settings.intercept)
+
+    def _single_error(self, s: Array) -> float:
+        """Rounding perturbs K by about eps sqrt(N) K(x, x) in norm, which counts against the sharpest site."""
+        if not 1e-9 < self.prior.min() <= self.prior.max() < 1e9:
+            return np.inf
+        return _SINGLE_EPSILON * np.sqrt(len(s)) * max(1.0, self.prior.max() / np.abs(s).min())
+
+    @cached_property
+    def _single_gram(self) -> Array:
+        return self.gram.astype(np.float32)
+
+    def _low_rank_kernel(self, count: int, single: bool) -> LowRankKernel:
+        if self._features is None or self._features[0] != (count, single):
+            self._features = None
+            while len(self.factor.blocks) < count:
+                self.factor.grow()
+            parts = [block.rows for block in self.factor.blocks[:count]]
+            remainder = self.diagonal - sum(np.einsum("ij,ij->j", part, part) for part in parts)
+            if self.settings.intercept:
+                parts.append(np.ones((1, len(self.inputs))))
+            features = np.concatenate(parts, dtype=np.float32 if single else float).T
+            self._features = (count, single), LowRankKernel(features, np.maximum(remainder, 0), self.settings.intercept)
+        return self._features[1]
+
+    def _plan_memory(self) -> tuple[bool, int]:
+        """Whether the dense field fits, and the largest rank that does. Refuses when the method asked for cannot."""
+        rows, method, cap = len(self.inputs), self.settings.method, self.settings.max_memory
+        dense, per_rank = _DENSE_BYTES * rows**2, _FACTOR_BYTES * rows
+        if cap is None and dense < 1e8:
+            return True, rows
+        room = min(0.8 * available_memory(), cap or np.inf)
+        if cap is None and method != "dense":
+            room = min(room, max(_DEFAULT_BUDGET, _DEFAULT_RANK_ROOM * per_rank))
+        if method == "dense" and dense > room:
+            raise InputError(
+                f"The dense method needs about {readable_bytes(dense)} of memory for {rows} rows, and has"
+                f" {readable_bytes(room)}. Use the method 'auto' or 'low_rank', or fewer rows."
+            )
+        if _SMALLEST_RANK * per_rank > room and (dense > room or method == "low_rank"):
+            raise InputError(
+                f"Even rank {_SMALLEST_RANK} needs about {readable_bytes(_SMALLEST_RANK * per_rank)} of memory for {rows}"
+                f" rows, and has {readable_bytes(room)}. Raise max_memory, or take a random subset of the rows."
+            )
+        return dense <= room, int(room / per_rank)
+
+
+def _truncation_error(block: Block, demand: Demand, tolerance: float) -> float:
+    """The relative error from stopping before `block`, which leaves out the off-diagonal part of E = K - L'L.
+
+    The response errs at first order in E, by at most 0.4 times the root of its second-order term on the tables tried.
+    The error of the mean is the forces' quadratic form in E, scaled up from the share of E that the block holds.
+    """
+    second_order = block.importance @ demand.stiffness[block.sampled] / (len(demand.force) * demand.response)
+    response = 0.4 * np.sqrt(second_order)
+    power = demand.force @ demand.force
+    if response > 10 * tolerance or power == 0:
+        return float(response)
+    weighted = demand.stiffness * demand.force
+    form = (block.rows @ weighted) @ (block.rows @ demand.force)
+    diagonal = np.einsum("ij,ij->j", block.rows, block.rows) @ (weighted * demand.force)
+    return float(max(response, 2 * abs(form - diagonal) / (power * block.share)))

@@ -1,0 +1,112 @@
+"""A table's rows as the solver sees them: checked against the likelihood, and merged where they are one example."""
+
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.distributions.pool import Pool
+from quenched.errors import InfeasibleError
+from quenched.kernels import Kernel
+from quenched.solvers.pool.matching import Draw, Fields
+from quenched.solvers.pool.repeats import Groups, group_rows
+from quenched.solvers.problem import Sites
+
+# Noise below these shares of K(x, x) is too little to reconcile different labels, and too little to count at all.
+_LITTLE_NOISE = 1e-6
+_NO_NOISE = 1e-10
+
+
+class Rows:
+    """The labels and row variables of a `Pool`, one entry for each site of the solver.
+
+    Without noise, k identical rows are one site, which is trained on with chance 1 - (1 - p)^k.
+    """
+
+    def __init__(self, model: Any, pool: Pool, kernel: Kernel, holdout: bool) -> None:
+        self.model, self.pool, self.holdout = model, pool, holdout
+        self.variables = pool.values_of(model.likelihood.variables)
+        model.likelihood.check_labels(pool.y, model.parameters, self.variables)
+        inputs = pool.inputs(kernel)
+        self.groups = group_rows(kernel, inputs)
+        self.lower, self.upper = (np.broadcast_to(b, len(pool)) for b in model.support(pool.y, **self.variables))
+        self.constrained = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        self.merged: Groups | None = None
+        self.inputs, self.y = inputs, pool.y
+        if self.groups.repeats:
+            self._check_constraints()
+            if model.quadratic:
+                self._handle_exact_labels(kernel.diagonal(inputs).mean())
+
+    def moments(self, R: Array, V: Array, G: Array) -> Any:
+        """The local moments at each site."""
+        return self.model.moments(R, V, G, self.y, **self.variables)
+
+    def draw(self, size: float) -> Draw:
+        """How often each site is trained on, at this size."""
+        rate = size / (len(self.pool) - self.holdout)
+        return Draw(rate if self.merged is None else 1 - (1 - rate) ** self.merged.counts, self.holdout)
+
+    def test_sites(self, fields: Fields, size: float) -> Sites:
+        """One site for each row. A merged row has a second, for when a copy was trained on and it is known exactly."""
+        rows, values = len(self.pool), dict(self.pool.variables)
+        if self.pool.X is not None and self.pool.X.shape[1] == 1:
+            values.setdefault("x", self.pool.X[:, 0])
+        if self.merged is None:
+            return Sites(np.full(rows, 1 / rows), *fields, self.y, values)
+        index = self.merged.index
+        alone = (1 - size / (rows - 1)) ** (self.merged.counts[index] - 1)
+        R, V, G = (field[index] for field in fields)
+        return Sites(
+            np.concatenate([alone, 1 - alone]) / rows,
+            np.concatenate([R, self._targets]),
+            np.concatenate([V, np.zeros(rows)]),
+            np.concatenate([G, np.full(rows, 1e-30 * G.mean())]),
+            np.tile(self.pool.y, 2),
+            {name: np.tile(value, 2) for name, value in values.items()},
+        )
+
+    def for_each_row(self, values: Array) -> Array:
+        """A vector over the sites as one over the table's rows."""
+        return values if self.merged is None else values[self.merged.index]
+
+    def repeat_warning(self, fields: Fields, moments: Any) -> str | None:
+        """Copies of a row move together, which the theory ignores. That matters when a row is fitted almost exactly."""
+        if self.merged is not None or not self.groups.repeats or not self.holdout:
+            return None
+        sharp = (self.groups.counts[self.groups.index] > 1) & (fields.G * moments.curvature > 0.5)
+        if sharp.mean() < 0.05:
+            return None
+        return (
+            f"{self.groups.repeats} of the {len(self.pool)} rows repeat the inputs of another, and there is little"
+            " noise. The predicted error can then be a quarter too low. Remove the repeats, or check by simulation."
+        )
+
+    def _check_constraints(self) -> None:
+        strict = self.model.estimator == "bayes"
+        if self.constrained and (pair := self.groups.conflict(self.lower, self.upper, strict=strict)):
+            self._refuse(pair, "Use a soft loss, such as hinge with a finite C, or remove one of them.")
+
+    def _handle_exact_labels(self, prior: float) -> None:
+        """A quadratic h is a target and a noise variance for each row: read them off its moments."""
+        zero, probe = np.zeros(len(self.pool)), _NO_NOISE * prior
+        moments = self.moments(zero, zero, zero + probe)
+        exact = moments.curvature * (_LITTLE_NOISE * prior + 2 * probe) > 1
+        if not exact.any():
+            return
+        self._targets = moments.slope / np.where(exact, moments.curvature, np.inf)
+        slack = np.where(exact, 3 * np.sqrt(np.abs(1 / np.where(exact, moments.curvature, 1) - probe)), np.inf)
+        slack += 1e-12 * np.abs(self._targets)
+        if pair := self.groups.conflict(self._targets - slack, self._targets + slack):
+            self._refuse(pair, "That needs more noise than this. Raise the noise, or average such rows.")
+        if self.holdout and (moments.curvature * 2.001 * probe > 1).all():
+            self.merged, first = self.groups, self.groups.first
+            self.inputs, self.y = self.inputs[first], self.y[first]
+            self.variables = {name: value[first] for name, value in self.variables.items()}
+
+    def _refuse(self, pair: tuple[int, int], advice: str) -> None:
+        first, second = self.pool.rows[list(pair)]
+        raise InfeasibleError(
+            f"{self.model.likelihood.describe()} cannot fit this table: rows {first} and {second} have the same inputs"
+            f" and different labels. {advice}"
+        )

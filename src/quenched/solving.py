@@ -1,0 +1,205 @@
+"""Solving a theory on a data distribution, at one size or at many."""
+
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from quenched.arrays import positive_number, size_list, whole_number
+from quenched.curve import Curve
+from quenched.distributions.density import Density
+from quenched.distributions.pool import Pool
+from quenched.distributions.spectrum import Spectrum
+from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted, TheoryWarning
+from quenched.expressions.losses import loss_expression, loss_name
+from quenched.kernels import as_kernel
+from quenched.quantities import QUANTITIES, Evaluator
+from quenched.solution import Solution
+from quenched.solvers.problem import FixedPoint, Problem, Settings
+from quenched.theory import Theory, as_theory
+
+Data = Pool | Density | Spectrum
+
+LARGE_SPREAD = 0.5
+
+
+def learning_curve(
+    theory: Theory | str | Expr,
+    data: Data,
+    sizes: Any,
+    *,
+    kernel: Any = None,
+    parameters: Mapping[str, float] | None = None,
+    estimator: str | None = None,
+    sampling: str | None = None,
+    loss: str | Expr | None = None,
+    intercept: bool = False,
+    method: str = "auto",
+    init: Solution | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    max_memory: float | None = None,
+    on_failure: str = "raise",
+    progress: Callable[[int, int], None] | None = None,
+) -> Curve:
+    """Predict the errors of a kernel machine trained on `sizes` examples drawn from `data`.
+
+    Args:
+        theory: A `Theory`, a catalogue name, or an energy h(f, y).
+        data: A `Pool`, a `Density` or a `Spectrum`.
+        sizes: Numbers of examples m, in any order. They may be fractional.
+        kernel: One of `qn.kernels`, a callable, a scikit-learn kernel or a Gram matrix. A `Spectrum` takes none.
+        parameters: A value for each parameter of h.
+        estimator: "bayes" or "map", when `theory` is not yet derived.
+        sampling: For a `Pool`: "holdout" (the default) tests on the rows left out; "population" draws with
+            replacement and tests on all rows.
+        loss: "squared", "absolute", "zero_one" or an expression in f and y. By default zero-one for labels of -1
+            and +1, else squared.
+        intercept: Add an unpenalised constant to the function.
+        method: "auto", "dense" or "low_rank"; for a `Density`, also "homogeneous".
+        init: A `Solution` to start from.
+        tolerance: The largest undamped residual accepted. On a `Pool` it is 0.003 by default, and also sets the rank.
+        max_iterations: The most passes at one size.
+        max_memory: The most bytes that the solver's matrices may take.
+        on_failure: "raise", or "record" to mark a failed size in `curve.converged` and keep the others.
+        progress: Called with the number of sizes done and their total.
+
+    Raises:
+        InputError: The input cannot be used.
+        ConvergenceError: A solve failed.
+    """
+    sizes = size_list(sizes)
+    if on_failure not in ("raise", "record"):
+        raise InputError(f"on_failure must be 'raise' or 'record', not {on_failure!r}.")
+    if not isinstance(data, Data):
+        raise InputError(f"data must be a Pool, a Density or a Spectrum, not {type(data).__name__}. Use qn.Pool(X, y).")
+    settings = Settings(
+        sampling,
+        method,
+        None if tolerance is None else _tolerance(tolerance),
+        None if max_iterations is None else whole_number(max_iterations, "max_iterations"),
+        None if max_memory is None else positive_number(max_memory, "max_memory"),
+        _flag(intercept, "intercept"),
+    )
+    theory = as_theory(theory, estimator)
+    problem = _problem(theory.compile(parameters), data, kernel, settings)
+    scoring = loss_expression(loss, data.binary)
+    problem.prepare(sizes)
+    description = _describe(theory, problem, data, kernel, loss_name(loss, data.binary))
+
+    history, solved = _starts(init), dict[float, Solution]()
+    distinct = np.unique(sizes).tolist()
+    try:
+        for size in distinct:
+            solved[size] = solution = _solve_one(problem, size, history, scoring, on_failure)
+            for text in solution.warnings:
+                _warn(text)
+            if progress is not None:
+                progress(len(solved), len(distinct))
+    except KeyboardInterrupt:
+        raise Interrupted(Curve(list(solved.values()), description) if solved else None) from None
+    return Curve([solved[size] for size in sizes.tolist()], description)
+
+
+def solve(theory: Theory | str | Expr, data: Data, size: float, **options: Any) -> Solution:
+    """Solve at one size. The options are those of `learning_curve`."""
+    return learning_curve(theory, data, [positive_number(size, "size")], **options)[0]
+
+
+def _problem(model: Any, data: Data, kernel: Any, settings: Settings) -> Problem:
+    if isinstance(data, Pool):
+        from quenched.solvers.pool.problem import PoolProblem
+
+        return PoolProblem(model, data, as_kernel(kernel), settings)
+    if isinstance(data, Density):
+        from quenched.solvers.density import DensityProblem
+
+        return DensityProblem(model, data, as_kernel(kernel), settings)
+    if kernel is not None:
+        raise InputError("A Spectrum already holds the kernel's eigenvalues. Leave out kernel.")
+    from quenched.solvers.spectrum import SpectrumProblem
+
+    return SpectrumProblem(model, data, settings)
+
+
+def _solve_one(problem: Problem, size: float, history: list[FixedPoint], loss: Expr, on_failure: str) -> Solution:
+    try:
+        point = problem.solve(size, history)
+    except InfeasibleError as error:
+        if on_failure == "raise":
+            raise
+        return Solution(size, False, np.nan, 0, [str(error)])
+    if not point.converged:
+        message = (
+            f"At size {size:g} the iteration did not converge: the residual is {point.residual:.2g} after"
+            f" {point.iterations} passes. {point.failure}"
+        ).strip()
+        if on_failure == "raise":
+            raise ConvergenceError(message)
+        return Solution(size, False, point.residual, point.iterations, [message])
+    history.append(point)
+    source = Evaluator(problem, point, loss)
+    known = {"test_error": QUANTITIES["test_error"](source)}
+    return Solution(size, True, point.residual, point.iterations, _doubts(point), source, known)
+
+
+def _doubts(point: FixedPoint) -> list[str]:
+    texts = list(point.warnings)
+    if point.spread is not None and point.spread > LARGE_SPREAD:
+        texts.append(
+            f"The posterior variance changes a lot between training sets (spread {point.spread:.2f}, above"
+            f" {LARGE_SPREAD}), so the prediction may be far off. Check it with qn.simulate, or --simulate."
+        )
+    if point.replicon is not None and point.replicon < 0:
+        texts.append(
+            f"Replica symmetry is unstable (the replicon eigenvalue is {point.replicon:.2g}), so this solution is only"
+            " an approximation to one with broken symmetry."
+        )
+    return [f"Size {point.size:g}: {text}" for text in texts]
+
+
+def _warn(text: str) -> None:
+    """Blame the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("quenched."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, TheoryWarning, stacklevel=level)
+
+
+def _starts(init: Solution | None) -> list[FixedPoint]:
+    if init is not None and not isinstance(init, Solution):
+        raise InputError(f"init must be a Solution, such as curve[-1], not {type(init).__name__}.")
+    return [] if init is None or init._source is None else [init._source.point]
+
+
+def _tolerance(value: Any) -> float:
+    tolerance = positive_number(value, "tolerance")
+    if tolerance >= 1:
+        raise InputError(f"tolerance is a relative error, and must be below 1, not {tolerance:g}.")
+    return tolerance
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _describe(theory: Theory, problem: Problem, data: Data, kernel: Any, loss: str) -> dict[str, Any]:
+    """The settings that a curve carries, as plain JSON values."""
+    return {
+        "likelihood": theory.likelihood.describe(),
+        "estimator": theory.estimator,
+        "parameters": {name: float(value) for name, value in problem.model.parameters.items()},
+        "data": repr(data),
+        "kernel": None if kernel is None else repr(as_kernel(kernel)),
+        "loss": loss,
+        "sampling": problem.settings.sampling,
+        "intercept": problem.settings.intercept,
+        "method": problem.settings.method,
+        "tolerance": problem.settings.tolerance,
+        "per_dimension": getattr(data, "per_dimension", False),
+    }

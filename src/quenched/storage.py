@@ -1,0 +1,83 @@
+"""The stored form of a curve: strict JSON, with a version."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from quenched.arrays import Array
+from quenched.errors import InputError
+from quenched.files import replacing
+from quenched.quantities import QUANTITIES
+from quenched.solution import Solution
+
+FORMAT_VERSION = 1
+_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+
+
+def encode(columns: Mapping[str, Array | None], notes: list[list[str]], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A list for each column, or null where it does not apply. In a list, NaN is null and an infinity is a string."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "settings": dict(settings),
+        **{name: None if v is None else [_plain(x) for x in v.tolist()] for name, v in columns.items()},
+        "warnings": list(dict.fromkeys(text for texts in notes for text in texts)),
+        "warnings_by_size": [list(texts) for texts in notes],
+    }
+
+
+def write(record: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """Write an encoded curve whole, or leave the file as it was."""
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read(path: str | os.PathLike[str]) -> tuple[list[Solution], dict[str, Any]]:
+    """The solutions and the settings in a stored curve. Keys that this version does not know are ignored."""
+    try:
+        # As bytes, so that json recognises the UTF-16 that a redirection in PowerShell writes.
+        record = json.loads(Path(path).expanduser().read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON: {error}.") from None
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if version is None or "sizes" not in record:
+        raise InputError(f"{path} is not a stored curve: it needs format_version and sizes.")
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version!r}, and this reads {FORMAT_VERSION}. Upgrade quenched.")
+    try:
+        return _solutions(record), dict(record["settings"])
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged: {cause}.") from None
+
+
+def _solutions(record: dict[str, Any]) -> list[Solution]:
+    count = len(record["sizes"])
+    names = ["test_error", *(name for name in QUANTITIES if record.get(name) is not None)]
+    for name in (*names, "converged", "residual", "iterations", "warnings_by_size"):
+        if not isinstance(record[name], list) or len(record[name]) != count:
+            raise ValueError(f"{name} does not have one entry for each of the {count} sizes")
+    # Warnings about the whole run, which a command adds, go with the first size.
+    placed = {text for texts in record["warnings_by_size"] for text in texts}
+    general = [text for text in record["warnings"] if text not in placed]
+    return [
+        Solution(
+            float(record["sizes"][i]),
+            bool(record["converged"][i]),
+            math.nan if record["residual"][i] is None else float(record["residual"][i]),
+            int(record["iterations"][i]),
+            [str(text) for text in (*record["warnings_by_size"][i], *(general if i == 0 else ()))],
+            _known={name: None if record[name][i] is None else float(record[name][i]) for name in names},
+        )
+        for i in range(count)
+    ]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return next((name for name, infinity in _INFINITIES.items() if value == infinity), None)
+    return value
