@@ -1,0 +1,223 @@
+"""Writing down a paper's equations as claims.
+
+Each call decides its claim at once and returns an `Entry`; under `quenched verify` it is also recorded. The first
+side is derived or computed independently, and the second is the paper's formula.
+"""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, TypeVar, Unpack
+
+import numpy as np
+import sympy
+
+from quenched.errors import InputError
+from quenched.verification import recording, report, running
+from quenched.verification.deciding import CLAIM, PRINTED, Claim, decide
+from quenched.verification.operators import Envelope, GaussianAverage, Prox, read_text
+from quenched.verification.recording import DEFINITION, ERRATUM, DefinitionUsed, Entry, Misprint
+from quenched.verification.statistics import Measured
+from quenched.verification.verdict import REFUTED, UNDECIDED, Verdict
+
+__all__ = [
+    "Entry",
+    "Envelope",
+    "GaussianAverage",
+    "Measured",
+    "Misprint",
+    "Prox",
+    "Verdict",
+    "approximation",
+    "asymptotic",
+    "at_most",
+    "definition",
+    "equal",
+    "errata",
+    "run",
+    "statistical",
+]
+
+T = TypeVar("T")
+
+
+class _Options(TypedDict, total=False):
+    note: str  # a line for the report; for an erratum, how the printed form fails
+    uses: Sequence[str]  # the definitions that the claim rests on
+    printed: Misprint  # makes the claim an erratum
+    expect: str  # "refuted", for a claim that is meant to be false
+    time_limit: float
+
+
+class _DomainOptions(_Options, total=False):
+    domain: Mapping[Any, Any]
+    where: Any
+    points: int
+    seed: int
+
+
+def equal(id: str, first: Any, second: Any, **options: Unpack[_DomainOptions]) -> Entry:
+    """Claim that first = second on the domain. Sides and domains are those of `quenched.verify`."""
+    return _make(id, options, first=first, second=second)
+
+
+def at_most(id: str, first: Any, second: Any, **options: Unpack[_DomainOptions]) -> Entry:
+    """Claim that first <= second on the domain."""
+    return _make(id, options, first=first, second=second, kind="inequality")
+
+
+def approximation(
+    id: str,
+    first: Any,
+    second: Any,
+    *,
+    assuming: str,
+    neglect: Mapping[Any, Any] | None = None,
+    **options: Unpack[_DomainOptions],
+) -> Entry:
+    """Claim that first = second under the assumption that `assuming` states.
+
+    `neglect` is substituted into the first side, as in {"epsilon": 0}. Without it, the first side must have been
+    derived under the assumption.
+    """
+    if not isinstance(assuming, str) or not assuming.strip():
+        raise InputError(f"Say in assuming= what the approximation {id} assumes.")
+    return _make(id, options, assuming, first=first, second=second, kind="approximation", neglect=neglect)
+
+
+def asymptotic(
+    id: str,
+    first: Any,
+    second: Any,
+    *,
+    variable: Any,
+    to: Any = sympy.oo,
+    at: Sequence[Any] | None = None,
+    within: float | None = None,
+    **options: Unpack[_DomainOptions],
+) -> Entry:
+    """Claim that first / second tends to 1 as `variable` tends to `to`, from above if that is finite.
+
+    The ratio must reach 1 to 40 digits. For sides that are costly or computed in floats, give `at` and `within`: the
+    ratio's distance from 1 must fall along `at`, and end below `within`.
+    """
+    return _make(
+        id, options, first=first, second=second, kind="asymptotic", variable=variable, to=to, at=at, within=within
+    )
+
+
+def statistical(
+    id: str,
+    first: Any,
+    second: Any,
+    *,
+    error: Any = 0,
+    sigmas: float = 4,
+    within: float = 0,
+    **options: Unpack[_Options],
+) -> Entry:
+    """Claim that |first - second| <= sigmas * error + within * |second|, in every entry.
+
+    A side is a number, an array, a `Measured`, or a function of no arguments that returns one of those.
+    """
+    if not (0 <= sigmas < np.inf and 0 <= within < np.inf):
+        raise InputError(f"sigmas and within must be finite and not negative; got {sigmas} and {within}.")
+    return _make(id, options, first=first, second=second, kind="statistical", error=error, sigmas=sigmas, within=within)
+
+
+def definition(id: str, value: T, *, note: str = "") -> T:
+    """Record an equation that introduces notation, and return `value` for later claims to use.
+
+    `quenched verify --perturb` reruns the file with the value altered, and a claim that lists the id in `uses` must
+    then fail.
+    """
+    _check_id(id)
+    if (recorder := recording.current()) is None:
+        return value
+    recorder.add(Entry(id, DEFINITION, DEFINITION, note=note))
+    return _altered(value) if recorder.altered == id else value
+
+
+def run(*paths: str | os.PathLike[str], perturb: bool = False) -> list[Entry]:
+    """Run claim files, or folders of them, as `quenched verify` does, and return every entry."""
+    return [entry for file in running.find_files(paths) for entry in running.run_file(file, perturb)]
+
+
+def errata(entries: Sequence[Entry]) -> str:
+    """The errata among `entries` as a Markdown table."""
+    return report.errata(list(entries))
+
+
+def _check_id(id: Any) -> None:
+    if not isinstance(id, str) or not id.strip():
+        raise InputError(f'The first argument is the id of the equation, such as "J47", not {id!r}.')
+
+
+def _make(id: str, options: Mapping[str, Any], assuming: str = "", **fields: Any) -> Entry:
+    _check_id(id)
+    allowed = (_Options if fields.get("kind") == "statistical" else _DomainOptions).__optional_keys__
+    if unknown := sorted(options.keys() - allowed):
+        raise InputError(f"The claim {id} has no option {unknown[0]}. The options are {', '.join(sorted(allowed))}.")
+    rest = dict(options)
+    note, uses, misprint, expect = (rest.pop(name, None) for name in ("note", "uses", "printed", "expect"))
+    if expect not in (None, REFUTED):
+        raise InputError(f'expect= can only be "refuted", not {expect!r}.')
+    if misprint is not None and not isinstance(misprint, Misprint):
+        misprint = Misprint(misprint)
+    uses = (uses,) if isinstance(uses, str) else tuple(uses or ())
+    recorder = recording.current()
+    if recorder is not None and recorder.altered is not None:
+        if recorder.altered in uses and decide(Claim(**fields, **rest))[CLAIM].status == REFUTED != expect:
+            raise DefinitionUsed
+        return Entry(id, REFUTED if expect else "checked", expect_refuted=bool(expect))
+    claim = Claim(**fields, **rest, printed=misprint.side if misprint else None)
+    verdicts = decide(claim, perturb=recorder is not None and recorder.perturb and not expect)
+    entry = _judge(id, claim.kind, verdicts, misprint, bool(expect))
+    entry.note, entry.uses = note or "", uses
+    if assuming:
+        entry.reason += f"; assuming: {assuming}"
+    if recorder is not None:
+        recorder.add(entry)
+    return entry
+
+
+def _judge(id: str, kind: str, verdicts: dict[str, Verdict], misprint: Misprint | None, expect_refuted: bool) -> Entry:
+    verdict, printed = verdicts.pop(CLAIM), verdicts.pop(PRINTED, None)
+    entry = Entry(id, verdict.status, kind, verdict.reason, verdict=verdict, printed=printed, perturbed=verdicts)
+    entry.expect_refuted = expect_refuted
+    if not verdict:
+        return entry
+    if expect_refuted:
+        entry.problems.append("it was expected to be refuted")
+    for name, other in verdicts.items():
+        if other.status != REFUTED:
+            entry.problems.append(f"its perturbation ({name}) is {other.status}, not refuted")
+    if printed is not None and misprint is not None:
+        entry.reads, entry.should_read = misprint.reads, misprint.should_read
+        entry.reason = f"as printed it is {printed!r}. Corrected, it is {verdict!r}"
+        if printed:
+            entry.problems.append("the printed form holds too, so it is no misprint")
+        else:
+            entry.status = ERRATUM if printed.status == REFUTED else UNDECIDED
+    return entry
+
+
+def _altered(value: Any) -> Any:
+    """3/2 value + 1/7: the shift changes what a factor cannot, such as a zero or a hard constraint."""
+    if isinstance(value, str):
+        value = read_text(value)
+    if isinstance(value, Mapping):
+        return {key: _altered(part) for key, part in value.items()}
+    if isinstance(value, (list, tuple)):
+        parts = [_altered(part) for part in value]
+        return value._make(parts) if hasattr(value, "_make") else type(value)(parts)
+    if isinstance(value, sympy.MatrixBase):
+        return value.applyfunc(_altered)
+    if isinstance(value, sympy.Lambda):
+        return sympy.Lambda(value.signature, _altered(value.expr))
+    if callable(value) and not isinstance(value, sympy.Basic):
+        return functools.wraps(value)(lambda *args, **kwargs: _altered(value(*args, **kwargs)))
+    try:
+        return (21 * value + 2) / 14
+    except TypeError:
+        return 2 * value

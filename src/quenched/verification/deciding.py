@@ -1,0 +1,127 @@
+"""A claim as plain data, and its decision in a child process, with its printed and perturbed variants."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import sympy
+
+from quenched.errors import InputError
+from quenched.expressions.symbols import user_symbol
+from quenched.verification import asymptotics, identities, statistics
+from quenched.verification.comparison import Comparison, paired
+from quenched.verification.domain import Domain
+from quenched.verification.isolation import run_isolated
+from quenched.verification.sides import Side, canonical, exact
+from quenched.verification.verdict import UNDECIDED, Verdict
+
+CLAIM, PRINTED = "claim", "printed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """Two sides as the user gave them, and how they are said to be related."""
+
+    first: Any
+    second: Any
+    kind: str = "identity"  # or approximation, inequality, asymptotic, statistical
+    printed: Any = None
+    domain: Any = None
+    where: Any = None
+    points: int | None = None
+    neglect: Mapping[Any, Any] | None = None
+    variable: Any = None
+    to: Any = None
+    at: Sequence[Any] | None = None
+    within: float | None = None
+    error: Any = 0
+    sigmas: float = 0
+    seed: int = 0
+    time_limit: float = 60
+    proof_seconds: float = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.time_limit, Real) or not self.time_limit > 0:
+            raise InputError(f"time_limit must be a positive number of seconds, not {self.time_limit!r}.")
+        if self.points is not None and (not isinstance(self.points, Integral) or self.points < 1):
+            raise InputError(f"points must be a whole number, 1 or more, not {self.points!r}.")
+
+    def perturbations(self) -> dict[str, sympy.Rational]:
+        """The factors on the second side that must each spoil the claim. An inequality is reversed instead."""
+        if self.kind == "inequality":
+            return {"reversed": sympy.S.One}
+        banded = self.kind == "statistical" or self.at is not None
+        return {"sign": sympy.S.NegativeOne, "factor": sympy.Integer(2) if banded else sympy.Rational(1001, 1000)}
+
+
+def decide(claim: Claim, perturb: bool = False) -> dict[str, Verdict]:
+    """The verdicts on the claim, on its printed form if it has one, and if asked on its perturbations."""
+    variants = {CLAIM: sympy.S.One} | ({PRINTED: sympy.S.One} if claim.printed is not None else {})
+    variants |= claim.perturbations() if perturb else {}
+    job = _measured if claim.kind == "statistical" else _compared
+    results, cut_short = run_isolated(partial(job, claim, variants), claim.time_limit)
+    return {name: Verdict(UNDECIDED, cut_short or "") for name in variants} | dict(results)
+
+
+def _measured(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tuple[str, Verdict]]:
+    first, second = statistics.measure(claim.first, claim.error), statistics.measure(claim.second)
+    for name, factor in variants.items():
+        values, errors = statistics.measure(claim.printed) if name == PRINTED else second
+        yield name, statistics.decide(first, (float(factor) * values, errors), claim.sigmas, claim.within or 0)
+
+
+def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tuple[str, Verdict]]:
+    declared: dict[str, list[sympy.Symbol]] = {}
+    first, second = Side(claim.first, declared, claim.neglect), Side(claim.second, declared)
+    printed = Side(claim.printed, declared) if claim.printed is not None else second
+    if not first.computed and not second.computed:
+        paired(first.expressions, second.expressions)
+    approach = _approach(claim, declared) if claim.kind == "asymptotic" else None
+    if any(part.takes_all for side in (first, second, printed) for part in side.computed.values()):
+        declared |= {name: [] for key in claim.domain or () if (name := getattr(key, "name", key)) not in declared}
+    domain = Domain(claim.domain, claim.where, declared, _counters(first, second))
+    _check_names(claim, domain)
+    if approach:
+        domain.axes.pop(approach.variable, None)
+    base = Comparison(first, second, domain, order=int(claim.kind == "inequality"), floats=claim.at is not None)
+    for name, factor in variants.items():
+        comparison = replace(base, factor=factor, seen=set(), buried={}, second=printed if name == PRINTED else second)
+        if name == "reversed":
+            comparison.order = -1
+        if approach:
+            verdicts = asymptotics.decide(comparison, approach, claim.points, claim.seed, claim.proof_seconds)
+        else:
+            verdicts = identities.decide(comparison, claim.points, claim.seed, claim.proof_seconds)
+        yield from ((name, verdict) for verdict in verdicts)
+
+
+def _counters(*sides: Side) -> set[str]:
+    """The symbols that must be whole numbers: the ends of sums and products, and the orders of derivatives."""
+    nodes = [node for side in sides for part in side.expressions.values() for node in sympy.preorder_traversal(part)]
+    ends = [end for n in nodes if isinstance(n, (sympy.Sum, sympy.Product)) for limit in n.limits for end in limit[1:]]
+    ends += [order for n in nodes if isinstance(n, sympy.Derivative) for _, order in n.variable_count]
+    return {symbol.name for end in ends if not end.has(sympy.floor, sympy.ceiling) for symbol in end.free_symbols}
+
+
+def _check_names(claim: Claim, domain: Domain) -> None:
+    """A name listed in vain, with a like one left unlisted, is a slip that would widen the claim unnoticed."""
+    idle = {getattr(key, "name", key) for key in claim.domain or ()} - domain.declared.keys()
+    for name in sorted(idle):
+        for other in domain.unlisted:
+            if name.lower() == other.lower() and len(name) > 1:
+                raise InputError(f"The domain lists {name}, but the claim has {other}. Spell them alike.")
+
+
+def _approach(claim: Claim, declared: dict[str, list[sympy.Symbol]]) -> asymptotics.Approach:
+    name = getattr(claim.variable, "name", claim.variable)
+    if name not in declared:
+        raise InputError(f"Neither side depends on {name}. The symbols are: {', '.join(sorted(declared)) or 'none'}.")
+    if (claim.at is None) != (claim.within is None) or (claim.at is not None and len(claim.at) < 2):
+        raise InputError("Give at= (two values or more) and within= together, or neither.")
+    target = canonical(exact(claim.to), {})
+    if not target.is_extended_real or target.free_symbols:
+        raise InputError(f"to= must be a real number or oo, not {claim.to!r}.")
+    at = None if claim.at is None else [exact(x) for x in claim.at]
+    return asymptotics.Approach(user_symbol(name), target, at, claim.within)

@@ -1,0 +1,144 @@
+"""Deciding an identity or an inequality over a domain: numbers first, then a proof."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+import sympy
+from mpmath import mp
+
+from quenched.expressions.symbols import user_symbol
+from quenched.verification import proof
+from quenched.verification.comparison import Comparison, Missing, paired
+from quenched.verification.isolation import cpu_budget
+from quenched.verification.operators import is_costly
+from quenched.verification.sampling import EDGE, INTERIOR, KINK, Point, Sampler
+from quenched.verification.sides import Path, Side
+from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, Verdict
+
+
+@dataclass
+class Survey:
+    """What testing the points found, short of a refutation."""
+
+    passed: list[Point] = field(default_factory=list)
+    skipped: int = 0
+    undefined: str | None = None  # no proof can mend this
+    unresolved: str | None = None
+
+
+def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds: float) -> Iterator[Verdict]:
+    """Ever better verdicts, of which the last reached in time stands.
+
+    The numbers come first and can overrule SymPy, so a wrong simplification cannot prove a false claim alone.
+    """
+    survey = Survey()
+    outcome = _survey(comparison, islice(sample(comparison, seed), points), survey)
+    if outcome is None and survey.passed and not comparison.order:
+        outcome = _unearth(comparison, survey)
+    if outcome is not None:
+        yield outcome
+        return
+    problem = survey.undefined or survey.unresolved
+    if not survey.passed:
+        yield Verdict(UNDECIDED, problem or "no point was found that meets the constraints of the domain")
+        return
+    yield Verdict(UNDECIDED, problem) if problem else Verdict(CHECKED, _summary(comparison, survey))
+    if not (survey.undefined or comparison.first.computed or comparison.second.computed):
+        with cpu_budget(proof_seconds):
+            outcome = _prove(comparison, survey)
+        if outcome is not None:
+            yield outcome
+
+
+def sample(comparison: Comparison, seed: int) -> Sampler:
+    """The points for a comparison. An inequality is also tested where its two sides come closest."""
+    first, second = comparison.first.instances, comparison.second.instances
+    gaps = [a - b for _, a, b in paired(first, second)] if comparison.order and not comparison.costly else []
+    return Sampler(comparison.domain, [*first.values(), *second.values()], comparison.costly, seed, gaps)
+
+
+def _survey(comparison: Comparison, points: Iterator[Point], survey: Survey) -> Verdict | None:
+    failures = 0
+    for point in points:
+        try:
+            if (refutation := comparison.test(point)) is not None:
+                return refutation
+            survey.passed.append(point)
+        except Missing as missing:
+            if point.kind == EDGE or (point.kind == KINK and missing.both):
+                survey.skipped += 1
+                continue
+            _record(missing, comparison.where(point), survey)
+            failures += 1
+            if comparison.costly and failures > 3:
+                break
+    return None
+
+
+def _record(missing: Missing, where: str, survey: Survey) -> None:
+    if missing.undefined:
+        hint = ". If that point is not meant, exclude it with the domain or with where=" if where else ""
+        survey.undefined = survey.undefined or f"the {missing.side} side is undefined{where}: {missing.cause}{hint}"
+    else:
+        survey.unresolved = survey.unresolved or f"the {missing.side} side has no value{where}: {missing.cause}"
+
+
+def _unearth(comparison: Comparison, survey: Survey) -> Verdict | None:
+    try:
+        found = comparison.unearth()
+    except Missing as missing:
+        _record(missing, "", survey)
+        return None
+    if isinstance(found, Verdict):
+        return found
+    if found is not None and not survey.unresolved:
+        survey.unresolved = f"a term lies {found:.0f} digits or more below its neighbours, too deep to be tested"
+    return None
+
+
+def _summary(comparison: Comparison, survey: Survey) -> str:
+    counts = Counter(point.kind for point in survey.passed)
+    text = "the inequality holds" if comparison.order else f"the sides agree to {DIGITS} digits or more"
+    if not survey.passed[0].place:
+        return text
+    names = {INTERIOR: "inside", KINK: "at or between kinks", EDGE: "at edges"}
+    text += f" at {len(survey.passed)} point{'s' * (len(survey.passed) > 1)}"
+    text += f" ({', '.join(f'{count} {names[kind]}' for kind, count in counts.items())})"
+    return text + (f"; {survey.skipped} more, at edges or poles, gave no value" if survey.skipped else "")
+
+
+def _prove(comparison: Comparison, survey: Survey) -> Verdict | None:
+    for path, a, b in paired(comparison.first.expressions, comparison.second.expressions):
+        for case in proof.cases(a - comparison.factor * b, comparison.domain):
+            rest = proof.reduce(case)
+            if comparison.order:
+                if not (comparison.order * rest).is_nonpositive:
+                    return None
+            elif rest != 0:
+                lone = not any(axis.choices for axis in comparison.domain.axes.values())
+                return _remainder(comparison, path, rest, survey) if lone else None
+    claim = "has the claimed sign" if comparison.order else "reduces to 0"
+    return Verdict(PROVED, f"the difference {claim} symbolically, and the numbers agree")
+
+
+def _remainder(comparison: Comparison, path: Path, rest: sympy.Expr, survey: Survey) -> Verdict | None:
+    """With the large terms cancelled symbolically, a difference too small for any comparison can show."""
+    if is_costly(rest) or rest.atoms(sympy.core.function.AppliedUndef):
+        return None
+    rest = rest.xreplace({symbol: user_symbol(symbol.name) for symbol in rest.free_symbols})
+    alone = Comparison(Side(rest, {}), Side(0, {}), comparison.domain)
+    for point in [point for point in survey.passed if point.kind != EDGE][:40]:
+        with suppress(Missing):
+            if (found := alone.test(point)) is None:
+                continue
+            a, b = comparison.read(point, 50 if comparison.costly else 100).pairs[path]
+            if abs(found.difference) > mp.mpf(10) ** -DIGITS * (max(abs(a), abs(b)) or 1):
+                return None  # the comparison would have seen that, so SymPy has erred
+            if comparison.costly:
+                gap = f"{mp.nstr(found.difference, 4)}{comparison.where(point)}"
+                return Verdict(UNDECIDED, f"SymPy finds a difference of {gap}, too small to confirm numerically")
+            return comparison.refutation(point, path, a, b, 200, found.difference)
+    return None

@@ -1,0 +1,108 @@
+"""Gaussian averages and proximal maps as expressions, and the reading of a claim's text."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+from sympy import Basic, Dummy, Expr, Symbol
+
+from quenched.errors import InputError
+from quenched.expressions import parse
+
+
+def GaussianAverage(expression: Any, variable: Symbol, mean: Any = 0, variance: Any = 1) -> Expr:
+    """The average of `expression` over a normal `variable`, as an unevaluated integral."""
+    z = Dummy("z", real=True)
+    shifted = _exact(expression).subs(_variable(variable), _exact(mean) + sympy.sqrt(_exact(variance)) * z)
+    return sympy.Integral(shifted * sympy.exp(-(z**2) / 2) / sympy.sqrt(2 * sympy.pi), (z, -sympy.oo, sympy.oo))
+
+
+class Minimisation(Expr):
+    """The problem min over f of h(f) + (f - w)^2 / (2 G), with arguments (h, f, w, G)."""
+
+    is_commutative = True
+
+    def __new__(cls, h: Any, f: Symbol, w: Any, G: Any) -> "Minimisation":
+        return Expr.__new__(cls, _exact(h), _variable(f), _exact(w), _exact(G))
+
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        h, f, w, G = self.args
+        return (h.free_symbols - {f}) | w.free_symbols | G.free_symbols
+
+    def _eval_subs(self, old: Basic, new: Basic) -> Basic | None:
+        h, f, w, G = self.args
+        if old == f:
+            return self.func(h, f, w.subs(old, new), G.subs(old, new))
+        if f in new.free_symbols:
+            fresh = Dummy("f", real=True)
+            return self.func(h.subs(f, fresh), fresh, w, G).subs(old, new)
+        return None
+
+    def _eval_is_real(self) -> bool:
+        return True
+
+
+class Prox(Minimisation):
+    """Prox(h, f, w, G): the f that minimises h(f) + (f - w)^2 / (2 G)."""
+
+
+class Envelope(Minimisation):
+    """Envelope(h, f, w, G): the minimum over f of h(f) + (f - w)^2 / (2 G)."""
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, str):
+        return read_text(value)
+    return sympy.sympify(value, strict=True)
+
+
+def _variable(value: Any) -> Symbol:
+    if not isinstance(value, Symbol):
+        raise InputError(f"Expected the name of a variable, not {value}.")
+    return value
+
+
+def _over_ranges(kind: type) -> Callable[..., Expr]:
+    def build(expression: Expr, *ranges: Any) -> Expr:
+        if not ranges or not all(isinstance(item, sympy.Tuple) and len(item) == 3 for item in ranges):
+            raise InputError(f"{kind.__name__} needs a variable and both ends, as in {kind.__name__}(x, (x, 0, 1))")
+        return kind(expression, *ranges)
+
+    return build
+
+
+def _limit(expression: Expr, variable: Symbol, target: Expr, side: Any = 0) -> Expr:
+    if side not in (-1, 0, 1):
+        raise InputError("the fourth argument of Limit is 1 for a limit from above, or -1 for one from below")
+    return sympy.Limit(expression, _variable(variable), target, {1: "+", -1: "-", 0: "+-"}[int(side)])
+
+
+_MORE_FUNCTIONS = (
+    *("floor", "ceiling", "Mod", "binomial", "KroneckerDelta", "DiracDelta", "cot", "sec", "csc", "coth", "sech"),
+    *("atan2", "sinc", "zeta", "harmonic", "digamma", "polygamma", "polylog", "LambertW", "Ei", "re", "im"),
+    *("besselj", "besseli", "besselk", "beta", "erfi"),
+)
+_FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name in _MORE_FUNCTIONS} | {
+    "Integral": _over_ranges(sympy.Integral),
+    "integrate": _over_ranges(sympy.Integral),
+    "Sum": _over_ranges(sympy.Sum),
+    "Product": _over_ranges(sympy.Product),
+    "Limit": _limit,
+    "limit": _limit,
+    "Derivative": sympy.Derivative,
+    "diff": sympy.Derivative,
+    "GaussianAverage": GaussianAverage,
+    "Prox": Prox,
+    "Envelope": Envelope,
+}
+
+
+def read_text(text: str) -> Any:
+    """A side, a bound or a constraint, through the allow-list parser."""
+    return parse(text, functions=_FUNCTIONS, constants={"oo": sympy.oo, "EulerGamma": sympy.EulerGamma})
+
+
+def is_costly(expression: Basic) -> bool:
+    """Whether evaluating it takes a numerical method, not only arithmetic and special functions."""
+    return bool(expression.has(sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, Minimisation))

@@ -1,0 +1,83 @@
+"""Reducing a difference to zero with SymPy, under no assumption but those the domain grants."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
+
+import sympy
+import sympy.physics.units  # `simplify` imports this; done here, each child process inherits it
+from sympy import Expr
+
+from quenched.verification.domain import Domain
+from quenched.verification.evaluation import evaluate
+from quenched.verification.landmarks import KINKED
+from quenched.verification.operators import Minimisation, is_costly
+
+_MOST_CASES = 64
+_JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.KroneckerDelta, sympy.DiracDelta, sympy.floor)
+
+
+def cases(difference: Expr, domain: Domain) -> Iterator[Expr]:
+    """The difference for each combination of discrete values, in symbols that carry their signs."""
+    difference = difference.xreplace(domain.solved) if not difference.has(sympy.Derivative) else difference
+    if difference.has(sympy.Derivative) and not (is_costly(difference) and difference.has(*KINKED)):
+        difference = difference.replace(sympy.Derivative, sympy.diff)
+    lists = {s: axis.choices for s, axis in domain.axes.items() if axis.choices and s in difference.free_symbols}
+    if math.prod(map(len, lists.values())) > _MOST_CASES or difference.has(sympy.Derivative):
+        lists = {}
+    # Without jumps, what holds next to an end at 0 holds at it, wherever both sides are defined.
+    assumed = domain.assumed(with_ends=difference.has(*_JUMPS, sympy.ceiling))
+    for combination in product(*lists.values()):
+        fixed = dict(zip(lists, combination, strict=True))
+        decided = [c for c in domain.constraints if c.free_symbols <= fixed.keys()]
+        if all(evaluate(c, {s: evaluate(x, {}) for s, x in fixed.items()}) for c in decided):
+            yield difference.xreplace({**assumed, **fixed})
+
+
+def _evaluated(expression: Expr) -> Expr:
+    unsafe = expression.has(Minimisation) or (expression.has(sympy.Derivative) and expression.has(*KINKED))
+    return expression.doit() if is_costly(expression) and not unsafe else expression
+
+
+def _numerator(expression: Expr) -> Expr:
+    return sympy.S.Zero if sympy.expand(sympy.numer(sympy.together(expression))) == 0 else expression
+
+
+def _as_exponentials(expression: Expr) -> Expr:
+    waves = sympy.functions.elementary.trigonometric.TrigonometricFunction
+    hyperbolic = sympy.functions.elementary.hyperbolic.HyperbolicFunction
+    if not expression.has(waves, hyperbolic):
+        return expression
+    return sympy.S.Zero if _numerator(expression.rewrite([waves, hyperbolic], sympy.exp)) == 0 else expression
+
+
+def _through_erf(expression: Expr) -> Expr:
+    return (
+        expression.rewrite(sympy.erf)
+        if any(hasattr(f, "precise") for f in expression.atoms(sympy.Function))
+        else expression
+    )
+
+
+def _by_branches(expression: Expr) -> Expr:
+    if not expression.has(sympy.Abs, sympy.Max, sympy.Min, sympy.Heaviside, sympy.sign, sympy.Piecewise):
+        return expression
+    folded = sympy.piecewise_fold(expression.rewrite(sympy.Piecewise))
+    return sympy.S.Zero if sympy.simplify(folded) == 0 else expression
+
+
+_STEPS: tuple[Callable[[Expr], Expr], ...] = (
+    *(_numerator, _evaluated, _through_erf, _numerator, _as_exponentials),
+    *(sympy.simplify, _by_branches),
+)
+
+
+def reduce(difference: Expr) -> Expr:
+    """The simplest form found, which is 0 for a proof."""
+    for step in _STEPS:
+        if difference == 0:
+            break
+        with suppress(Exception):  # SymPy fails in many ways, and each means only that this step proves nothing
+            difference = step(difference)
+    return difference

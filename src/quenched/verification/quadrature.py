@@ -1,0 +1,169 @@
+"""Integrals and infinite series in mpmath, refusing those that do not converge.
+
+Left to itself mpmath sums 1 + 2 + 4 + ... to -1, and measures a quadrature's error on an absolute scale.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from mpmath import mp
+
+from quenched.verification.arithmetic import Ledger, Number
+from quenched.verification.verdict import NoValue, Undefined, Unresolved
+
+Function = Callable[[Number], Number]
+_MOST_SPLITS = 40
+_MOST_TERMS = 1500
+
+
+def integrate(function: Function, edges: list[Number], frequency: Number, ledger: Ledger) -> Number:
+    """The integral over consecutive `edges`. `frequency` is that of an oscillating tail, or 0."""
+    if len(edges) == 2 and mp.isinf(edges[0]) and mp.isinf(edges[1]):
+        edges = [edges[0], mp.zero, edges[1]]
+    parts, pieces = [], []
+    for a, b in pairwise(edges):
+        if mp.isfinite(a) and mp.isfinite(b):
+            pieces.append((a, b))
+            continue
+        start, direction = (a, 1) if mp.isfinite(a) else (b, -1)
+        end = _end_of_tail(function, start, direction)
+        if end is None and frequency:
+            parts.append(_oscillating(function, start, direction, frequency))
+            continue
+        middle = start + direction * max(1, abs(start))
+        cuts = [start, middle, direction * mp.inf] if end is None else [start, end]
+        pieces += pairwise(sorted(cuts))
+    scale = max([_size(function, a, b) for a, b in pieces] + [abs(part) for part in parts]) or mp.one
+    parts += _adaptive(function, pieces, scale, ledger)
+    mass = max(mp.fsum(parts, absolute=True), scale / 1000) if any(parts) else 0
+    return ledger.settle(mp.fsum(parts), mp.mag(mass)) if mass else mp.zero
+
+
+def _end_of_tail(function: Function, start: Number, direction: int) -> Number | None:
+    """Where a fast-decaying tail has become negligible, or None for a slow one."""
+    peak, end, quiet = mp.zero, None, 0
+    for k in range(-60, 70):
+        if k < -4 and k % 4:
+            continue
+        step = mp.ldexp(mp.mpf("1.0123"), k)
+        try:
+            size = abs(function(start + direction * step)) * step
+        except NoValue:
+            if quiet:
+                return end
+            continue
+        peak = max(peak, size)
+        if size > peak * mp.eps or (not peak and k < 8):
+            end, quiet = None, 0
+        else:
+            end, quiet = (start + direction * step if end is None else end), quiet + 1
+        if quiet > 6 and k > 8:
+            return end
+    return None
+
+
+def _size(function: Function, a: Number, b: Number) -> Number:
+    """A rough magnitude of the integral of |function|, from points that crowd towards both ends."""
+    if mp.isinf(a) or mp.isinf(b):
+        return mp.zero
+    sizes = [mp.zero]
+    for share in (0.487, 0.21, 0.03, 1e-3, 1e-5, 1e-7, 1e-10, 1e-14):
+        for x in (a + (b - a) * share, b - (b - a) * share):
+            sizes.append(abs(_near_ends(function, a, b)(x)) * (b - a) * share)
+    return max(sizes)
+
+
+def _near_ends(function: Function, a: Number, b: Number) -> Function:
+    """The integrand, with 0 at nodes that rounding has merged with a singular end."""
+    reach = mp.ldexp(1, -mp.prec // 2)
+
+    def value(x: Number) -> Number:
+        try:
+            result = function(x)
+            if mp.isfinite(result):
+                return result
+            raise Undefined("an integrand is infinite")
+        except Undefined:
+            if any(mp.isfinite(end) and abs(x - end) <= reach * max(abs(end), 1) for end in (a, b)):
+                return mp.zero
+            raise
+
+    return value
+
+
+def _adaptive(function: Function, pieces: list[tuple[Number, Number]], scale: Number, ledger: Ledger) -> list[Number]:
+    """Tanh-sinh quadrature of each piece, which is halved while its error is large."""
+    parts, splits = [], 0
+    degree = 5 + mp.dps.bit_length() // 2 + (mp.dps > 100)
+    while pieces:
+        a, b = pieces.pop()
+        integrand = _near_ends(function, a, b)
+        value, error = mp.quad(lambda x, f=integrand: f(x) / scale, [a, b], error=True, maxdegree=degree)
+        # A singular end costs half the digits whatever is done, and the caller then asks for more.
+        if error < mp.mpf(10) ** (-0.42 * mp.dps):
+            parts.append(value * scale)
+            ledger.error = max(ledger.error, error)
+        elif splits < _MOST_SPLITS and mp.isfinite(b - a):
+            splits += 1
+            pieces += [(a, (a + b) / 2), ((a + b) / 2, b)]
+        else:
+            raise Unresolved("an integral does not converge numerically, and may diverge")
+    return parts
+
+
+def _oscillating(function: Function, start: Number, direction: int, frequency: Number) -> Number:
+    """A slowly decaying wave, as the series of its half periods."""
+    step, digits = direction * mp.pi / frequency, mp.dps
+
+    def half_period(k: Number) -> Number:
+        with mp.workdps(2 * digits if k < 10**6 else digits):
+            ends = sorted([start + k * step, start + (k + 1) * step])
+            return mp.quad(_near_ends(function, *ends), ends, method="tanh-sinh" if k < 2 else "gauss-legendre")
+
+    _require_decay(half_period, 0)
+    return _accelerate(half_period, 0)
+
+
+def series(term: Function, start: int, ledger: Ledger) -> Number:
+    """The sum of term(k) from k = start to infinity."""
+    terms: list[Number] = []
+    peak, quiet = mp.zero, 0
+    for k in range(start, start + _MOST_TERMS):
+        terms.append(term(mp.mpf(k)))
+        peak = max(peak, abs(terms[-1]))
+        quiet = quiet + 1 if abs(terms[-1]) <= peak * mp.eps else 0
+        if quiet == 12 and _stays_below(term, k, peak * mp.eps):
+            return ledger.settle(mp.fsum(terms), mp.mag(peak)) if peak else mp.zero
+        if len(terms) == 40 and not _stays_below(term, start + _MOST_TERMS - 20, peak * mp.eps):
+            break
+    _require_decay(term, start)
+    return ledger.settle(mp.fsum(terms) + _accelerate(term, start + len(terms)), mp.mag(peak or 1))
+
+
+def _stays_below(term: Function, k: int, bound: Number) -> bool:
+    return all(abs(term(mp.mpf(k + 2**j + j % 2))) * 2**j <= 1000 * bound for j in range(0, 24, 3))
+
+
+def _require_decay(term: Function, start: int) -> None:
+    """The terms must fall faster than 1/k, or at least fall if they alternate."""
+    near, far = ([term(mp.mpf(abs(start) + 2**j + i)) for i in range(4)] for j in (40, 60))
+    if not any(far):
+        return
+    rate = mp.log(max(map(abs, near)) / max(map(abs, far)), 2) / 20
+    alternates = all(abs(a + b) < abs(a) / 10**6 for a, b in pairwise(far))
+    if rate < 1e-3:
+        raise Undefined("a sum or an integral diverges")
+    if rate < 1.001 and not alternates:
+        raise Unresolved("a sum or an integral converges too slowly, or not at all")
+
+
+def _accelerate(term: Function, start: int) -> Number:
+    scale = max(abs(term(mp.mpf(start + i))) for i in range(3)) or mp.one
+    for method in ("levin", "richardson+shanks", "euler-maclaurin"):
+        try:
+            with mp.workdps(mp.dps):
+                options = {"method": method, "strict": True, "maxterms": 4 * mp.dps, "levin_variant": "u"}
+                return scale * mp.nsum(lambda k: term(k + start) / scale, [0, mp.inf], **options)
+        except (mp.NoConvergence, ValueError, ZeroDivisionError):
+            continue
+    raise Unresolved("a series does not converge numerically")

@@ -1,0 +1,137 @@
+"""The entries that a claim file makes as it runs."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from quenched.display import html_text
+from quenched.verification.verdict import CHECKED, PROVED, REFUTED, UNDECIDED, Verdict
+
+ERRATUM, DEFINITION = "erratum", "definition"
+
+
+@dataclass(frozen=True)
+class Misprint:
+    """The second side of a claim as it was printed, and the two readings in Markdown, for the list of errata."""
+
+    side: Any
+    reads: str = field(default="", kw_only=True)
+    should_read: str = field(default="", kw_only=True)
+
+
+@dataclass(repr=False, eq=False)
+class Entry:
+    """One claim or definition. It is true when it came out as its author said it would.
+
+    `status` is a verdict's, or "erratum" or "definition". `verdict` is on the claim, and `printed` on its misprint.
+    """
+
+    id: str
+    status: str
+    kind: str = "identity"
+    reason: str = ""
+    note: str = ""
+    uses: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    printed: Verdict | None = None
+    reads: str = ""
+    should_read: str = ""
+    expect_refuted: bool = False
+    problems: list[str] = field(default_factory=list)  # what is wrong other than the verdict
+    perturbed: dict[str, Verdict] = field(default_factory=dict)
+    file: str = ""
+    line: int = 0
+
+    @property
+    def failed(self) -> bool:
+        """Whether it went against its author, which an undecided claim has not done."""
+        return bool(self.problems) or (self.status == REFUTED and not self.expect_refuted)
+
+    def __bool__(self) -> bool:
+        return not self.failed and self.status != UNDECIDED
+
+    def __repr__(self) -> str:
+        return f"{self.id} {self.status}: {'; '.join([*self.problems, self.reason])}"
+
+    def _repr_html_(self) -> str:
+        return f"{html_text(self.id)} <b>{self.status}</b>: {html_text('; '.join([*self.problems, self.reason]))}"
+
+
+class DefinitionUsed(BaseException):
+    """Ends a rerun early: a claim has failed under the altered definition."""
+
+
+@dataclass
+class Recorder:
+    """Collects a file's entries. With `altered` set, the file is being rerun to test that definition."""
+
+    path: Path
+    perturb: bool = False
+    altered: str | None = None
+    entries: list[Entry] = field(default_factory=list)
+    asserted: list[Entry] | None = None  # the verdicts read by the assert statement in progress
+
+    def add(self, entry: Entry) -> None:
+        """Keep the entry, with the line of the file that made it."""
+        frame = inspect.currentframe()
+        while frame is not None and frame.f_code.co_filename != str(self.path):
+            frame = frame.f_back
+        entry.file, entry.line = str(self.path), frame.f_lineno if frame else 0
+        self.entries.append(entry)
+
+    def add_verdict(self, verdict: Verdict, id: str | None, note: str) -> None:
+        """Keep a bare call of `verify`, named by its line unless it has an id."""
+        entry = Entry(id or "", verdict.status, reason=verdict.reason, note=note, verdict=verdict)
+        self.add(entry)
+        if not id:
+            repeats = sum(other.line == entry.line for other in self.entries)
+            entry.id = f"{self.path.name}:{entry.line}" + (f"#{repeats}" if repeats > 1 else "")
+
+        def read() -> None:
+            if self.asserted is not None:
+                self.asserted.append(entry)
+
+        read()
+        verdict._readers.append(read)
+
+    @contextmanager
+    def assertion(self) -> Iterator[None]:
+        """Around an assert statement. If it passes, a refutation that it looked at was expected."""
+        outer, self.asserted = self.asserted, []
+        try:
+            yield
+            for entry in self.asserted:
+                entry.expect_refuted = entry.status == REFUTED
+        finally:
+            self.asserted = outer
+
+
+# Not a context variable: claims made in a file's own threads must be recorded too.
+_active: list[Recorder] = []
+
+
+def current() -> Recorder | None:
+    """The recorder of the file being run, if there is one."""
+    return _active[-1] if _active else None
+
+
+@contextmanager
+def recording(recorder: Recorder) -> Iterator[None]:
+    """Send the entries made in the block to `recorder`."""
+    _active.append(recorder)
+    try:
+        yield
+    finally:
+        _active.pop()
+
+
+def merge(entries: list[Entry]) -> list[Entry]:
+    """One entry for each id of a file: its failure if it has one, else its erratum, else its weakest verdict."""
+    ranks = [UNDECIDED, ERRATUM, REFUTED, CHECKED, PROVED, DEFINITION]
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault((entry.file, entry.id), []).append(entry)
+    return [min(group, key=lambda e: (not e.failed, ranks.index(e.status))) for group in groups.values()]

@@ -1,0 +1,206 @@
+"""Reading one side of a claim: text, SymPy, a replica object, a function, or a collection of those."""
+
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from numbers import Integral
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy
+from mpmath import mp
+from sympy import Basic, Expr, Symbol
+from sympy.core.function import AppliedUndef
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from quenched.errors import InputError
+from quenched.expressions import as_expression
+from quenched.expressions.symbols import Reserved, user_symbol
+from quenched.verification import calculus  # noqa: F401  (registers its rules)
+from quenched.verification.arithmetic import Ledger, Number, defined
+from quenched.verification.evaluation import Values, evaluate, evaluator
+from quenched.verification.operators import Minimisation, is_costly, read_text
+from quenched.verification.verdict import Undefined, Unresolved
+
+Path = tuple[Any, ...]
+_OVER_RANGES = (sympy.Integral, sympy.Sum, sympy.Product)
+
+
+def flatten(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The scalar parts of a value, each with its place. A matrix of one row or one column counts as a list."""
+    if isinstance(value, str):
+        value = read_text(value)
+    if isinstance(value, sympy.MatrixExpr):
+        if not all(size.is_Integer for size in map(sympy.S, value.shape)):
+            raise InputError(f"The size of {value} is symbolic. Give it a number, or use quenched.replicas.")
+        value = value.as_explicit()
+    if isinstance(value, (sympy.MatrixBase, mpmath.matrix)):
+        value = list(value) if 1 in (value.rows, value.cols) else value.tolist()
+    elif isinstance(value, (np.ndarray, sympy.NDimArray)):
+        value = value.tolist()
+    elif all(hasattr(value, name) for name in ("diagonal", "off_diagonal", "n")):
+        value = _replica_entries(value)
+    if isinstance(value, (list, tuple, sympy.Tuple)):
+        value = dict(enumerate(value))
+    if not isinstance(value, Mapping):
+        yield path, value
+        return
+    for key, part in value.items():
+        yield from flatten(part, (*path, key))
+
+
+def _replica_entries(matrix: Any) -> Any:
+    if isinstance(matrix.n, (Integral, sympy.Integer)) and matrix.n > 0:
+        size = range(int(matrix.n))
+        return [[matrix.diagonal if a == b else matrix.off_diagonal for b in size] for a in size]
+    return {"diagonal": matrix.diagonal, "off_diagonal": matrix.off_diagonal, "n": matrix.n}
+
+
+def exact(value: Any) -> Any:
+    """A SymPy object with rational numbers. A float stands for its shortest decimal, so that 0.1 is 1/10."""
+    if isinstance(value, str):
+        return read_text(value)
+    if isinstance(value, (bool, np.bool_)):
+        raise InputError(f"Expected an expression or a number, not {value}. In SymPy, write a == b as Eq(a, b).")
+    if isinstance(value, (Integral, Fraction)):
+        return sympy.Rational(Fraction(value if isinstance(value, Fraction) else int(value)))
+    try:
+        value = sympy.sympify(value, strict=True)
+    except sympy.SympifyError:
+        raise InputError(f"Expected a string, a number or a SymPy expression, not {value!r}.") from None
+    return value.xreplace({number: as_expression(number) for number in value.atoms(sympy.Float)})
+
+
+def canonical(expression: Basic, declared: dict[str, list[Symbol]]) -> Any:
+    """`expression` in real symbols matched by name. The symbols as the user made them are added to `declared`."""
+    entries = expression.atoms(sympy.Indexed, MatrixElement)
+    if any(index.free_symbols for entry in entries for index in entry.args[1:]):
+        expression = expression.replace(lambda node: isinstance(node, sympy.Sum), lambda node: node.doit(deep=False))
+        entries = expression.atoms(sympy.Indexed, MatrixElement)
+    expression = _rename_bound(expression.xreplace({entry: Symbol(str(entry)) for entry in entries}))
+    symbols = sorted(expression.free_symbols, key=sympy.default_sort_key)
+    for symbol in symbols:
+        if isinstance(symbol, sympy.Dummy) and sum(other.name == symbol.name for other in symbols) > 1:
+            kind = "the engine's" if isinstance(symbol, Reserved) else "a Dummy"
+            raise InputError(f"One side has two symbols named {symbol.name}, {kind} and another. Rename one of them.")
+        declared.setdefault(symbol.name, []).append(symbol)
+    return expression.xreplace({symbol: user_symbol(symbol.name) for symbol in symbols})
+
+
+def _rename_bound(expression: Basic) -> Basic:
+    """Give bound variables names that no free symbol has, and that are the same on both sides."""
+
+    def fresh(body: Basic, **assumptions: bool) -> Symbol:
+        taken = [int(symbol.name[1:]) for symbol in body.atoms(Symbol) if symbol.name[0] == "#"]
+        return Symbol(f"#{max(taken, default=0) + 1}", **assumptions)
+
+    def rename(node: Any) -> Basic:
+        if not isinstance(node, _OVER_RANGES):
+            body, variable, *rest = node.args
+            new = fresh(node, real=True)
+            return node.func(body.xreplace({variable: new}), new, *rest)
+        body = node.function
+        for limit in node.limits:
+            if len(limit) != 3:
+                raise InputError(f"{node} needs both ends. Claim an antiderivative by differentiating it.")
+            new = fresh(sympy.Tuple(body, limit), **{"real" if isinstance(node, sympy.Integral) else "integer": True})
+            body = node.func(body.xreplace({limit[0]: new}), (new, *limit[1:]))
+        return body
+
+    return expression.replace(lambda node: isinstance(node, (*_OVER_RANGES, sympy.Limit, Minimisation)), rename)
+
+
+def _instance(expression: Expr) -> Expr:
+    """`expression` with a smooth, positive and otherwise arbitrary function in place of each undefined one."""
+
+    def generic(call: AppliedUndef) -> Expr:
+        rng = random.Random(call.name)
+        a, b = (sum(sympy.Rational(rng.randint(20, 90), 101) * x for x in (*call.args, 1)) for _ in range(2))
+        return sympy.exp(sympy.sin(a)) + b**2 / 3
+
+    return expression.replace(lambda node: isinstance(node, AppliedUndef), generic)
+
+
+class Computed:
+    """A part of a side that a Python function computes from the symbols that its arguments name."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        parameters = inspect.signature(function).parameters.values()
+        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        self.names = [p.name for p in named if p.default is p.empty]
+        self.takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+    def __call__(self, values: Values, whole: set[str], floats: bool) -> Iterator[tuple[Path, Number]]:
+        arguments = {
+            symbol.name: int(x) if symbol.name in whole and mp.isint(x) else x
+            for symbol, x in values.items()
+            if self.takes_all or symbol.name in self.names
+        }
+        try:
+            with mp.workprec(mp.prec):
+                result = self.function(**arguments)
+        except ZeroDivisionError:
+            raise Undefined("its function divides by zero") from None
+        except (OverflowError, mp.NoConvergence) as error:
+            raise Unresolved(f"its function failed with {type(error).__name__}") from None
+        except ValueError as error:
+            if "pole" not in str(error):
+                raise
+            raise Undefined("its function is at a pole") from None
+        for path, part in flatten(result):
+            yield path, _number(part, values, floats)
+
+
+def _number(part: Any, values: Values, floats: bool) -> Number:
+    if isinstance(part, (float, complex, np.inexact)) and not floats and np.isfinite(part) and part not in (0, 1, -1):
+        raise Unresolved("its function returned a float, which has 16 digits; use mpmath, or claims.statistical")
+    if isinstance(part, Basic):
+        if unknown := {symbol.name for symbol in part.free_symbols} - {symbol.name for symbol in values}:
+            raise InputError(f"A side's function returned an expression in {', '.join(sorted(unknown))}, not a number.")
+        return evaluate(canonical(part, {}), values)
+    try:
+        return defined(mp.convert(part.item() if isinstance(part, np.generic) else part))
+    except TypeError:
+        raise InputError(f"A side's function must return numbers, not {part!r}.") from None
+
+
+class Side:
+    """The parts of one side. `expressions` are its symbolic parts as written, and `computed` the others."""
+
+    def __init__(self, value: Any, declared: dict[str, list[Symbol]], neglect: Mapping[Any, Any] | None = None) -> None:
+        self.expressions: dict[Path, Expr] = {}
+        self.computed: dict[Path, Computed] = {}
+        for path, part in flatten(value):
+            if isinstance(part, (mpmath.mpf, mpmath.mpc)):
+                self.computed[path] = Computed(lambda part=part: part)
+            elif callable(part) and not isinstance(part, Basic) and not hasattr(part, "_sympy_"):
+                self.computed[path] = Computed(part)
+                for name in self.computed[path].names:
+                    declared.setdefault(name, [])
+            else:
+                self.expressions[path] = _read_part(part, declared, neglect or {})
+        if not self.expressions and not self.computed:
+            raise InputError("A side of the claim is empty.")
+        self.instances = {path: _instance(part) for path, part in self.expressions.items()}
+        self.costly = bool(self.computed) or any(map(is_costly, self.expressions.values()))
+        self.cache: dict[Any, tuple[dict[Path, Number], Ledger]] = {}
+
+    def evaluate(self, values: Values, ledger: Ledger, whole: set[str], floats: bool = False) -> dict[Path, Number]:
+        """Every part at the current precision."""
+        found = {path: evaluator(part)(values, ledger) for path, part in self.instances.items()}
+        for path, function in self.computed.items():
+            found.update({(*path, *inner): x for inner, x in function(values, whole, floats)})
+        return found
+
+
+def _read_part(part: Any, declared: dict[str, list[Symbol]], neglect: Mapping[Any, Any]) -> Expr:
+    expression = exact(part)
+    if not isinstance(expression, Expr):
+        raise InputError(f"Expected a number-valued side, not {expression}. Give the two sides separately.")
+    expression = canonical(expression, declared)
+    return expression.subs(
+        [(canonical(exact(old), {}), canonical(exact(new), declared)) for old, new in neglect.items()]
+    )

@@ -1,0 +1,64 @@
+"""Deciding that a measurement agrees with a prediction, within a stated band."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from quenched.arrays import Array
+from quenched.errors import InputError
+from quenched.verification.evaluation import evaluate
+from quenched.verification.sides import canonical, flatten
+from quenched.verification.verdict import CHECKED, REFUTED, UNDECIDED, Verdict
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A mean and its standard error, each a number or an array."""
+
+    mean: Any
+    error: Any
+
+
+def measure(side: Any, error: Any = 0) -> tuple[Array, Array]:
+    """A side's values and standard errors as flat arrays, after calling it if it is a function."""
+    if callable(side) and not isinstance(side, sympy.Basic):
+        side = side()
+    if isinstance(side, Measured):
+        side, error = side.mean, side.error
+    values, errors = _floats(side), _floats(error)
+    if len(errors) not in (1, len(values)) or np.any(errors < 0):
+        raise InputError(f"Expected one standard error, or {len(values)}, none negative; got {errors}.")
+    return values, np.broadcast_to(errors, values.shape)
+
+
+def _floats(value: Any) -> Array:
+    value = value.to_numpy() if hasattr(value, "to_numpy") else value
+    parts = [part for _, part in flatten(value)]
+    try:
+        parts = [evaluate(canonical(p, {}), {}) if isinstance(p, sympy.Expr) and p.is_number else p for p in parts]
+        return np.array([float(part) for part in parts])
+    except TypeError:
+        raise InputError(f"A statistical claim compares real numbers, not {value!r}.") from None
+
+
+def decide(first: tuple[Array, Array], second: tuple[Array, Array], sigmas: float, within: float) -> Verdict:
+    """Whether |first - second| <= sigmas * error + within * |second| in every entry."""
+    if not len(first[0]) or (len(first[0]) != len(second[0]) and len(second[0]) != 1):
+        raise InputError(f"The two sides differ in shape: they have {len(first[0])} and {len(second[0])} entries.")
+    a, b, error = np.broadcast_arrays(first[0], second[0], np.hypot(first[1], second[1]))
+    if not np.isfinite([a, error]).all() or np.isnan(b).any():
+        return Verdict(UNDECIDED, "a value or a standard error is not finite")
+    band = sigmas * error + within * np.abs(np.where(np.isinf(b), 0, b))
+    if not band.any() and not within:
+        raise InputError("A statistical claim needs a band: give error=, within= or both.")
+    gap = np.abs(a - b)
+    share = np.divide(gap, band, out=np.where(gap > 0, np.inf, 0.0), where=band > 0)
+    worst = int(np.argmax(share))
+    entry = f" in entry {worst}" if len(a) > 1 else ""
+    if share[worst] > 1:
+        reason = f"{a[worst]:.6g} against {b[worst]:.6g}{entry}, outside the band of {band[worst]:.2g}"
+        return Verdict(REFUTED, reason, {"entry": worst}, a[worst], b[worst], a[worst] - b[worst])
+    stated = [f"{sigmas:g} standard errors"] * bool(error.any()) + [f"a relative {within:g}"] * bool(within)
+    return Verdict(CHECKED, f"within {' plus '.join(stated)}; the largest gap is {share[worst]:.2f} of that band")
