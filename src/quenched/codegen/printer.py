@@ -161,6 +161,8 @@ class Printer:
             return self._call(_FUNCTIONS[sympy.gamma][self.precise], node.args[0] + 1)
         if kind in _FUNCTIONS:
             return self._call(_FUNCTIONS[kind][self.precise], *node.args)
+        if kind.__module__ == "sympy.codegen.cfunctions" and kind.__name__ in ("log1p", "expm1"):
+            return self._call(f"{'mpmath' if self.precise else 'np'}.{kind.__name__}", *node.args)
         if kind in _RECIPROCALS:
             return f"(1.0 / {self._call(_FUNCTIONS[_RECIPROCALS[kind]][self.precise], *node.args)})"
         if kind in _FOLDS:

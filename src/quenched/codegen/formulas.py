@@ -1,0 +1,93 @@
+"""The expressions that the numerics need from a derivation, each compiled when it is first used."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import sympy
+from sympy import Basic, Expr, Symbol
+
+from quenched.codegen.compiler import compile_bare
+from quenched.codegen.functions import piece_by_piece
+from quenched.codegen.landmarks import find_landmarks
+from quenched.codegen.runtime.landscape import Generated
+from quenched.codegen.runtime.sites import LocalMoments, LocalTerms
+from quenched.codegen.stable import stabilise
+from quenched.derivation.equations import Derivation
+from quenched.derivation.local import LocalForms
+from quenched.expressions.symbols import G, R, V, f, m, w, y
+
+
+class Recipe(NamedTuple):
+    """A function to generate: what it returns, its leading arguments with their names, and its results."""
+
+    summary: str
+    arguments: dict[Symbol, str]
+    results: Sequence[Basic]
+
+
+class _Compiled:
+    """An attribute that compiles the recipe of its name, and then gives way to the result."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, formulas: "Formulas", owner: type) -> Generated:
+        recipe = formulas.recipe(self.name)
+        function = recipe and compile_bare(recipe.results, [*recipe.arguments, *formulas.trailing])
+        return vars(formulas).setdefault(self.name, function)
+
+
+class Formulas:
+    """The `SiteFormulas` of a derivation. The parameters stay arguments, so new values need no new code."""
+
+    energy, derivatives, kinks, switches, landmarks = (_Compiled() for _ in range(5))
+    terms, averages, potential, admissible, support_probability = (_Compiled() for _ in range(5))
+
+    def __init__(self, derivation: Derivation, local: LocalForms) -> None:
+        self.derivation, self.local, self.likelihood = derivation, local, derivation.likelihood
+        self.estimator = derivation.estimator
+        self.variables = tuple(self.likelihood.variables)
+        self.trailing = (y, *self.likelihood.variables.values(), *self.likelihood.parameters.values())
+
+    @cached_property
+    def stable_energy(self) -> Expr:
+        return piece_by_piece(stabilise(self.likelihood.energy, f))
+
+    @cached_property
+    def periodic(self) -> bool:
+        return any(node.has(f) for node in self.likelihood.energy.atoms(sympy.sin, sympy.cos, sympy.tan))
+
+    def recipe(self, name: str) -> Recipe | None:
+        """The function of this name, or None if the derivation has no closed form for it."""
+        local, site = self.local, {R: "R", V: "V", G: "G"}
+        match name:
+            case "energy":
+                return Recipe("The energy h.", {f: "f"}, [self.stable_energy])
+            case "derivatives":
+                slope = self.stable_energy.diff(f)
+                results = [self.stable_energy, slope, slope.diff(f)]
+                return Recipe("h and its first two derivatives in f, between the kinks.", {f: "f"}, results)
+            case "kinks":
+                return Recipe("The values of f at which h may have a kink or an edge.", {}, self.likelihood.kinks)
+            case "switches":
+                return Recipe("Values whose changes of sign are further kinks.", {f: "f"}, self.likelihood.switches)
+            case "landmarks":
+                parts = [part for mark in find_landmarks(self.stable_energy, f) for part in mark]
+                return Recipe("The centre and the width of each place where h bends.", {}, parts)
+            case "terms":
+                moments = {self.derivation.moment_symbols[moment]: moment for moment in LocalMoments._fields}
+                terms = [
+                    self.derivation.moment_equations[term].xreplace({m: sympy.S.One}) for term in LocalTerms._fields
+                ]
+                return Recipe("free_energy, delta_Q_hat, Q_hat and R_hat for m = 1 (J19).", site | moments, terms)
+            case "averages" if local.averages is not None:
+                results = [local.averages[moment] for moment in LocalMoments._fields]
+                return Recipe("E[L], E[L'], -E[L''], E[L'^2] and E[L''^2].", site, results)
+            case "potential" if local.potential is not None:
+                return Recipe("L, L' and -L''.", {w: "w", G: "G"}, [local.potential, local.slope, -local.curvature])
+            case "admissible" if local.row_condition != sympy.true:
+                return Recipe("Whether the closed forms hold for this row.", {}, [local.row_condition])
+            case "support_probability" if local.support_probability is not None:
+                return Recipe("The chance that L' is not 0 (J68).", site, [local.support_probability])
+        return None

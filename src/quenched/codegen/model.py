@@ -1,0 +1,129 @@
+"""A derivation compiled at given parameters: all that a solver sees of the likelihood."""
+
+import copy
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array, positive_number
+from quenched.codegen.formulas import Formulas
+from quenched.codegen.runtime.averaging import average_over_z
+from quenched.codegen.runtime.landscape import Landscape, stack_values
+from quenched.codegen.runtime.sites import TIGHT_TOLERANCE, SiteModel
+from quenched.derivation.equations import Derivation
+from quenched.errors import InputError
+from quenched.expressions.symbols import w
+
+_TIGHTEST, _LOOSEST = 1e-12, 1e-2
+_FORMULAS_KEPT = 64
+_TYPICAL_LABELS = {"binary": (-1.0, 1.0), "counts": (0.0, 1.0, 7.0), "real": (-1.3, 0.4, 1.0, 2.5)}
+
+
+class LocalModel(SiteModel):
+    """The local terms as functions of arrays. `model(R, V, G, y)` gives the four terms for m = 1."""
+
+    formulas: Formulas
+
+    def __init__(self, derivation: Derivation, parameters: Mapping[str, float], tolerance: float) -> None:
+        self.derivation, self.parameters = derivation, dict(parameters)
+        self.likelihood, self.estimator = derivation.likelihood, derivation.estimator
+        self.local = derivation.local.at(self.parameters)
+        values = tuple(self.parameters[name] for name in self.likelihood.parameters)
+        super().__init__(_formulas(_Identity(derivation), _Identity(self.local)), values, tolerance)
+
+    @cached_property
+    def quadratic(self) -> bool:
+        """Whether L'' is constant in w."""
+        return self.local.curvature is not None and not self.local.curvature.has(w)
+
+    @cached_property
+    def convex(self) -> bool | None:
+        """Whether h is convex in f: exactly where it is piecewise quadratic, and else as probed at typical labels.
+
+        It is None if the answer depends on the label.
+        """
+        if self.local.convex is not None:
+            return self.local.convex
+        labels = np.array(_TYPICAL_LABELS[self.likelihood.labels])
+        with np.errstate(all="ignore"):
+            landscape, _ = self.landscape(np.array([labels, *(np.ones_like(labels) for _ in self.formulas.variables)]))
+            convex = landscape.concavity[landscape.lowest < np.inf] == 0
+        return bool(convex[0]) if len(set(convex)) == 1 else None
+
+    def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
+        self.likelihood.check_labels(y, self.parameters, variables)
+
+    def with_tolerance(self, tolerance: float | None) -> "LocalModel":
+        """The same model, with as few nodes as a relative accuracy of `tolerance` allows."""
+        other = copy.copy(self)
+        other.tolerance = _checked_tolerance(tolerance)
+        return other
+
+    def support_probability(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> Array | None:
+        """Under "map", the chance that L' is not 0, so that the example is a support vector (J68). Else None."""
+        if self.estimator != "map":
+            return None
+        shape, fields, labels = self.flatten((R, V, G), y, variables)
+        with np.errstate(all="ignore"):
+            if (closed := self.formulas.support_probability) is not None:
+                chance = stack_values(closed(*fields, *labels, *self.values), labels.shape[1:])
+            elif self.likelihood.kinks or self.likelihood.switches:
+                chance = self.in_batches(self._chance_of_force, 1, fields, labels)
+            else:  # an analytic h is flat on no interval
+                chance = np.ones(labels.shape[1])
+        return np.clip(chance, 0, 1).reshape(shape)
+
+    def _chance_of_force(self, landscape: Landscape, column: Array, R: Array, V: Array, G: Array) -> Array:
+        def pushed(z: Array, site: Array) -> Array:
+            return 1.0 * (self.potential(landscape, R[site] + np.sqrt(V[site]) * z, G[site], column[site])[1:2] != 0)
+
+        features = landscape.features(G, column, False)
+        return average_over_z(pushed, R, V, features, self.tolerance, np.full((1, len(R)), 1e-2))
+
+    def __copy__(self) -> "LocalModel":
+        other = object.__new__(LocalModel)
+        vars(other).update(vars(self))
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalModel, (self.derivation, self.parameters, self.tolerance)
+
+    def __repr__(self) -> str:
+        values = "".join(f", {name}={value:g}" for name, value in self.parameters.items())
+        method = "closed form" if self.local.averages else f"quadrature to {self.tolerance:g}"
+        return f"LocalModel({self.likelihood.describe()}, {self.estimator}{values}; {method})"
+
+
+def compile_model(
+    derivation: Derivation, parameters: Mapping[str, float] | None = None, tolerance: float | None = None
+) -> LocalModel:
+    """The local terms at these parameters. Quadrature is accurate to `tolerance`, by default 1e-9."""
+    return LocalModel(derivation, derivation.likelihood.check_parameters(parameters), _checked_tolerance(tolerance))
+
+
+def _checked_tolerance(tolerance: float | None) -> float:
+    if tolerance is None:
+        return TIGHT_TOLERANCE
+    if positive_number(tolerance, "tolerance") >= 1:
+        raise InputError(f"tolerance is a relative error and must be below 1, not {tolerance:g}.")
+    return min(max(float(tolerance), _TIGHTEST), _LOOSEST)
+
+
+class _Identity:
+    """A cache key for a record that cannot be hashed."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+@lru_cache(maxsize=_FORMULAS_KEPT)
+def _formulas(derivation: _Identity, local: _Identity) -> Formulas:
+    return Formulas(derivation.value, local.value)

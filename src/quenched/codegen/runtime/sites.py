@@ -1,0 +1,249 @@
+"""The local terms of one likelihood at given parameters, from its generated formulas and, where needed, quadrature."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from quenched.arrays import Array, finite_array
+from quenched.codegen.runtime.averaging import average_over_z, fixed_nodes
+from quenched.codegen.runtime.landscape import EnergyFormulas, Generated, Landscape, stack_values
+from quenched.codegen.runtime.proximal import has_one_well, lowest_minimum
+from quenched.codegen.runtime.table import bayes_potential
+from quenched.errors import ConvergenceError, InputError
+
+TIGHT_TOLERANCE = 1e-9
+SMALLEST_G = 1e-100  # quadrature reaches G = 0 as a limit
+_SITES_AT_ONCE = 2048
+_LANDSCAPES_KEPT = 8
+
+
+class LocalTerms(NamedTuple):
+    """The free energy of one site and the variational equations J19, for m = 1."""
+
+    free_energy: Array
+    delta_Q_hat: Array
+    Q_hat: Array
+    R_hat: Array
+
+
+class LocalMoments(NamedTuple):
+    """E[L], E[L'], -E[L''], E[L'^2] and E[L''^2]. The last is infinite where L' jumps."""
+
+    value: Array
+    slope: Array
+    curvature: Array
+    slope_squared: Array
+    curvature_squared: Array
+
+
+class LocalPotential(NamedTuple):
+    """L, L' and -L''."""
+
+    value: Array
+    slope: Array
+    curvature: Array
+
+
+class SiteFormulas(EnergyFormulas, Protocol):
+    """What is generated from a derivation."""
+
+    @property
+    def estimator(self) -> str:
+        """Either "bayes" or "map"."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the row variables."""
+
+    @property
+    def terms(self) -> Generated:
+        """R, V, G and the five moments -> the four terms."""
+
+    @property
+    def averages(self) -> Generated | None:
+        """R, V, G -> the five moments, if they are closed."""
+
+    @property
+    def potential(self) -> Generated | None:
+        """w, G -> [L, L', -L''], if L is closed."""
+
+    @property
+    def admissible(self) -> Generated | None:
+        """-> [whether the closed forms hold for this row], if they may not."""
+
+
+class SiteModel:
+    """Evaluates the local problem. All arguments broadcast, and row variables are given by name."""
+
+    def __init__(self, formulas: SiteFormulas, values: tuple[float, ...], tolerance: float = TIGHT_TOLERANCE) -> None:
+        self.formulas, self.tolerance = formulas, tolerance
+        self.values = tuple(np.float64(value) for value in values)
+        self._landscapes: dict[bytes, tuple[Landscape, Array]] = {}
+
+    def __call__(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> LocalTerms:
+        """The four local terms, for m = 1."""
+        R, V, G, y = (finite_array(value, name) for name, value in zip("RVGy", (R, V, G, y), strict=True))
+        variables = {name: finite_array(value, name) for name, value in variables.items()}
+        for name, value in (("V", V), ("G", G)):
+            if (value < 0).any():
+                raise InputError(f"{name} is a variance and cannot be negative, but holds {value.min():g}.")
+        shape, _, labels = self.flatten((R, V, G), y, variables)
+        if labels.size:
+            self.check_labels(labels[0], dict(zip(self.formulas.variables, labels[1:], strict=True)))
+        try:
+            moments = self.moments(R, V, G, y, **variables)
+        except ConvergenceError as error:
+            raise InputError(str(error)) from None
+        with np.errstate(all="ignore"):
+            rows = (row.reshape(shape) for row in labels)
+            terms = stack_values(self.formulas.terms(R, V, G, *moments, *rows, *self.values), shape)
+        if not np.isfinite(terms).all():
+            raise InputError("The local terms overflow. Rescale R, V, G and y.")
+        return LocalTerms(*terms)
+
+    def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
+        """Refuse labels outside the likelihood's domain. A subclass knows the domain."""
+
+    def moments(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> LocalMoments:
+        """The averages over w = R + sqrt(V) z. The arguments are not checked, but a result is never NaN."""
+        shape, fields, labels = self.flatten((R, V, G), y, variables)
+        with np.errstate(all="ignore"):
+            if (averages := self.formulas.averages) is not None:
+                result = stack_values(averages(*fields, *labels, *self.values), labels.shape[1:])
+            else:
+                result = self.in_batches(self._average, 5, fields, labels)
+            self._require_finite(result[:4], ("R", "V", "G"), fields, labels)
+        return LocalMoments(*result.reshape(5, *shape))
+
+    def pointwise(self, w: Any, G: Any, y: Any, /, **variables: Any) -> LocalPotential:
+        """L, L' and -L'' at the field w."""
+        shape, fields, labels = self.flatten((w, G), y, variables)
+
+        def at_fields(landscape: Landscape, column: Array, w: Array, G: Array) -> Array:
+            return self.potential(landscape, w[None], G, column)[:, 0]
+
+        with np.errstate(all="ignore"):
+            if (potential := self.formulas.potential) is not None:
+                result = stack_values(potential(*fields, *labels, *self.values), labels.shape[1:])
+            else:
+                result = self.in_batches(at_fields, 3, fields, labels)
+            self._require_finite(result, ("w", "G"), fields, labels)
+        return LocalPotential(*result.reshape(3, *shape))
+
+    def nodes(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> tuple[Array, Array]:
+        """Nodes w and weights for the average over z, on one more axis, placed with the kinks of L in mind."""
+        shape, fields, labels = self.flatten((R, V, G), y, variables)
+        with np.errstate(all="ignore"):
+            landscape, column = self.landscape(labels)
+            features = landscape.features(fields[2], column, self.formulas.estimator == "bayes")
+            w, weights = fixed_nodes(fields[0], fields[1], features, self.tolerance)
+        return w.reshape(*shape, -1), weights.reshape(*shape, -1)
+
+    def support(self, y: Any, /, **variables: Any) -> tuple[Array, Array]:
+        """Lower and upper bounds on the f at which h is finite."""
+        shape, fields, labels = self.flatten((), y, variables)
+        with np.errstate(all="ignore"):
+            bounds = self.in_batches(
+                lambda landscape, column: np.array(landscape.support)[:, column], 2, fields, labels
+            )
+        return bounds[0].reshape(shape), bounds[1].reshape(shape)
+
+    def flatten(
+        self, fields: tuple[Any, ...], y: Any, variables: Mapping[str, Any]
+    ) -> tuple[tuple[int, ...], Array, Array]:
+        """The common shape, the fields as rows of one array, and y and the row variables as rows of another."""
+        names = self.formulas.variables
+        if variables.keys() != set(names):
+            given = ", ".join(variables) or "none"
+            raise InputError(f"The likelihood's row variables are: {', '.join(names) or 'none'}. Given: {given}.")
+        arrays = [*fields, y, *(variables[name] for name in names)]
+        try:
+            shape = np.broadcast(*arrays).shape
+        except ValueError:
+            shapes = ", ".join(str(np.shape(array)) for array in arrays)
+            raise InputError(f"The arguments must broadcast to one shape, but have shapes {shapes}.") from None
+        flat = stack_values(arrays, shape).reshape(len(arrays), math.prod(shape))
+        return shape, flat[: len(fields)], flat[len(fields) :]
+
+    def landscape(self, labels: Array) -> tuple[Landscape, Array]:
+        """The survey of h at these labels, and each site's column in it. A solver brings the same labels every pass."""
+        key = labels.tobytes()
+        if (found := self._landscapes.get(key)) is None:
+            if len(labels) == 1:
+                distinct, column = np.unique(labels[0], return_inverse=True)
+            else:
+                distinct, column = np.unique(labels, axis=1, return_inverse=True)
+            distinct = distinct.reshape(len(labels), -1)
+            if len(self._landscapes) >= _LANDSCAPES_KEPT:
+                self._landscapes.clear()
+            if (same := self._landscapes.get(distinct.tobytes())) is None:
+                same = Landscape(self.formulas, distinct, self.values), np.arange(distinct.shape[1])
+                self._landscapes[distinct.tobytes()] = same
+            found = self._landscapes[key] = same[0], column.ravel()
+        return found
+
+    def in_batches(self, function: Callable[..., Array], rows: int, fields: Array, labels: Array) -> Array:
+        """`function(landscape, column, *fields)` over all the sites, in batches that bound the memory."""
+        result = np.empty((rows, labels.shape[1]))
+        for start in range(0, labels.shape[1], _SITES_AT_ONCE):
+            part = slice(start, start + _SITES_AT_ONCE)
+            result[:, part] = function(*self.landscape(labels[:, part]), *fields[:, part])
+        return result
+
+    def potential(self, landscape: Landscape, w: Array, G: Array, column: Array) -> Array:
+        """L, L' and -L'' of shape (3, fields, sites), for w of shape (fields, sites) that increases along axis 0."""
+        G = np.maximum(G, SMALLEST_G)
+        if (closed := self.formulas.potential) is not None:
+            return stack_values(closed(w, G, *landscape.labels[:, column], *self.values), w.shape)
+        if self.formulas.estimator == "bayes":
+            return bayes_potential(landscape, w, G, column, self.tolerance)
+        minimum = lowest_minimum(landscape, w.ravel(), np.tile(G, len(w)), np.tile(column, len(w)), self.tolerance / 10)
+        return np.array(minimum[1:]).reshape(3, *w.shape)
+
+    def _average(self, landscape: Landscape, column: Array, R: Array, V: Array, G: Array) -> Array:
+        spread, bayes = np.sqrt(V), self.formulas.estimator == "bayes"
+        # L'' holds a delta function where the minimiser jumps, and as good as one at a kink that G hardly widens.
+        # Then -E[L''] = -E[z L'] / sqrt(V).
+        jumps = np.zeros(len(R), dtype=bool) if bayes else ~has_one_well(landscape, G, column)
+        narrow = (np.sqrt(G) if bayes else G) < 1e-6 * (spread + np.abs(R))
+        by_parts = (jumps | (narrow & (len(landscape.kinks) > 0))) & (spread > 1e-5 * np.abs(R)) & (spread > 0)
+        central = self.potential(landscape, R[None], G, column)[1, 0] if by_parts.any() else None
+
+        def integrand(z: Array, site: Array) -> Array:
+            values = np.empty((len(floor), *z.shape))
+            values[:3] = self.potential(landscape, R[site] + spread[site] * z, G[site], column[site])
+            np.square(values[1:3], out=values[3:5])
+            if central is not None:
+                values[5] = np.where(by_parts[site], z * (central[site] - values[1]) / spread[site], 0.0)
+            return values
+
+        # Below these sizes a moment is of no consequence, and only its absolute error is controlled.
+        small = 1e-3 / (1 + G + V)
+        floor = np.array([0.03 + 0 * small, np.sqrt(small), small, small, 1e3 * small**2, small][: 5 + by_parts.any()])
+        result = average_over_z(integrand, R, V, landscape.features(G, column, bayes), self.tolerance, floor)
+        if central is not None:
+            delta = np.abs(result[5] - result[2]) > 30 * self.tolerance * (
+                np.sqrt(result[4]) + np.abs(result[5]) + small
+            )
+            result[2] = np.where(by_parts, result[5], result[2])
+            result[4, by_parts & jumps & delta] = np.inf
+        return result[:5]
+
+    def _require_finite(self, result: Array, names: tuple[str, ...], fields: Array, labels: Array) -> None:
+        if math.isfinite(result.sum()) or np.isfinite(result).all():
+            return
+        site = np.flatnonzero(~np.isfinite(result).all(axis=0))[0]
+        pairs = zip((*names, "y", *self.formulas.variables), (*fields[:, site], *labels[:, site]), strict=True)
+        where = ", ".join(f"{name} = {value:g}" for name, value in pairs)
+        if (admissible := self.formulas.admissible) is not None and not admissible(*labels[:, site], *self.values)[0]:
+            raise InputError(
+                f"The closed forms do not hold at {where}: there the energy is not convex, or has no finite "
+                "normalisation. Check the signs of the labels and the row variables."
+            )
+        problem = "integral may diverge" if self.formulas.estimator == "bayes" else "minimum may not exist"
+        raise ConvergenceError(
+            f"The local terms are not finite at {where}. The {problem} there, or the values are beyond the range of "
+            "floating point. Check that h is bounded below and finite for some f, and that G is above 0."
+        )

@@ -1,0 +1,92 @@
+"""What a site predicts once its example is in the training set (J45), as a function of the cavity field w."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.codegen.runtime.averaging import Features
+from quenched.codegen.runtime.proximal import bracketed_newton, has_one_well
+from quenched.codegen.runtime.sites import SMALLEST_G, SiteModel
+from quenched.codegen.runtime.tilted import Tilted
+
+_REACH = 9.0  # in z: a crossing that is farther out has no weight
+_POINTS_AT_ONCE = 2048
+
+
+class TrainedSites:
+    """A batch of sites. Arrays of w have the shape (fields, columns), and `site` says which site each column is."""
+
+    def __init__(self, model: SiteModel, R: Array, V: Array, G: Array, labels: Array) -> None:
+        self.model, self.R, self.spread, self.G = model, R, np.sqrt(V), np.maximum(G, SMALLEST_G)
+        self.landscape, self.column = model.landscape(labels)
+        self.bayes, self.every = model.formulas.estimator == "bayes", np.arange(len(R))
+
+    def features(self) -> Features:
+        return self.landscape.features(self.G, self.column, self.bayes)
+
+    def posterior(self, w: Array, site: Array) -> tuple[Array, Array]:
+        """The prediction w + G L', and its variance G + G^2 L''."""
+        G = self.G[site]
+        _, slope, curvature = self.model.potential(self.landscape, w, G, self.column[site])
+        return self.snapped(w + G * slope, site, np.abs(w)), G * np.maximum(1 - G * curvature, 0)
+
+    def snapped(self, prediction: Array, site: Array, size: Array | float = 0.0) -> Array:
+        """A minimiser that is pinned to a kink, put exactly on it."""
+        for kink in () if self.bayes else self.landscape.kinks[:, self.column[site]]:
+            near = np.abs(prediction - kink) <= self.landscape.margin(np.abs(kink) + size, self.column[site])
+            prediction = np.where(near, kink, prediction)
+        return prediction
+
+    def levels(self, kinks: Array) -> Array:
+        """The predictions at which an observable changes. A minimiser can rest on a kink, so both its sides count."""
+        if self.bayes or not len(self.landscape.kinks):
+            return kinks
+        margin = 2 * self.landscape.margin(kinks, self.column)
+        return np.sort(np.vstack([kinks - margin, kinks + margin]), axis=0)
+
+    def fields_at(self, levels: Array) -> Array:
+        """The w at which the prediction passes each level, of shape (levels, sites): infinite if it never does."""
+        value, slope, _ = self.landscape.derivatives(levels, self.column)
+        lower, upper = (bound[self.column] for bound in self.landscape.support)
+        fields = np.where(levels <= lower, -np.inf, np.where(levels >= upper, np.inf, levels + self.G * slope))
+        explicit = has_one_well(self.landscape, self.G, self.column) & (not self.bayes)
+        row, site = np.nonzero(~explicit & (lower < levels) & (levels < upper) & (self.spread > 0))
+        if len(row):
+            guess = np.where(value < np.inf, fields, levels)[row, site]
+            fields[row, site] = self._invert(levels[row, site], site, guess)
+        return fields
+
+    def _invert(self, level: Array, site: Array, guess: Array) -> Array:
+        R, spread, G = self.R[site], self.spread[site], self.G[site]
+
+        def miss(z: Array, index: Array) -> tuple[Array, ...]:
+            prediction, variance = self.posterior((R[index] + spread[index] * z)[None], site[index])
+            rate = spread[index] * variance[0] / G[index]
+            residual = prediction[0] - level[index]
+            # Out of reach and still on the wrong side is as good as a root.
+            beyond = (np.abs(z) >= _REACH) & (z * residual < 0)
+            noise = np.where(beyond, np.inf, np.maximum(rate * self.model.tolerance, 1e-15 * np.abs(R[index])))
+            return (
+                residual,
+                rate,
+                noise,
+                np.where(beyond, np.inf * z, z - np.where(np.abs(residual) < rate, residual / rate, 0)),
+            )
+
+        start, bound = np.clip(np.nan_to_num((guess - R) / spread), -_REACH, _REACH), np.full(len(R), 2 * _REACH)
+        return R + spread * bracketed_newton(miss, start, -bound, bound, 0.0)[1]
+
+    def posterior_mean(self, function: Callable[[Array, Array], Array], w: Array, site: Array, cuts: Array) -> Array:
+        """The average under J45 of `function(f, point)`, whose kinks are `cuts`. Points are numbered as in `w.ravel()`."""
+        fields, site = w.ravel(), np.tile(site, len(w))
+        result = np.empty(w.size)
+        for start in range(0, w.size, _POINTS_AT_ONCE):
+            part = slice(start, start + _POINTS_AT_ONCE)
+            tilted = Tilted(
+                self.landscape, fields[part], self.G[site[part]], self.column[site[part]], self.model.tolerance
+            )
+            result[part] = tilted.integrals(
+                lambda f, _, owner, start=start: function(f, start + owner), 1, cuts[:, part]
+            )[1]
+        return result.reshape(w.shape)
