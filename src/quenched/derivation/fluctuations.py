@@ -7,7 +7,8 @@ d = R - y, the slope g = L'(R) and the curvature A = -L''.
 from dataclasses import dataclass
 from functools import cache
 
-from sympy import Add, Dummy, Expr, Mul, Symbol, exp, expand, factor, log
+from sympy import ZZ, Add, Dummy, Expr, Mul, S, Symbol, exp, expand, factor_terms, log
+from sympy.polys.fields import FracField
 
 from quenched.derivation.ensemble import fugacity, grand_canonical
 from quenched.derivation.general import reduce_hamiltonian
@@ -32,6 +33,11 @@ TRAIN_AVERAGES = (label("et"), label("T"), label("B"))
 # Fields are measured from their means R and R'.
 _PAIR = ReplicaGaussian([0, 0], thermal=[[G, G12], [G12, G2]], disorder=[[V, V12], [V12, V2]])
 _HERE, _THERE = (d, g, A, V, G), (d2, g2, A2, V2, G2)
+_SWAP = dict(zip(_HERE + _THERE, _THERE + _HERE, strict=True))
+
+# Rational functions as pairs of polynomials, which cancel far faster than expression trees.
+_FRACTIONS = FracField((*_HERE, *_THERE, V12, G12), ZZ)
+_SMALL = [_FRACTIONS.ring.from_expr(small) for small in (1 - G * A, 1 - G2 * A2, 1 - A * A2 * G12**2)]
 
 
 @dataclass(frozen=True)
@@ -75,22 +81,28 @@ def _trained_on(*points: int) -> tuple[Expr, ReplicaGaussian]:
     mean, thermal, disorder = (
         matrix.xreplace({n: 0}).applyfunc(_one_fraction) for matrix in (tilted.mean, tilted.thermal, tilted.disorder)
     )
-    return replica_derivative(log_weight), ReplicaGaussian(mean, thermal=thermal, disorder=disorder)
+    return log_weight.diff(n).xreplace({n: 0}), ReplicaGaussian(mean, thermal=thermal, disorder=disorder)
 
 
 def _one_fraction(expr: Expr) -> Expr:
-    """Cancel the poles at G A = 1, which is zero noise, and group by the powers of g and V."""
-    numerator, denominator = expr.together().cancel().as_numer_denom()
-    return numerator.collect([g, g2, V, V2, V12], factor) / factor(denominator)
+    """Cancel the poles at G A = 1, which is zero noise, and take out the factors that vanish there or at x = x'."""
+    fraction = _FRACTIONS.from_expr(expr)
+    result = S.One
+    for polynomial, power in ((fraction.numer, 1), (fraction.denom, -1)):
+        for small in _SMALL:
+            while polynomial and not (division := polynomial.div(small))[1]:
+                polynomial, result = division[0], result * small.as_expr() ** power
+        result *= polynomial.as_expr() ** power
+    return result
 
 
 def _weight_covariance() -> Expr:
     """d/dn of the covariance of the two examples' weights, each of which is 1 at n = 0."""
-    total = _trained_on(0, 1)[0] - _trained_on(0)[0] - _trained_on(1)[0]
-    logarithms = [term.as_coeff_Mul() for term in Add.make_args(total) if term.has(log)]
+    single = _trained_on(0)[0]
+    terms = Add.make_args(_trained_on(0, 1)[0] - single - single.xreplace(_SWAP))
+    logarithms = [term.as_coeff_Mul() for term in terms if term.has(log)]
     determinant = Mul(*(logarithm.args[0] ** (-2 * power) for power, logarithm in logarithms))
-    rest = Add(*(_one_fraction(term) for term in Add.make_args(total) if not term.has(log)))
-    return _one_fraction(rest) - log(expand(determinant.together().cancel())) / 2
+    return _one_fraction(Add(*(term for term in terms if not term.has(log)))) - log(_one_fraction(determinant)) / 2
 
 
 def _trial(point: int) -> Expr:
@@ -114,10 +126,10 @@ def _free_energy_correction() -> Expr:
     own = -canonical_response(fugacity + fugacity**2 * n * covariance / 2, fugacity, m, [n])
     trials = [_trial(0), _trial(1)]
     # <H0> is of order n, so the weight itself may be taken at n = 0.
-    shifts = [_trained_on(1 - point)[1].average(trial) - _PAIR.average(trial) for point, trial in enumerate(trials)]
-    mixed = -m * replica_derivative(Add(*shifts)) / 2
+    shift = replica_derivative(_trained_on(0)[1].average(trials[1]) - _PAIR.average(trials[1]))
+    mixed = -m * (shift + shift.xreplace(_SWAP)) / 2
     trial = -replica_derivative(_PAIR.average(Mul(*trials)) - Mul(*map(_PAIR.average, trials))) / 2
-    return factor(own / covariance) * _weight_covariance() + m**2 * expand((mixed + trial) / m**2)
+    return factor_terms(own.coeff(covariance)) * _weight_covariance() + m**2 * expand((mixed + trial) / m**2)
 
 
 def train_error_variance() -> Expr:
