@@ -112,7 +112,7 @@ class Curve(Summaries, Sequence[Solution]):
                 if abs(solution.test_error - mean) > max(allowed, 3 * standard_error):
                     messages.append(
                         f"Size {solution.size:g}: The simulation disagrees with the theory: it measured"
-                        f" {mean:.4g} +/- {standard_error:.2g}, against {solution.test_error:.4g}. Trust the simulation."
+                        f" {mean:.4g} +/- {standard_error:.2g}, against {solution.test_error:.4g} predicted."
                     )
         return messages
 

@@ -195,8 +195,6 @@ class _Builder:
             if kind in _CONNECTIVES:
                 value = _CONNECTIVES[kind](_condition(value), _condition(other))
                 continue
-            if kind not in _ARITHMETIC:
-                raise InputError("it uses an operator other than + - * / ** and ^")
             operands = _number(value), _number(other)
             if kind is ast.Pow:
                 limits.check_power(*operands)

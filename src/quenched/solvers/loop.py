@@ -104,6 +104,8 @@ def _anderson_shift(states: list[Array], steps: list[Array], damping: float, wei
     changes = np.diff(steps, axis=0)
     design = (changes * weights).reshape(moves.shape)
     lengths = np.linalg.norm(design, axis=1)
-    lengths[lengths == 0] = 1.0
-    mix = np.linalg.lstsq((design / lengths[:, None]).T, (steps[-1] * weights).ravel(), rcond=1e-8)[0] / lengths
+    target = (steps[-1] * weights).ravel()
+    # A change that is only rounding says nothing, and dividing by it would throw the state out of range.
+    lengths[lengths <= 1e-9 * np.linalg.norm(target)] = np.inf
+    mix = np.linalg.lstsq((design / lengths[:, None]).T, target, rcond=1e-8)[0] / lengths
     return (mix @ (moves + damping * changes.reshape(moves.shape))).reshape(states[-1].shape)

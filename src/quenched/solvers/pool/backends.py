@@ -156,9 +156,10 @@ class Backends:
                 f"The dense method needs about {readable_bytes(dense)} of memory for {rows} rows, and has"
                 f" {readable_bytes(room)}. Use the method 'auto' or 'low_rank', or fewer rows."
             )
-        if _SMALLEST_RANK * per_rank > room and (dense > room or method == "low_rank"):
+        least = _SMALLEST_RANK * per_rank
+        if least > room and (dense > room or method == "low_rank"):
             raise InputError(
-                f"Even rank {_SMALLEST_RANK} needs about {readable_bytes(_SMALLEST_RANK * per_rank)} of memory for {rows}"
+                f"Even rank {_SMALLEST_RANK} needs about {readable_bytes(least)} of memory for {rows}"
                 f" rows, and has {readable_bytes(room)}. Raise max_memory, or take a random subset of the rows."
             )
         return dense <= room, int(room / per_rank)

@@ -196,7 +196,7 @@ class PoolProblem(Problem):
         if result.output is None or not self.model.quadratic:
             return
         last, floor = result.output, 10 * SHARPEST_SITE * self.backends.prior
-        if np.mean((last.fields.G < floor) & (last.site_variance < floor)) > 0.5:
+        if np.mean((floor > last.fields.G) & (last.site_variance < floor)) > 0.5:
             raise InfeasibleError(
                 f"At size {size:g} and with no noise, the training rows over-determine the function: the size is past"
                 " the kernel's rank on this table, and the posterior variance is 0 to rounding. Add some noise."
