@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-_LEGENDRE = np.polynomial.legendre.leggauss(8)
+_LEGENDRE = np.polynomial.legendre.leggauss(12)
 
 
 def normal_pdf(x: Any) -> Any:
@@ -52,7 +52,7 @@ def _legendre_rule(low: Any, high: Any) -> tuple[Any, Any]:
 
 def _is_narrow(low: Any, high: Any) -> Any:
     """Whether the standard normal density changes so little across the interval that Phi(b) - Phi(a) would cancel."""
-    return (high - low) * np.maximum(1, np.maximum(np.abs(low), np.abs(high))) < 1
+    return (high - low) * np.maximum(1, np.maximum(np.abs(low), np.abs(high))) < 3
 
 
 def _truncate(low: Any, high: Any) -> tuple[Any, Any, Any, Any]:
@@ -110,7 +110,10 @@ def log_normal_mass(low: Any, high: Any, tilt: Any) -> Any:
 
 
 def normal_moment(order: int, mean: Any, variance: Any, low: Any, high: Any) -> Any:
-    """E[x^order 1(a < x < b)] for a Gaussian x. At a variance of 0, a mean on an end counts half."""
+    """E[x^order 1(a < x < b)] for a Gaussian x. At a variance of 0, a mean on an end counts half.
+
+    z deviations into a tail, the relative error is about z^(2 order + 2) units of rounding.
+    """
     with np.errstate(all="ignore"):
         # Any width below the smallest normal number acts as 0 does, but gives 0 / width = 0.
         width = np.maximum(np.sqrt(variance), 1e-300)

@@ -73,4 +73,6 @@ def written_out(expression: Expr) -> Expr:
 
 
 def _shortest_sum(parts: list[Expr]) -> Expr:
+    if len(parts) == 1:
+        return parts[0]
     return min(Add(*parts), tidy(Add(*parts)), key=lambda form: sum(1 for _ in sympy.preorder_traversal(form)))

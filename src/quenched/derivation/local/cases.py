@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import sympy
-from sympy import Basic, Expr, S
+from sympy import Add, Basic, Expr, S
 
 from quenched.derivation.local.averages import written_out
 from quenched.derivation.local.pieces import as_piecewise, split
@@ -27,7 +27,9 @@ class Closed:
 
 def solve_cases(energy: Expr, estimator: str, binary: bool, signs: Signs) -> Closed | None:
     """The closed forms, or None if a piecewise-quadratic h is not convex under map. Raises NotClosedError."""
-    constant, energy = energy.as_independent(f, as_Add=True)
+    # A normalising constant is set aside. A polynomial one stays, so that it does not matter how h was spelled.
+    constant = Add(*(term for term in Add.make_args(energy) if not term.has(f) and term.has(sympy.Function)))
+    energy -= constant
     if not binary:
         cases = _explore(energy, estimator, signs)
     elif (positive := energy.xreplace({y: S.One})) == energy.xreplace({y: S.NegativeOne, f: -f}):

@@ -14,7 +14,7 @@ from quenched.derivation.local.polynomials import quadratic, tidy
 from quenched.derivation.local.probing import satisfies, sign_at
 from quenched.derivation.local.proximal import AVERAGES
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
-from quenched.derivation.local.signs import NotClosedError, Signs
+from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
 from quenched.expressions.symbols import G, f, w, y
@@ -135,6 +135,8 @@ def _solve_piecewise(likelihood: "Likelihood", estimator: str, witness: tuple[tu
     signs = Signs(dict(witness))
     try:
         closed = solve_cases(likelihood.energy, estimator, likelihood.is_classification, signs)
+    except TooLargeError:
+        return LocalForms(likelihood, estimator)
     except NotClosedError:
         return LocalForms(likelihood, estimator, assumptions=signs.assumptions())
     if closed is None:

@@ -8,7 +8,7 @@ from sympy import Abs, Basic, Dummy, Expr, Heaviside, Max, Min, Piecewise, S, Sy
 from quenched.derivation.local.kinks import square_root
 from quenched.derivation.local.polynomials import coefficients, is_large, quadratic, tidy
 from quenched.derivation.local.probing import satisfies
-from quenched.derivation.local.signs import NotClosedError, Signs
+from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 
 MAX_PIECES = 12
 MAX_DEGREE = 8
@@ -49,7 +49,7 @@ def split(expression: Expr, variable: Symbol, signs: Signs) -> list[Piece]:
             return pieces
         if not pending:
             break
-    raise NotClosedError
+    raise TooLargeError
 
 
 def as_piecewise(pieces: list[Piece], variable: Symbol) -> Expr:

@@ -11,12 +11,12 @@ from typing import Generic, TypeVar
 import sympy
 from sympy import Basic, Expr, Mul
 
-from quenched.derivation.local.polynomials import tidy
+from quenched.derivation.local.polynomials import coefficients, tidy
 from quenched.derivation.local.probing import NoValueError, sign_at
 
 T = TypeVar("T")
-_MAX_RUNS = 60
-_MAX_QUESTIONS = 4000
+_MAX_RUNS = 48
+_MAX_QUESTIONS = 260
 _RELATIONS = {
     frozenset({-1}): sympy.Lt,
     frozenset({0}): sympy.Eq,
@@ -27,7 +27,11 @@ _RELATIONS = {
 
 
 class NotClosedError(Exception):
-    """No rule applies, or the work would pass its bound."""
+    """No rule applies."""
+
+
+class TooLargeError(NotClosedError):
+    """The work would pass its bound."""
 
 
 class _UndecidedError(Exception):
@@ -42,7 +46,8 @@ class Signs:
     witness: Mapping[str, float]
     assumed: dict[Expr, int] = field(default_factory=dict)
     case: dict[Expr, frozenset[int]] = field(default_factory=dict)
-    questions: int = 0
+    questions: set[Expr] = field(default_factory=set)
+    lines: dict[Expr, tuple[Expr, int, Expr] | None] = field(default_factory=dict)
 
     def sign(self, expression: Expr) -> int:
         result = 1
@@ -68,9 +73,9 @@ class Signs:
 
     def _factors(self, expression: Expr) -> list[tuple[Expr, int]]:
         """Parameters first, so that a factor of zero saves a split into cases."""
-        self.questions += 1
-        if self.questions > _MAX_QUESTIONS:
-            raise NotClosedError
+        self.questions.add(expression)
+        if len(self.questions) > _MAX_QUESTIONS:
+            raise TooLargeError
         factors = [
             (factor.base, int(factor.exp)) if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
             for factor in Mul.make_args(tidy(expression))
@@ -84,11 +89,33 @@ class Signs:
         """The signs that the factor may have, which all lie in one of the options."""
         if not self._varies(factor):
             return frozenset({self._at_witness(factor)})
-        possible = self.case.get(factor) or _possible_signs(factor)
+        possible = self.case.get(factor, _possible_signs(factor)) & self._implied(factor)
         remaining = [possible & option for option in options if possible & option]
         if remaining != [possible]:
             raise _UndecidedError(factor, remaining)
         return possible
+
+    def _implied(self, factor: Expr) -> frozenset[int]:
+        """The signs that the case leaves open, by comparing thresholds: y > 2 settles the sign of y - 1."""
+        possible = {-1, 0, 1}
+        line = self._line(factor) if self.case else None
+        for other, known in self.case.items():
+            if line is None or other == factor or (bound := self._line(other)) is None or bound[0] != line[0]:
+                continue
+            gap = self._at_witness(bound[2] - line[2])
+            sides = {bound[1] * sign for sign in known}
+            if gap == 0 or -gap not in sides:
+                possible &= {line[1] * side for side in (sides if gap == 0 else {gap})}
+        return frozenset(possible)
+
+    def _line(self, factor: Expr) -> tuple[Expr, int, Expr] | None:
+        """The symbol, the sign of the slope and the zero, if the factor is linear in its one row symbol."""
+        if factor not in self.lines:
+            symbols = [symbol for symbol in factor.free_symbols if self._varies(symbol)]
+            terms = coefficients(factor, symbols[0], 1) if len(symbols) == 1 else None
+            slope = self._at_witness(terms[1]) if terms else 0
+            self.lines[factor] = (symbols[0], slope, -terms[0] / terms[1]) if terms and slope else None
+        return self.lines[factor]
 
     def _at_witness(self, factor: Expr) -> int:
         if factor.is_Number:
@@ -143,7 +170,7 @@ def explore(derive: Callable[[Signs], T], signs: Signs) -> list[Case[T]]:
             cases.append(Case(condition, result, frozenset({0}) not in signs.case.values()))
         if not pending:
             return cases
-    raise NotClosedError
+    raise TooLargeError
 
 
 def join(branches: list[tuple[Expr, Basic]], *, complete: bool) -> Expr:
