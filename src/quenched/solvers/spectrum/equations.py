@@ -1,0 +1,126 @@
+"""The closed system at one size: the label-averaged local terms, joined to the prior's side.
+
+With g = L' and A = -L'' averaged over the cavity field, the teacher's field s and the label,
+
+    response_hat = m E[A]      norm_hat = m E[g^2]      overlap_hat = m E[s g] / rho + response_hat overlap / rho
+
+and an unpenalised intercept makes E[g] = 0.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from quenched.arrays import Array
+from quenched.distributions.channels import Channel
+from quenched.distributions.labels.panels import normal_density
+from quenched.solvers.spectrum.prior import Prior, Student
+from quenched.solvers.spectrum.quadrature import Layout, Nodes, Probe
+
+#: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
+_LEAST_NOISE = 1e-60
+
+
+class Equations:
+    """The map from a state (see `Prior`) to the next one."""
+
+    def __init__(self, model: Any, channel: Channel, prior: Prior, size: float, intercept: bool) -> None:
+        self.model, self.channel, self.prior, self.size = model, channel, prior, size
+        #: If h depends on y - f alone and y - s is Gaussian, so is y - w. One site is then exact, and by Stein's lemma
+        #: overlap_hat equals response_hat.
+        self.one_site = channel.additive_noise is not None and bool(model.likelihood.depends_on_residual)
+        #: The entries of the state that are unknown.
+        self.free = np.array([True, prior.rho > 0 and not self.one_site, True, intercept])
+
+    def at(self, size: float) -> "Equations":
+        return Equations(self.model, self.channel, self.prior, size, bool(self.free[3]))
+
+    def complete(self, state: Array) -> Array:
+        """`state`, with the entries that are not unknown filled in."""
+        state = np.where(self.free, state, 0.0)
+        if self.one_site:
+            state[1] = -math.expm1(-state[0])
+        return state
+
+    def start(self) -> Array:
+        """A student that has learned a little, with a field the size of the teacher's, or of a binary label."""
+        prior = self.prior
+        field = 1.0 if self.channel.binary else math.sqrt(prior.rho + (self.channel.additive_noise or 0)) or 1.0
+        state = np.array([math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, 0.0])
+        state[2] = math.log(0.5 * field / math.sqrt(prior.student(state).V))
+        state[1] = 0.5 * field / math.sqrt(prior.rho or 1)
+        return self.complete(state)
+
+    def units(self, state: Array) -> Array:
+        """A change in each entry of the state that changes the student's field by about its own size."""
+        student, rho = self.prior.student(state), self.prior.rho or 1.0
+        field = math.sqrt(student.slope**2 * rho + student.V)
+        return np.array([1.0, max(abs(state[1]), field / math.sqrt(rho)), 1.0, field + 0.1 * abs(state[3])])
+
+    def nodes(self, state: Array, tolerance: float) -> Nodes | None:
+        """The nodes that `averages` needs near `state`."""
+        if self.one_site:
+            return None
+        student = self.prior.student(state)
+        return Layout(self.channel, self.prior.rho, student, tolerance).nodes(probe(self.model, self.channel, student))
+
+    def averages(self, students: list[Student], nodes: Nodes | None) -> dict[str, Array]:
+        """The five moments and E[s g] / rho, for each student."""
+        slope, intercept, V, G, unlearned = (
+            np.array([[getattr(student, name)] for student in students])
+            for name in ("slope", "intercept", "V", "G", "unlearned")
+        )
+        if nodes is None:
+            spread = V + unlearned**2 * self.prior.rho + self.channel.additive_noise
+            moments, weight = self.model.moments(intercept, spread, G, np.zeros(1)), np.ones(1)
+            alignment = (unlearned * moments.curvature)[:, 0]
+        else:
+            moments, weight = self.model.moments(slope * nodes.field + intercept, V, G, nodes.y), nodes.weight
+            alignment = moments.slope @ (weight * nodes.field) / (self.prior.rho or 1)
+        names = ("value", "slope", "curvature", "slope_squared", "curvature_squared")
+        return {name: getattr(moments, name) @ weight for name in names} | {"alignment": alignment}
+
+    def changes(self, states: Array, nodes: Nodes | None) -> Array:
+        """Image less state, for each row of `states`. The local terms are evaluated in one call."""
+        students = [self.prior.student(state) for state in states]
+        mean = self.averages(students, nodes)
+        depth, gain, log_noise, _ = states.T
+        slope = np.array([student.slope for student in students])
+        rate = self.size * self.prior.largest
+        stiffness = rate * mean["curvature"]
+        # A non-convex h can ask for a negative response on the way. This keeps the direction, and moves no fixed point.
+        shrinkage = np.maximum(1 + stiffness, 0.05 * np.exp(depth))
+        # Below this, y - R is rounding error.
+        least = _LEAST_NOISE + (0 if self.one_site else 1e-8 * np.abs(gain) * math.sqrt(self.prior.rho))
+        noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean["slope_squared"])) / shrinkage, least)
+        pull = rate * mean["alignment"] + (slope - gain) * stiffness - gain
+        steps = [
+            np.log(shrinkage) - depth,
+            pull / shrinkage,
+            np.log(noise) - log_noise,
+            rate * mean["slope"] / shrinkage,
+        ]
+        return np.stack(steps, axis=-1)
+
+
+def probe(model: Any, channel: Channel, student: Student) -> Probe:
+    """The integrands that nodes must resolve: those of the equations, and the zero-one or the absolute error."""
+    spread = math.sqrt(student.V)
+
+    def values(field: Array, y: Array) -> Array:
+        R = student.mean(field)
+        moments = model.moments(R, student.V, student.G, y)
+        if channel.binary:
+            error = ndtr(-y * R / spread)
+        else:
+            distance = np.minimum(np.abs(y - R) / spread, 30)
+            error = np.abs(y - R) + 2 * spread * (normal_density(distance) - distance * ndtr(-distance))
+        slope = moments.slope
+        # The root mean square of L' sets the scale for its mean, which may be all rounding error.
+        return np.array(
+            [slope + 2 * np.sqrt(np.abs(moments.slope_squared)), moments.curvature, moments.slope_squared, error]
+        )
+
+    return values

@@ -1,0 +1,143 @@
+"""The step that the fixed-point loop takes for a spectrum.
+
+Plain iteration needs about alpha^2 passes for a perceptron, and never settles at an interpolation peak. With four
+unknowns at most, a Jacobian costs little. So a step is one of implicit Euler on d state / dt = image - state, as long as
+a trust radius allows. Far away it follows that flow, and so leaves unstable fixed points. Nearby it is Newton's step,
+whose length estimates the error that is left.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.errors import ConvergenceError
+from quenched.solvers.loop import Iteration, iterate
+from quenched.solvers.spectrum.equations import Equations
+from quenched.solvers.spectrum.quadrature import Nodes
+
+_DIFFERENCE = 1e-5
+_COARSE = 1e-3
+_NEAR = 0.03
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The equations, linearised at a state. `change` and `jacobian` cover the unknowns, in `units`, over `paces`."""
+
+    state: Array
+    units: Array
+    paces: Array
+    change: Array
+    jacobian: Array
+    nodes: Nodes | None
+    error: float
+
+
+def find_fixed_point(equations: Equations, start: Array, tolerance: float, max_iterations: int) -> Iteration:
+    """Run the loop from `start`. The output of a pass is a `Pass`."""
+    return iterate(
+        _Stepper(equations, tolerance),
+        equations.complete(start),
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+        residual=lambda state, image, output: output.error,
+        memory=0,
+        patience=max_iterations + 1,
+    )
+
+
+class _Stepper:
+    def __init__(self, equations: Equations, tolerance: float) -> None:
+        self.equations, self.tolerance = equations, tolerance
+        self.radius = 1.0
+        self.anchor: Pass | None = None
+        self.step, self.shift = np.zeros(0), 0.0
+        self.nodes: Nodes | None = None
+        self.placed_at: Array | None = None
+        self.fine = False
+
+    def __call__(self, state: Array) -> tuple[Array, Pass]:
+        try:
+            with np.errstate(all="ignore"):
+                current = self._linearise(state)
+                accepted = self._judge(current)
+        except (ArithmeticError, np.linalg.LinAlgError, ConvergenceError):
+            if self.anchor is None:
+                raise
+            accepted, self.radius = False, _length(self.step) / 4
+        if accepted:
+            self.anchor = current
+        anchor = self.anchor
+        assert anchor is not None
+        self.step, self.shift = _implicit_step(anchor.jacobian, anchor.change, self.radius)
+        image = anchor.state.copy()
+        image[self.equations.free] += self.step * anchor.units
+        return self.equations.complete(image), anchor
+
+    def _linearise(self, state: Array) -> Pass:
+        equations, free = self.equations, self.equations.free
+        units = equations.units(state)
+        self._place_nodes(state, units)
+        moved = [equations.complete(state + _DIFFERENCE * row) for row in np.diag(units)[free]]
+        changes = (equations.changes(np.array([state, *moved]), self.nodes) / units)[:, free]
+        if not np.isfinite(changes).all():
+            raise FloatingPointError
+        change, jacobian = changes[0], (changes[1:] - changes[0]).T / _DIFFERENCE
+        # Each unknown gets a pace of its own, or the stiffest would run far ahead while the slowest creeps.
+        paces = np.abs(jacobian).max(axis=1) + 0.1 * np.abs(change) + 1e-14
+        error = max(
+            _length(change), _length(np.linalg.lstsq(jacobian / paces[:, None], change / paces, rcond=1e-13)[0])
+        )
+        if not self.fine and error <= self.tolerance:
+            error = 2 * self.tolerance
+        return Pass(state, units[free], paces, change / paces, jacobian / paces[:, None], self.nodes, error)
+
+    def _place_nodes(self, state: Array, units: Array) -> None:
+        """Coarse nodes serve on the way. Near the end, fine ones are placed, and kept so that the map is smooth."""
+        near = self.anchor is not None and _length(self.step) < _NEAR
+        fine = self.fine or near or self.tolerance >= _COARSE or self.equations.one_site
+        if self.placed_at is not None and fine == self.fine:
+            now, then = self.equations.prior.student(state), self.equations.prior.student(self.placed_at)
+            drift = abs(now.slope - then.slope) * self.equations.prior.rho**0.5 + abs(now.intercept - then.intercept)
+            if max(drift / (now.V**0.5 + 0.1 * units[3]), _length(np.log([now.V / then.V, now.G / then.G]))) < (
+                0.05 if fine else 0.5
+            ):
+                return
+        self.nodes = self.equations.nodes(state, self.tolerance if fine else _COARSE)
+        self.placed_at, self.fine = state, fine
+
+    def _judge(self, current: Pass) -> bool:
+        """Whether to keep the last step, by how much of it the linear model would take back. Sets the radius."""
+        anchor, length = self.anchor, _length(self.step)
+        if anchor is None or length < 1e-3:
+            self.radius = max(self.radius, 4 * length)
+            return True
+        rescale = current.units * current.paces / (anchor.units * anchor.paces)
+        surprise = current.change * rescale - anchor.change - anchor.jacobian @ self.step
+        matrix = self.shift * np.eye(len(surprise)) - anchor.jacobian
+        miss = _length(np.linalg.solve(matrix, surprise)) / length
+        self.radius = length / 3 if miss > 1 else min(max(2 * length, self.radius), 16) if miss < 0.5 else length
+        return miss <= 1
+
+
+def _implicit_step(jacobian: Array, change: Array, radius: float) -> tuple[Array, float]:
+    """The solution of (shift - jacobian) step = change, with about the least shift that keeps it within `radius`."""
+    rates = np.linalg.eigvals(jacobian)
+    # A shift above every real growth rate moves away from a saddle, as the flow does.
+    least = 2 * float(np.max(rates.real[np.abs(rates.imag) < np.abs(rates.real)], initial=0.0))
+    largest = 2 * (_length(change) / radius + np.abs(jacobian).sum(axis=1).max())
+    shifts = least + np.concatenate([[1e-300], largest * 1.5 ** np.arange(-85.0, 1)])
+    for group in (shifts[:1], shifts[1:]):
+        try:
+            with np.errstate(all="ignore"):
+                steps = np.linalg.solve(group[:, None, None] * np.eye(len(change)) - jacobian, change[:, None])[..., 0]
+        except np.linalg.LinAlgError:
+            continue
+        if (inside := np.flatnonzero(np.abs(steps).max(axis=1) <= radius)).size:
+            return steps[inside[0]], float(group[inside[0]])
+    return change / (least + largest), least + largest
+
+
+def _length(vector: Array) -> float:
+    return float(np.max(np.abs(vector), initial=0.0))

@@ -1,0 +1,94 @@
+"""The prior's side of the equations (J22, J24), which is diagonal in the kernel's eigenfunctions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.distributions.spectrum import Spectrum
+
+
+@dataclass(frozen=True)
+class Student:
+    """Given the teacher's field s, the cavity field is Normal(slope s + intercept, V), with the response G.
+
+    `variance` is the part of V that changes with the training set (J21). The rest comes from the modes that the student
+    shrinks by different amounts. `unlearned` is the share of the teacher's power that shrinkage takes away.
+    """
+
+    slope: float
+    intercept: float
+    V: float
+    G: float
+    variance: float
+    unlearned: float
+
+    def mean(self, field: Array) -> Array:
+        return self.slope * field + self.intercept
+
+
+class Prior:
+    """Mode k has the response G_k = lambda_k / (1 + lambda_k response_hat).
+
+    Its coefficient has mean overlap_hat teacher_k G_k and variance norm_hat G_k^2. With G_1 the largest response, the
+    solver's state is (ln(lambda_1 / G_1), overlap_hat G_1, ln(sqrt(norm_hat) G_1), intercept), any value of which is
+    a valid Gaussian.
+    """
+
+    def __init__(self, spectrum: Spectrum, amplitude: float = 1.0) -> None:
+        spanned = spectrum.eigenvalues > 0
+        power = spectrum.degeneracies * spectrum.teacher**2
+        self.largest = amplitude * float(spectrum.eigenvalues.max())
+        self.ratios = spectrum.eigenvalues[spanned] / spectrum.eigenvalues.max()
+        self.counts, self.power = spectrum.degeneracies[spanned], power[spanned]
+        if np.all(self.ratios == 1):
+            self.ratios, self.counts, self.power = (
+                np.ones(1),
+                self.counts.sum(keepdims=True),
+                self.power.sum(keepdims=True),
+            )
+        self.outside = spectrum.outside + float(power[~spanned].sum())
+        self.rho = spectrum.teacher_power
+
+    def shrinkage(self, depth: float) -> Array:
+        """lambda_k / G_k, at depth = ln(lambda_1 / G_1)."""
+        return 1 - self.ratios + self.ratios * math.exp(depth)
+
+    def student(self, state: Array) -> Student:
+        depth, gain, log_noise, intercept = map(float, state)
+        kept = 1 / self.shrinkage(depth)
+        relative = self.ratios * math.exp(depth) * kept
+        lost = (1 - self.ratios) * kept  # 1 - relative, without the cancellation
+        rho = self.rho or 1.0
+        mean, mean_lost = float(self.power @ relative) / rho, float(self.power @ lost + self.outside) / rho
+        deviation = lost - mean_lost if mean > 0.5 else relative - mean
+        variance = math.exp(2 * log_noise) * float(self.counts @ relative**2)
+        return Student(
+            slope=gain * mean,
+            intercept=intercept,
+            V=variance + gain**2 * (float(self.power @ deviation**2) + self.outside * mean**2),
+            G=self.largest * math.exp(-depth) * float(self.counts @ relative),
+            variance=variance,
+            unlearned=float(self.power @ kept + self.outside) / rho,
+        )
+
+    def responses(self, depth: float) -> Array:
+        """G_k."""
+        return self.largest * self.ratios / self.shrinkage(depth)
+
+    def free_energy(self, state: Array, estimator: str) -> float:
+        """What the prior adds to -m E[L] at a fixed point.
+
+        It is sum_k [(overlap_hat teacher_k)^2 / lambda_k - response_hat norm_hat] G_k^2 / 2. At finite temperature,
+        sum_k [ln(1 + lambda_k response_hat) - response_hat G_k] / 2 is added.
+        """
+        depth, gain, log_noise, _ = map(float, state)
+        shrinkage, stiffness = self.shrinkage(depth), math.expm1(depth)
+        boost = math.exp(depth) / shrinkage
+        signal = gain**2 * (self.power @ (self.ratios * boost**2))
+        noise = stiffness * math.exp(2 * log_noise) * (self.counts @ (self.ratios * boost) ** 2)
+        total = (signal - noise) / self.largest
+        if estimator == "bayes":
+            total += self.counts @ (np.log1p(self.ratios * stiffness) - self.ratios * stiffness / shrinkage)
+        return float(total) / 2

@@ -1,0 +1,220 @@
+"""A likelihood on a `Spectrum`: checks, the search for the fixed point, and what is read off it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from quenched.arrays import Array
+from quenched.codegen import compile_model, vectorise
+from quenched.distributions.labels.panels import switches
+from quenched.distributions.spectrum import Spectrum
+from quenched.errors import InfeasibleError, InputError
+from quenched.expressions.symbols import f, user_symbol, y
+from quenched.solvers.loop import Iteration
+from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
+from quenched.solvers.spectrum.capacity import capacity
+from quenched.solvers.spectrum.equations import Equations, probe
+from quenched.solvers.spectrum.prior import Prior, Student
+from quenched.solvers.spectrum.quadrature import Layout, Nodes, Switch
+from quenched.solvers.spectrum.ridgeless import remove_ridge
+from quenched.solvers.spectrum.search import Search
+
+
+@dataclass(frozen=True)
+class State:
+    """The solver's unknowns (see `Prior`), and the factor on the eigenvalues at which they were found."""
+
+    vector: Array
+    amplitude: float
+
+
+class SpectrumProblem(Problem):
+    """The exact high-dimensional equations, for any compiled likelihood."""
+
+    def __init__(self, model: Any, spectrum: Spectrum, settings: Settings) -> None:
+        _check(model, spectrum, settings)
+        self.tolerance = settings.tolerance or (1e-6 if model.derivation.local.averages is None else 1e-8)
+        self.max_iterations = settings.max_iterations or 500
+        self.settings = replace(settings, tolerance=self.tolerance, max_iterations=self.max_iterations)
+        self.model, self.spectrum = model.with_tolerance(min(self.tolerance, 1e-3)), spectrum
+        self._feasible, self._softened = spectrum.rank, False
+
+    def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        if size >= self.spectrum.rank:
+            self._soften()
+            self._check_capacity(size)
+        if self.spectrum.ridgeless:
+            equations, result, failure = remove_ridge(self.spectrum, size, self._search, self.tolerance)
+        else:
+            known = [point.state for point in history if isinstance(point.state, State) and point.state.amplitude == 1]
+            equations, result = self._search(size, 1.0, known[-1].vector if known else None)
+            failure = ""
+        if failure or not result.converged:
+            return FixedPoint(size, False, result.residual, result.iterations, failure=failure or self._advice(size))
+        point = self._read_off(equations, result)
+        if self._softened and (point.replicon or 0) < 1e-9 and point.fields["V"] > 1e-6 * self.spectrum.teacher_power:
+            return FixedPoint(size, False, result.residual, result.iterations, failure=self._advice(size))
+        return point
+
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> Sites:
+        """The sites of `point`, placed again if `expressions` have kinks or jumps in f, y or the teacher's field."""
+        assert point.sites is not None
+        student = Prior(self.spectrum, point.state.amplitude).student(point.state.vector)
+        cuts = self._switches(expressions, student)
+        if not cuts:
+            return point.sites
+        layout = Layout(self.spectrum.channel, self.spectrum.teacher_power, student, max(self.tolerance, 1e-6), cuts)
+        return _sites(layout.nodes(probe(self.model, self.spectrum.channel, student)), student)
+
+    def right_sides(self, size: float, values: Mapping[str, float]) -> dict[str, float]:
+        """What the equations give for each order parameter and conjugate at `values`, and m E[L'] as "intercept"."""
+        spectrum, rho = self.spectrum, self.spectrum.teacher_power
+        slope = values["overlap"] / rho if rho else 0.0
+        V = max(values["norm"] - slope * values["overlap"], 1e-300)
+        student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, 1 - slope)
+        equations = self._equations(size, 1.0)
+        nodes = Layout(spectrum.channel, rho, student, self.tolerance).nodes(
+            probe(self.model, spectrum.channel, student)
+        )
+        mean = {name: size * float(value[0]) for name, value in equations.averages([student], nodes).items()}
+        prior = equations.prior
+        precisions = 0 * prior.ratios if spectrum.ridgeless else 1 / (prior.largest * prior.ratios)
+        responses = 1 / (precisions + values["response_hat"])
+        return {
+            "overlap": values["overlap_hat"] * float(prior.power @ responses),
+            "norm": float(
+                (values["overlap_hat"] ** 2 * prior.power + values["norm_hat"] * prior.counts) @ responses**2
+            ),
+            "response": float(prior.counts @ responses),
+            "overlap_hat": mean["alignment"] + slope * values["response_hat"],
+            "norm_hat": mean["slope_squared"],
+            "response_hat": mean["curvature"],
+            "intercept": mean["slope"],
+        }
+
+    def _switches(self, expressions: Sequence[Expr], student: Student) -> list[Switch]:
+        teacher = user_symbol("teacher")
+        values = {user_symbol(name): value for name, value in (self.model.parameters | {"variance": student.G}).items()}
+        found = []
+        for switch in switches(expressions):
+            moving = switch.free_symbols & {f, y, teacher}
+            # The default nodes already follow the sign of the prediction and of the residual.
+            usual = switch in ((f, y * f, -y * f) if self.spectrum.binary else (f - y, y - f))
+            if moving and not usual and switch.free_symbols <= moving | values.keys() and not _has_average(switch):
+                fixed = {symbol: values[symbol] for symbol in switch.free_symbols - moving}
+                function = vectorise(switch, [f, y, teacher, *fixed])
+                found.append(lambda s, label, g=function, c=fixed: g(student.mean(s), label, s, *c.values()))
+        return found  # type: ignore[return-value]
+
+    def _equations(self, size: float, amplitude: float) -> Equations:
+        prior = Prior(self.spectrum, amplitude)
+        return Equations(self.model, self.spectrum.channel, prior, size, self.settings.intercept)
+
+    def _search(self, size: float, amplitude: float, start: Array | None) -> tuple[Equations, Iteration]:
+        equations = self._equations(size, amplitude)
+        return equations, Search(equations, self.tolerance, self.max_iterations).run(start)
+
+    def _soften(self) -> None:
+        """Past the rank, no student interpolates, so a quadratic h with no noise can only mean the limit of little noise."""
+        zeros = [name for name, value in self.model.parameters.items() if value == 0]
+        if self.model.quadratic and zeros and self.model.pointwise(0.0, 1e-30, 0.0).curvature > 0.999e30:
+            tiny = dict.fromkeys(zeros, 1e-30 * float(self.spectrum.eigenvalues[self.spectrum.eigenvalues > 0].min()))
+            self.model = compile_model(self.model.derivation, self.model.parameters | tiny, self.tolerance)
+            self._softened = True
+
+    def _check_capacity(self, size: float) -> None:
+        if size <= self._feasible:
+            return
+        limit = capacity(self.model, self.spectrum, self.settings.intercept, enough=size)
+        if size >= limit * (1 - 1e-9):
+            name = "alpha" if self.spectrum.per_dimension else "m"
+            raise InfeasibleError(
+                f"No student meets the hard constraints of {self.model.likelihood.describe()} at {name} = {size:g}: the "
+                f"capacity for these labels is {name} = {limit:.6g}. Use a smaller size, or a soft loss such as hinge."
+            )
+        self._feasible = size
+
+    def _advice(self, size: float) -> str:
+        if self.model.convex is False:
+            return "The energy is not convex, and there may be no stable replica-symmetric solution at this size."
+        if abs(size / self.spectrum.rank - 1) < 1e-3:
+            return "This size is at the interpolation peak, where the error diverges unless there is enough of a ridge."
+        return "Try a larger ridge, a looser tolerance, or init= from a smaller size."
+
+    def _read_off(self, equations: Equations, result: Iteration) -> FixedPoint:
+        state, prior, size, spectrum = result.image, equations.prior, equations.size, self.spectrum
+        student, responses = prior.student(state), prior.responses(state[0])
+        nodes = result.output.nodes
+        mean = {name: float(value[0]) for name, value in equations.averages([student], nodes).items()}
+        if nodes is None:
+            layout = Layout(spectrum.channel, prior.rho, student, max(self.tolerance, 1e-8))
+            place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
+            nodes = place(probe(self.model, spectrum.channel, student))
+        response_hat, norm_hat = size * mean["curvature"], size * mean["slope_squared"]
+        overlap_hat = float(state[1] * math.exp(state[0]) / prior.largest)
+        amplitude = prior.largest / float(spectrum.eigenvalues.max())
+        ratios = spectrum.eigenvalues / spectrum.eigenvalues.max()
+        fields = {
+            "overlap": student.slope * prior.rho,
+            "norm": student.slope**2 * prior.rho + student.V,
+            "response": student.G,
+            **{"overlap_hat": overlap_hat, "norm_hat": norm_hat, "response_hat": response_hat},
+            "R": overlap_hat * spectrum.teacher * prior.largest * ratios / (1 - ratios + ratios * math.exp(state[0])),
+            **{"V": student.variance, "G": student.G},
+            **{"delta_Q_hat": response_hat, "Q_hat": -norm_hat, "R_hat": -overlap_hat * spectrum.teacher},
+            "intercept": student.intercept if self.settings.intercept else None,
+        }
+        free_energy: float | None = prior.free_energy(state, self.model.estimator) - size * mean["value"]
+        if spectrum.ridgeless:
+            if state[0] < 0.5 * math.log(amplitude * prior.ratios.min()) and size < spectrum.rank:
+                fields["response"] = fields["G"] = math.inf
+            # The evidence of a flat prior is 0.
+            free_energy = free_energy if self.model.estimator == "map" else None
+        heavy = "The labels have no finite variance, so a squared error is infinite. Use loss='absolute'."
+        return FixedPoint(
+            size,
+            True,
+            result.residual,
+            result.iterations,
+            sites=_sites(nodes, student),
+            free_energy=free_energy,
+            fields=fields,
+            replicon=1 - size * mean["curvature_squared"] * float(prior.counts @ responses**2),
+            warnings=() if spectrum.channel.finite_variance else (heavy,),
+            state=State(state, amplitude),
+        )
+
+    def margin(self, point: FixedPoint) -> float | None:
+        margin = super().margin(point)
+        # Without a ridge the constraints pick the same student, and the margin is that of the kernel as given.
+        return None if margin is None else margin / math.sqrt(point.state.amplitude)
+
+
+def _sites(nodes: Nodes, student: Student) -> Sites:
+    V, G = (np.full(len(nodes.y), value) for value in (student.V, student.G))
+    return Sites(nodes.weight, student.mean(nodes.field), V, G, nodes.y, {"teacher": nodes.field})
+
+
+def _has_average(expression: Expr) -> bool:
+    return bool(expression.find(lambda node: type(node).__name__ == "Mean"))
+
+
+def _check(model: Any, spectrum: Spectrum, settings: Settings) -> None:
+    if settings.sampling not in (None, "population"):
+        raise InputError("sampling applies only to a Pool. With a Spectrum every example is fresh: leave it out.")
+    if settings.method != "auto":
+        raise InputError(f"method={settings.method!r} applies only to a Pool. A Spectrum has one solver: leave it out.")
+    if model.likelihood.variables:
+        names = ", ".join(model.likelihood.variables)
+        raise InputError(f"A Spectrum has no rows to supply {names}. Use a Pool, or write h in terms of f and y alone.")
+    if model.likelihood.is_classification and not spectrum.binary:
+        raise InputError(
+            f"{model.likelihood.describe()} needs labels of -1 and +1, but this Spectrum has {spectrum.channel}. "
+            "Pass labels='sign'."
+        )
+    fields = math.sqrt(spectrum.teacher_power) * np.linspace(-3.1, 3, 8)
+    model.likelihood.check_labels(spectrum.channel.typical_labels(fields), model.parameters)

@@ -1,0 +1,196 @@
+"""Nodes over the teacher's field s and the label y, placed where the integrand needs them.
+
+At a large size the student follows the teacher closely, so everything happens in thin layers: next to a breakpoint of
+the channel, and wherever the student's field meets a kink of the likelihood. The first kind is known, and panels are
+graded towards it. The second is found by halving panels until two rules agree.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.distributions.channels import Channel
+from quenched.distributions.labels import panels
+from quenched.solvers.spectrum.prior import Student
+
+#: Maps vectors of s and y to a few rows of values, whose averages the nodes must get right.
+Probe = Callable[[Array, Array], Array]
+#: A function of s and y that changes sign where an observable has a kink.
+Switch = Callable[[Array, Array], Array]
+
+_DEEPEST = 24
+_MOST_GROWTH = 40
+_THINNEST = 1e-9
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Vectors of one length. The weights sum to 1."""
+
+    field: Array
+    y: Array
+    weight: Array
+
+
+class Layout:
+    """Places nodes for one student."""
+
+    def __init__(
+        self, channel: Channel, rho: float, student: Student, tolerance: float, switches: Sequence[Switch] = ()
+    ) -> None:
+        self.channel, self.student, self.tolerance, self.switches = channel, student, tolerance, switches
+        self.scale = math.sqrt(rho)
+        self.order = panels.order_for(tolerance)
+
+    def nodes(self, probe: Probe | None) -> Nodes:
+        """Nodes for any channel. Without a probe, panels are only graded."""
+        x, weight = np.zeros(1), np.ones(1)
+        if self.scale > 0:
+
+            def over_labels(_: Array, x: Array) -> Array:
+                assert probe is not None
+                density = panels.normal_density(x)
+                return density * self._label_sums(self.scale * x, density, probe)
+
+            x, weight = self._normal_rule(self._field_edges(), over_labels if probe else None)
+        field = self.scale * x
+        owner, y, chance = self._labels(field, weight / weight.max(), probe)
+        return _pruned(field[owner], y, weight[owner] * chance)
+
+    def residual_nodes(self, probe: Probe) -> Nodes:
+        """Nodes for y = s + Gaussian noise and a probe that depends on d = y - R alone.
+
+        Only d needs panels. The direction independent of it gets a Gauss-Hermite rule.
+        """
+        along, noise = (1 - self.student.slope) * self.scale, math.sqrt(self.channel.additive_noise or 0)
+        length = math.hypot(along, noise)
+
+        def place(x: Array, other: Array | float) -> tuple[Array, Array]:
+            field = self.scale * (along * x - noise * other) / length
+            return field, field + noise * (noise * x + along * other) / length
+
+        centre = self.student.intercept / length
+        edges = _graded(panels.normal_edges(self.tolerance), [centre], math.sqrt(self.student.V) / length)
+        x, weight = self._normal_rule(edges, lambda _, x: panels.normal_density(x) * probe(*place(x, 0.0)))
+        other, chance = np.polynomial.hermite_e.hermegauss(2 * self.order)
+        field, y = place(x[:, None], other)
+        return _pruned(field.ravel(), y.ravel(), np.outer(weight, chance).ravel())
+
+    def _normal_rule(self, edges: Array, integrand: Callable[[Array, Array], Array] | None) -> tuple[Array, Array]:
+        _, x, width = self._rule(edges[None], integrand)
+        return x, width * panels.normal_density(x)
+
+    def _field_edges(self) -> Array:
+        """Edges in s / sqrt(rho), graded down to the width over which the student's field changes by its own spread."""
+        student = self.student
+        spread, slope = math.sqrt(student.V), abs(student.slope) * self.scale
+        cuts = [*self.channel.breakpoints]
+        if self.channel.binary and slope > spread:
+            cuts.append(-student.intercept / student.slope)
+        edges = _graded(
+            panels.normal_edges(self.tolerance), np.array(cuts) / self.scale, spread / (slope or spread or 1)
+        )
+        return _graded(edges, self._switch_fields() / self.scale, min(1e-3, spread / (slope or 1)))
+
+    def _switch_fields(self) -> Array:
+        """The fields at which a switch changes sign, for each discrete label or for the most likely one."""
+
+        def label(field: Array, column: int | None) -> Array:
+            y, weight = self.channel.nodes(field, 1e-3)
+            index = weight.argmax(axis=-1) if column is None else np.full(field.shape, min(column, y.shape[-1] - 1))
+            return np.take_along_axis(y, index[..., None], axis=-1)[..., 0]
+
+        grid = self.scale * np.linspace(-6, 6, 241)
+        columns = [0, 1] if self.channel.binary else [None]
+        found = [
+            panels.crossings(lambda _, s, g=switch, c=column: g(s, label(s, c)), np.zeros(()), grid)  # type: ignore[misc]
+            for switch in self.switches
+            for column in columns
+        ]
+        return np.concatenate([np.empty(0), *found])
+
+    def _label_sums(self, field: Array, importance: Array, probe: Probe) -> Array:
+        owner, y, chance = self._labels(field, importance, probe)
+        return np.array([np.bincount(owner, row * chance, len(field)) for row in probe(field[owner], y)])
+
+    def _labels(self, field: Array, importance: Array, probe: Probe | None) -> tuple[Array, Array, Array]:
+        """For each node: the index of its field, its label, and its probability given that field."""
+        channel = self.channel
+        if channel.discrete:
+            y, chance = channel.nodes(field, self.tolerance)
+            owner, column = np.nonzero(chance * importance[:, None] > 1e-7 * self.tolerance)
+            return owner, y[owner, column], chance[owner, column]
+
+        def integrand(owner: Array, u: Array) -> Array:
+            assert probe is not None
+            y, density = channel.at(field[owner], u)
+            return importance[owner] * density * probe(field[owner], y)
+
+        owner, u, width = self._rule(self._label_edges(field), integrand if probe else None)
+        y, density = channel.at(field[owner], u)
+        return owner, y, width * density
+
+    def _label_edges(self, field: Array) -> Array:
+        edges = self.channel.edges(field, self.tolerance)
+        grid = panels.subdivide(edges, 4)
+        for switch in self.switches:
+            cuts = panels.crossings(lambda s, u, g=switch: g(s, self.channel.at(s, u)[0]), field, grid)  # type: ignore[misc]
+            edges = panels.merge_edges(edges, (cuts[..., None] + [-0.3, -0.03, 0, 0.03, 0.3]).reshape(len(field), -1))
+        return edges
+
+    def _rule(self, edges: Array, integrand: Callable[[Array, Array], Array] | None) -> tuple[Array, Array, Array]:
+        """The row, the position and the width of every node, for one row of `edges` per integral."""
+        owner, column = np.nonzero(np.diff(edges) > 0)
+        low, high = edges[owner, column], edges[owner, column + 1]
+        if integrand is not None:
+            # The inner integrals are many, and each may take its share of the error.
+            owner, low, high = _halve(integrand, owner, low, high, self.order, self.tolerance / len(edges))
+        u, width = panels.panel_nodes(np.stack([low, high], axis=-1), self.order)
+        return np.repeat(owner, self.order), u.ravel(), width.ravel()
+
+
+def _halve(
+    integrand: Callable[[Array, Array], Array], owner: Array, low: Array, high: Array, order: int, tolerance: float
+) -> tuple[Array, Array, Array]:
+    """Halve each panel until its integral agrees with that over its halves, to `tolerance` of the total of all panels."""
+    nodes, weights = panels.legendre(order)
+
+    def integrate(owner: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        values = integrand(np.repeat(owner, order), (low[:, None] + np.outer(high - low, nodes)).ravel())
+        values = values.reshape(len(values), -1, order) * (high - low)[:, None]
+        return values @ weights, np.abs(values) @ weights
+
+    whole, _ = integrate(owner, low, high)
+    done: list[tuple[Array, Array, Array]] = []
+    settled, most = np.zeros(len(whole)), _MOST_GROWTH * len(owner)
+    for _ in range(_DEEPEST):
+        middle = (low + high) / 2
+        split = np.repeat(owner, 2), np.stack([low, middle], axis=-1).ravel(), np.stack([middle, high], axis=-1).ravel()
+        halves, sizes = integrate(*split)
+        error = np.abs(halves[:, ::2] + halves[:, 1::2] - whole)
+        rough = np.any(error > tolerance * (settled + sizes.sum(axis=1))[:, None] + 1e-290, axis=0)
+        done.append((owner[~rough], low[~rough], high[~rough]))
+        again = np.repeat(rough, 2)
+        settled += sizes[:, ~again].sum(axis=1)
+        owner, low, high, whole = split[0][again], split[1][again], split[2][again], halves[:, again]
+        # Panels that keep multiplying are chasing the noise of the integrand, and not a feature of it.
+        if not 0 < len(owner) < most:
+            break
+    owner, low, high = (np.concatenate(parts) for parts in zip(*done, (owner, low, high), strict=True))
+    return owner, low, high
+
+
+def _graded(edges: Array, cuts: Array | Sequence[float], width: float) -> Array:
+    """`edges`, and more at each cut and at distances from it that triple, starting from `width`."""
+    width = max(width, _THINNEST)
+    distances = width * 3.0 ** np.arange(max(0, math.ceil(math.log(1.2 / width, 3))))
+    added = np.add.outer(np.asarray(cuts), np.concatenate([-distances, [0], distances])).ravel()
+    return np.unique(np.concatenate([edges, added[np.abs(added) < edges[-1]]]))
+
+
+def _pruned(field: Array, y: Array, weight: Array) -> Nodes:
+    keep = weight > 1e-18 * weight.max()
+    return Nodes(field[keep], y[keep], weight[keep] / weight[keep].sum())

@@ -1,0 +1,90 @@
+"""Where the iteration starts: from a given state, from cold, or by climbing from a small size."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.solvers.loop import Iteration
+from quenched.solvers.spectrum.equations import Equations
+from quenched.solvers.spectrum.newton import find_fixed_point
+
+_ATTEMPT = 50
+_RUNG = 15
+_RUNG_TOLERANCE = 0.05
+
+
+class Search:
+    """Tries each route to the fixed point in turn, within one budget of passes."""
+
+    def __init__(self, equations: Equations, tolerance: float, max_iterations: int) -> None:
+        self.equations, self.tolerance, self.budget = equations, tolerance, max_iterations
+        self.spent = 0
+
+    def run(self, start: Array | None) -> Iteration:
+        equations = self.equations
+        routes: list[Callable[[], Iteration]] = [lambda: self._attempt(equations.start()), self._climb]
+        # Far past the rank, a cold start overshoots: the response collapses long before the student is aligned.
+        if equations.size > 8 * equations.prior.counts.sum() and not (equations.one_site or equations.model.quadratic):
+            routes.reverse()
+        if start is not None:
+            routes.insert(0, lambda: self._attempt(start, passes=2 * _RUNG))
+        results = []
+        for route in routes:
+            results.append(route())
+            if results[-1].converged:
+                break
+        best = min(results, key=lambda result: (not result.converged, result.residual))
+        return replace(best, iterations=self.spent)
+
+    def _attempt(self, start: Array, size: float | None = None, passes: int = _ATTEMPT) -> Iteration:
+        """Iterate at the size asked for, or roughly at a smaller `size`."""
+        equations = self.equations if size is None else self.equations.at(size)
+        nudge = 0.01 * equations.units(start)[1]
+        if equations.free[1] and abs(start[1]) < 0.1 * nudge:
+            # Where symmetry makes zero overlap a fixed point, a start exactly on it would never leave.
+            start = start + np.array([0, nudge, 0, 0])
+        tolerance = self.tolerance if size is None else _RUNG_TOLERANCE
+        result = find_fixed_point(equations, start, tolerance, min(passes, self.budget - self.spent))
+        self.spent += result.iterations
+        return result
+
+    def _climb(self) -> Iteration:
+        """Follow the solution up from a size at which the prior still dominates, in strides that adapt."""
+        target, prior = self.equations.size, self.equations.prior
+        size, stride = min(target / 4, float(prior.counts @ prior.ratios)), math.log(4)
+        rungs: list[tuple[float, Array]] = []
+        failed = Iteration(np.zeros(4), np.zeros(4), None, math.inf, 0, False)
+        while self.spent < self.budget and stride > 1e-4 and size > 1e-9 * target:
+            start = _extrapolate(rungs, size) if rungs else self.equations.at(size).start()
+            if size == target:
+                result = self._attempt(start, passes=2 * _RUNG)
+                if result.converged:
+                    return result
+                failed = result
+            else:
+                result = self._attempt(start, size, _RUNG if rungs else _ATTEMPT)
+            if result.converged:
+                stride *= 2 if len(rungs) > 1 and result.iterations < 4 else 1
+                rungs.append((size, result.image))
+            elif rungs:
+                stride = math.log(size / rungs[-1][0]) / 2
+            size = min(target, rungs[-1][0] * math.exp(stride)) if rungs else size / 16
+        return failed
+
+
+def _extrapolate(rungs: list[tuple[float, Array]], size: float) -> Array:
+    """Continue the last two solutions as powers of the size."""
+    if len(rungs) < 2:
+        return rungs[-1][1]
+    (first, old), (second, new) = rungs[-2:]
+    ahead = math.log(size / second) / math.log(second / first)
+    guess = new + ahead * (new - old)
+    for entry in (1, 3):  # these two are not logarithms
+        if old[entry] * new[entry] > 0:
+            guess[entry] = (
+                new[entry] * np.clip(new[entry] / old[entry], first / second, (second / first) ** 1.2) ** ahead
+            )
+    return guess
