@@ -1,0 +1,65 @@
+"""`quenched curve`: the learning curve of a table."""
+
+import argparse
+from typing import Any
+
+from quenched.cli.options import add_command, add_shared_options, jobs, positive, whole
+
+DESCRIPTION = """\
+Predict the error on held-out rows against the number of training rows, without
+retraining. With no options, the last column is the target, the likelihood is chosen
+from it, and the hyperparameters are tuned. Every choice is printed."""
+
+EPILOG = """\
+examples:
+  quenched curve mydata.csv
+  quenched curve mydata.csv --target price --drop id --plot curve.png
+  quenched curve mydata.csv --simulate 200           check the theory by really training
+  quenched curve mydata.csv --reach 0.1 --hard-rows 10
+  quenched curve boston.csv --likelihood gaussian --set noise=0.01 --length-scale 6.708
+  quenched curve mydata.csv --likelihood "C*Max(0, 1 - y*f)" --estimator map --set C=2
+
+The theory is an approximation, and poorest with few inputs and little noise. Sizes at
+which it is in doubt are marked, and --simulate settles the matter."""
+
+
+def register(subparsers: Any) -> None:
+    parser = add_command(
+        subparsers, "curve", help="predict the learning curve of a table", description=DESCRIPTION, epilog=EPILOG
+    )
+    add = parser.add_argument_group("the curve").add_argument
+    add("--sizes", metavar="LIST", help="numbers of training rows, or percentages of the table: 25,50,80%%")
+    add(
+        "--sampling",
+        choices=["holdout", "population"],
+        metavar="HOW",
+        help="holdout (the default) tests on the rows not trained on; population draws with replacement, tests on all "
+        "rows, and allows any size",
+    )
+    add("--simulate", type=whole(2), metavar="REPEATS", help="also really train this many times at each size")
+    add("--jobs", type=jobs, metavar="N", help="simulate in N processes; -1 uses every core")
+    add("--tolerance", type=positive, metavar="T", help="the solver's relative tolerance (default: 0.003)")
+    add("--max-iterations", type=whole(1), metavar="N", help="the most passes at one size")
+
+    add = parser.add_argument_group("questions").add_argument
+    add("--reach", metavar="ERROR", help="how many rows bring the error down to this? 10%% is 0.1")
+    add("--hard-rows", type=whole(1), metavar="N", help="which N rows are hardest, at the largest size?")
+    add("--rows-output", metavar="FILE", help="save that analysis for every row, in a format of --output")
+    add(
+        "--unlabelled",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="what posterior variance would more labels buy? FILE has further inputs; without it, the table's own "
+        "rows with no target are used",
+    )
+    add("--relations", action="store_true", help="do the universal relations J54 and J55 hold? This simulates")
+    add("--relations-plot", metavar="FILE", help="draw them, as in figure 4 of J")
+    add_shared_options(parser, plot="the curve")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from quenched.cli.curve_run import run_curve
+
+    return run_curve(arguments)

@@ -1,0 +1,109 @@
+"""`quenched loo`: the leave-one-out error, from one fit."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from quenched.cli.options import add_command, add_shared_options, whole
+
+if TYPE_CHECKING:
+    from quenched.cli.study import Study
+
+DESCRIPTION = """\
+Predict each row from all the others, without retraining: one fit and the cavity
+formulas give every prediction. Exact for gaussian, and close for the rest."""
+
+EPILOG = """\
+examples:
+  quenched loo mydata.csv
+  quenched loo mydata.csv --likelihood hinge --set C=10 --length-scale 3
+  quenched loo mydata.csv --worst 10 --output predictions.xlsx"""
+
+
+def register(subparsers: Any) -> None:
+    parser = add_command(
+        subparsers,
+        "loo",
+        help="leave-one-out error and predictions, from one fit",
+        description=DESCRIPTION,
+        epilog=EPILOG,
+    )
+    parser.add_argument("--worst", type=whole(1), metavar="N", help="list the N rows that are predicted worst")
+    add_shared_options(parser, plot="predictions against labels")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from quenched.cli.console import note
+    from quenched.cli.model import choose_model, read_model, repeat_command, require_tunable
+    from quenched.cli.study import keeping_warnings, open_study
+    from quenched.display import cell, text_table
+    from quenched.loo import leave_one_out
+
+    study = open_study(arguments)
+    given = read_model(study)
+    require_tunable(study, given)
+    model = choose_model(study, given)
+    command = repeat_command(study, model)
+    if given.free:
+        note("The values were tuned on these rows, so the error below is slightly optimistic.")
+    with keeping_warnings():
+        options = {"loss": study.loss, "intercept": arguments.intercept, **model.keywords, **study.solver_options}
+        result = leave_one_out(study.theory, study.pool, **options).rescaled(study.factor)
+
+    frame = _rows(study, result)
+    text = [
+        f"Leave-one-out for {study.subject}, over {len(frame)} rows.",
+        model.describe(study),
+        "",
+        f"Leave-one-out {study.error_name}: {cell(result.error)} (standard error {cell(result.standard_error)})",
+        f"Training {study.error_name}: {cell(result.train_error)}",
+    ]
+    if baseline := study.baseline():
+        text.append(f"Always predicting {baseline[0]}: {cell(baseline[1])}")
+    if arguments.worst:
+        doubt = -result.predictions * result.labels if study.loss_name == "zero_one" else result.losses
+        worst = frame.iloc[(-doubt).argsort(kind="stable")[: arguments.worst]]
+        headers = [name.replace("_", " ") for name in worst.columns]
+        text += ["", "The rows predicted worst:", text_table(headers, worst.itertuples(index=False))]
+    columns = {"rows": frame["row"], "labels": frame["label"], "predictions": frame["prediction"]}
+    if arguments.plot:
+        _plot(study, result, arguments.plot)
+    study.deliver(text, {**result.to_dict(), **columns, "variances": frame["variance"]}, lambda: frame, command)
+    return 0
+
+
+def _rows(study: "Study", result: Any) -> Any:
+    import pandas as pd
+
+    classes = {"predicted_label": study.labels(result.predictions)} if study.table.classes else {}
+    return pd.DataFrame(
+        {
+            **study.row_columns(),
+            **classes,
+            "prediction": study.own_units(result.predictions),
+            "variance": result.variances * study.table.target_scale**2,
+            "loss": result.losses,
+        }
+    )
+
+
+def _plot(study: "Study", result: Any, path: str) -> None:
+    import numpy as np
+
+    from quenched.cli.outputs import new_axes, save_figure
+    from quenched.display import plot_text
+
+    ax = new_axes()
+    labels, predictions = study.own_units(result.labels), study.own_units(result.predictions)
+    if study.table.classes:
+        edges = np.histogram_bin_edges(predictions, 30)
+        bars = [ax.hist(predictions[labels == sign], edges, alpha=0.6)[2][0] for sign in (-1, 1)]
+        ax.axvline(0, color="black", linewidth=1)
+        ax.legend(bars, [plot_text(f"true class: {name}") for name in study.table.classes])
+        ax.set(xlabel="leave-one-out prediction f", ylabel="rows")
+    else:
+        ax.plot(labels, predictions, ".", alpha=0.5, rasterized=len(labels) > 5000)
+        ax.axline((labels[0], labels[0]), slope=1, color="black", linewidth=1)
+        ax.set(xlabel=plot_text(study.table.target), ylabel="leave-one-out prediction")
+    ax.set_title(plot_text(f"Leave-one-out for {study.subject}"))
+    save_figure(ax.figure, path)

@@ -1,0 +1,159 @@
+"""`quenched select`: compare hyperparameters on a grid."""
+
+import argparse
+import math
+from typing import TYPE_CHECKING, Any
+
+from quenched.cli.options import add_command, add_shared_options, assignments, jobs, number, read_sizes
+from quenched.errors import InputError, Interrupted
+
+if TYPE_CHECKING:
+    from quenched.cli.model import Model
+    from quenched.cli.study import Study
+
+MAX_POINTS = 10_000
+
+DESCRIPTION = """\
+Score hyperparameters on a grid, and say which are best. What you fix with --set or
+--length-scale stays fixed. What you neither fix nor put on a --grid is tuned roughly
+first, and then gets a grid round that value."""
+
+EPILOG = """\
+examples:
+  quenched select mydata.csv
+  quenched select mydata.csv --set noise=0.01 --grid length_scale=1,2,4,8 --plot scores.png
+  quenched select mydata.csv --likelihood hinge --grid C=0.1:100:7
+  quenched select mydata.csv --size 50        the best model for 50 training rows"""
+
+
+def register(subparsers: Any) -> None:
+    parser = add_command(
+        subparsers, "select", help="choose hyperparameters on a grid", description=DESCRIPTION, epilog=EPILOG
+    )
+    add = parser.add_argument_group("the search").add_argument
+    add(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="NAME=VALUES",
+        help="values to try: 1,2,4, or LOW:HIGH:COUNT at equal ratios; NAME is the likelihood's or the kernel's",
+    )
+    add(
+        "--criterion",
+        type=lambda text: text.replace("-", "_"),
+        choices=["loo", "free_energy", "error"],
+        metavar="NAME",
+        help="loo (the default), free_energy (minus the log marginal likelihood), or error (predicted, at --size)",
+    )
+    add("--size", metavar="M", help="the number of training rows, or a percentage, for --criterion error")
+    add("--jobs", type=jobs, metavar="N", help="score in N processes; -1 uses every core")
+    add_shared_options(parser, plot="the scores")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from quenched.cli.console import progress_bar
+    from quenched.cli.model import read_model
+    from quenched.cli.study import keeping_warnings, open_study
+    from quenched.selection import select
+
+    criterion = arguments.criterion or ("loo" if arguments.size is None else "error")
+    if (criterion == "error") != (arguments.size is not None):
+        raise InputError("--criterion error and --size go together. The other criteria use the whole table.")
+    study = open_study(arguments)
+    size = None if arguments.size is None else _read_size(arguments.size, len(study.pool))
+    model, grid = _plan(study, read_model(study))
+    options = {"loss": study.loss, "intercept": arguments.intercept, **model.keywords, **study.solver_options}
+    named = {model.short_name(name): values for name, values in grid.items()}
+    try:
+        with keeping_warnings(), progress_bar("scoring", "point") as progress:
+            options |= {"criterion": criterion, "size": size, "n_jobs": arguments.jobs, "progress": progress}
+            selection = select(study.theory, study.pool, named, **options)
+    except Interrupted as interruption:
+        if interruption.partial is not None:
+            arguments.output = arguments.plot = None  # a part must not replace a whole
+            _report(study, model, grid, interruption.partial, ["Interrupted: some points have no score."])
+        raise
+    _report(study, model, grid, selection, [])
+    return 0
+
+
+def _read_size(text: str, rows: int) -> float:
+    size, *more = read_sizes(text, rows, "--size")
+    if more or size > rows - 1:
+        raise InputError(f"--size needs one number of at most {rows - 1}, since the table has {rows} rows.")
+    return size
+
+
+def _plan(study: "Study", given: "Model") -> tuple["Model", dict[str, list[float]]]:
+    """A model at some point of the grid, and the grid."""
+    from quenched.cli.model import KERNEL, choose_model, require_tunable
+    from quenched.cli.tuning import rounded
+
+    texts = assignments(study.arguments.grid, "--grid")
+    grid = {given.full_name(name, "--grid"): read_values(text) for name, text in texts.items()}
+    if fixed := [name for name in grid if given.values.get(name) is not None]:
+        raise InputError(f"{given.short_name(fixed[0])} is both fixed and on the --grid. Keep one of the two.")
+    if KERNEL + "length_scale" in grid and study.arguments.amplitude is None and not given.parameters:
+        del given.values[KERNEL + "amplitude"]  # a length scale that is given keeps the amplitude at 1
+    require_tunable(study, given, grid)
+    middles = {name: sorted(values)[len(values) // 2] for name, values in grid.items()}
+    free = [name for name in given.free if name not in grid]
+    if not grid and not free:
+        raise InputError("every hyperparameter is fixed, so there is nothing to select. Leave one out, or give --grid.")
+    model = choose_model(study, given.at(middles))
+    for name in free:
+        reach = {1: 6, 2: 3, 3: 2}.get(len(free) + len(texts), 1)
+        ratio = math.sqrt(2) if name.endswith("length_scale") else 2 if reach > 3 else 4
+        grid[name] = [rounded(model.values[name] * ratio**step) for step in range(-reach, reach + 1)]
+    if (count := math.prod(map(len, grid.values()))) > MAX_POINTS:
+        raise InputError(f"the grid has {count} points, and the limit is {MAX_POINTS}. Try fewer values.")
+    return model, dict(sorted(grid.items(), key=lambda item: not item[0].endswith("length_scale")))
+
+
+def read_values(text: str) -> list[float]:
+    if ":" not in text:
+        return [number(part, "--grid") for part in text.split(",")]
+    parts = [number(part, "--grid") for part in text.split(":")]
+    if len(parts) != 3 or min(parts) <= 0 or not parts[2].is_integer() or not 2 <= parts[2] <= MAX_POINTS:
+        raise InputError(f"--grid {text}: a range is LOW:HIGH:COUNT, with ends above 0 and 2 to {MAX_POINTS} values.")
+    low, high, count = parts
+    return [float(f"{low * (high / low) ** (step / (count - 1)):.4g}") for step in range(int(count))]
+
+
+def _report(study: "Study", model: "Model", grid: dict[str, list[float]], selection: Any, more: list[str]) -> None:
+    from quenched.cli.options import SEARCH, command_line, number_text
+    from quenched.cli.outputs import new_axes, save_figure
+    from quenched.display import plot_text, text_table
+
+    arguments = study.arguments
+    selection = selection.rescaled(study.factor)
+    best = model.at({name: selection.best[model.short_name(name)] for name in grid})
+    score = {
+        "loo": f"leave-one-out {study.error_name}",
+        "error": f"predicted {study.error_name} with {selection.settings['size'] or 0:g} training rows",
+        "free_energy": "free energy",
+    }[selection.criterion]
+    ranked = selection.to_frame().sort_values("score", kind="stable")
+    headers = [name.replace("standard_error", "standard error") for name in ranked.columns]
+    choices = {"likelihood": study.likelihood, **dict.fromkeys(SEARCH)}
+    curve = command_line(arguments, **choices, **best.options(), command="curve")
+    text = [
+        f"Selection for {study.subject}, by {score}.",
+        f"The best {min(15, len(ranked))} of {len(ranked)} points:",
+        "",
+        text_table(headers, ranked.head(15).itertuples(index=False)),
+        "",
+        best.describe(study).replace("Model", "Best", 1),
+        f"For its learning curve:\n  {curve}",
+    ]
+    fixed = type(model)(model.family, {name: value for name, value in model.values.items() if name not in grid})
+    axes = [f"{model.short_name(name)}={number_text(values)}" for name, values in grid.items()]
+    command = command_line(arguments, likelihood=study.likelihood, **fixed.options(), grid=axes)
+    if arguments.plot:
+        ax = new_axes()
+        selection.plot(ax=ax)
+        ax.set(ylabel=plot_text(score), title=plot_text(f"Selection for {study.subject}"))
+        save_figure(ax.figure, arguments.plot)
+    content = {**selection.to_dict(), "warnings": [*selection.warnings, *more], "curve_command": curve}
+    study.deliver(text, content, selection.to_frame, command)

@@ -1,0 +1,180 @@
+"""What `curve`, `loo` and `select` have in common: a prepared table, a likelihood, and the target's own units."""
+
+import argparse
+import shlex
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sympy import Float
+
+from quenched.cli.console import note
+from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
+from quenched.cli.outputs import check_outputs, save_table, to_json
+from quenched.derivation.likelihood import Likelihood, read_likelihood
+from quenched.display import printable
+from quenched.distributions.pool import Pool
+from quenched.errors import InputError, TheoryWarning
+from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
+from quenched.expressions.symbols import f, y
+from quenched.tables import Table, read_table
+from quenched.tables.raw import quoted
+from quenched.theory import Theory, as_theory
+
+ERROR_NAMES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "error rate"}
+
+
+@dataclass(frozen=True)
+class Study:
+    arguments: argparse.Namespace
+    table: Table
+    pool: Pool
+    theory: Theory
+    likelihood: str  # as typed, or as chosen
+    loss_name: str
+    loss: Any  # as the solvers need it
+    factor: float  # turns their errors into the target's own units
+
+    @property
+    def seed(self) -> int:
+        return self.arguments.seed or 0
+
+    @property
+    def solver_options(self) -> dict[str, Any]:
+        gigabytes = self.arguments.max_memory
+        return {"method": self.arguments.method or "auto", "max_memory": gigabytes and gigabytes * 1e9}
+
+    @property
+    def error_name(self) -> str:
+        return ERROR_NAMES.get(self.loss_name, f"mean of {self.loss_name}")
+
+    @property
+    def subject(self) -> str:
+        source = "standard input" if self.arguments.table == "-" else Path(self.arguments.table).name
+        return printable(f"{quoted(self.table.target)} in {source}")
+
+    def own_units(self, values: Any) -> Any:
+        """Labels or predictions, as the table has them."""
+        return self.table.target_mean + self.table.target_scale * values
+
+    def rescale(self, result: Any) -> Any:
+        """A result with its errors and posterior variances in the target's own units."""
+        return result.rescaled(self.factor, variance=self.table.target_scale**2)
+
+    def baseline(self) -> tuple[str, float] | None:
+        """The error of the best prediction that ignores the inputs."""
+        labels = self.own_units(self.table.y)
+        if self.loss_name == "zero_one":
+            return "the commoner class", float(1 - abs(labels.mean())) / 2
+        if self.loss_name == "absolute":
+            return "the median", float(np.abs(labels - np.median(labels)).mean())
+        return ("the mean", float(labels.var())) if self.loss_name == "squared" else None
+
+    def row_columns(self) -> dict[str, Any]:
+        """What identifies each row in a listing, and its label."""
+        table = self.table
+        names = {} if table.row_names is None else {"name": table.row_names}
+        return {"row": table.rows, **names, "label": self.labels(table.y)}
+
+    def labels(self, values: Any) -> Any:
+        classes = self.table.classes
+        if classes is None:
+            return [float(f"{value:.12g}") for value in self.own_units(values)]
+        return [classes[int(value > 0)] for value in values]
+
+    def describe(self) -> dict[str, Any]:
+        """The table, for JSON."""
+        table = self.table
+        names = ("target", "classes", "target_mean", "target_scale", "columns", "inputs", "left_out", "dropped_rows")
+        facts = {name: getattr(table, name) for name in names}
+        return {"source": self.arguments.table, "rows": len(table), **facts, "notes": table.summary()}
+
+    def deliver(self, text: list[str], content: dict[str, Any], frame: Any, command: str) -> None:
+        """Print the result, then its warnings, and save it if asked. `frame` makes the table when it is needed."""
+        content = {**content, "table": self.describe(), "command": command}
+        content["settings"] = {**content.get("settings", {}), "loss": self.loss_name}
+        if self.arguments.output:  # first, so that a closed pipe does not cost the file
+            about = [text[0], command, *self.table.summary(), *content["warnings"]]
+            save_table(self.arguments.output, frame(), content, about)
+        print(to_json(content) if self.arguments.json else "\n".join(text), flush=True)
+        for message in content["warnings"]:
+            note(f"warning: {message}")
+
+
+def open_study(arguments: argparse.Namespace) -> Study:
+    """Check the output paths, read the table and settle the likelihood, saying what was done."""
+    given = {name: getattr(arguments, name, None) for name in OUTPUTS}
+    outputs = {"--" + name.replace("_", "-"): path for name, path in given.items() if path is not None}
+    check_outputs(outputs, filter(None, [arguments.table, getattr(arguments, "unlabelled", None)]))
+    variables = assignments(arguments.variable, "--variable")
+    if variables and arguments.likelihood is None:
+        raise InputError('--variable needs an energy that uses it, such as --likelihood "w*(y - f)**2/(2*noise)".')
+    likelihood = None if arguments.likelihood is None else read_likelihood(arguments.likelihood, tuple(variables))
+
+    counts = likelihood is not None and likelihood.labels == "counts" and arguments.positive is None
+    options = {name: getattr(arguments, name) for name in (*READING, *READING_LISTS)}
+    table = read_table(
+        arguments.table, variables=variables, numeric_target=arguments.numeric_target or counts, **options
+    )
+    lines = table.summary()
+    say([f"Read {lines[0]}", *lines[1:]])
+
+    name = arguments.likelihood or ("probit" if table.classes else "gaussian")
+    theory = as_theory(name, arguments.estimator, tuple(variables))
+    _check_target(theory.likelihood, table)
+    if theory.likelihood.depends_on_residual and table.classes is None:
+        table = table.standardized()
+        note(
+            f"The target was standardised (mean {table.target_mean:.6g}, s.d. {table.target_scale:.6g}). "
+            "Parameters are in those units; errors are in the target's own."
+        )
+    elif table.classes is None and arguments.loss is None:
+        note("The target is used as it is, and compared with f. If f is, say, its logarithm: --loss '(exp(f) - y)**2'.")
+    if likelihood is None:
+        note(f"Chose the {name} likelihood, since the target is {'two classes' if table.classes else 'a number'}.")
+    pool = table.pool()
+    return Study(arguments, table, pool, theory, name, *_loss_in_own_units(arguments.loss, table, pool.binary))
+
+
+def _check_target(likelihood: Likelihood, table: Table) -> None:
+    if likelihood.is_classification and table.classes is None:
+        raise InputError(
+            f"{likelihood.describe()} needs two classes, but the target {quoted(table.target)} has "
+            f"{len(np.unique(table.y))} different values. Give --positive LABEL for one class against the rest, "
+            "another --target, or a --likelihood for numbers, such as gaussian."
+        )
+    likelihood.check_labels(table.y)
+
+
+def _loss_in_own_units(loss: str | None, table: Table, binary: bool) -> tuple[str, Any, float]:
+    binary = binary and table.target_scale == 1 and table.target_mean == 0
+    name, expression = loss_name(loss, binary), loss_expression(loss, binary)
+    mean, scale = table.target_mean, table.target_scale
+    if not 1e-150 < scale < 1e150:
+        raise InputError(f"the target's s.d., {scale:g}, is too extreme for its squared error to be held. Rescale it.")
+    if name in NAMED_LOSSES:
+        return name, name, {"squared": scale * scale, "absolute": scale}.get(name, 1.0)
+    if (mean, scale) == (0, 1):
+        return name, name, 1.0
+    return name, expression.xreplace({symbol: Float(mean) + Float(scale) * symbol for symbol in (f, y)}), 1.0
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        note(printable(line))
+
+
+def option(flag: str, value: str) -> str:
+    return f"{flag} {shlex.quote(value)}"
+
+
+@contextmanager
+def keeping_warnings() -> Iterator[None]:
+    """A result lists its own warnings, which are printed after it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TheoryWarning)
+        yield

@@ -1,0 +1,113 @@
+"""Choose the hyperparameters that were not given, by a compass search on a sample of the rows."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from quenched.distributions.pool import Pool
+from quenched.errors import QuenchedError
+
+# A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
+QUADRATIC_ROWS, OTHER_ROWS = 800, 400
+MAX_FITS = 80
+_STRIDES = (4, 2, 1)
+
+
+def sample(pool: Pool, count: int, seed: int) -> Pool:
+    """At most `count` rows, spread evenly over the labels.
+
+    Repeats of a row are left out: a kernel that only recalls them would look best, and would predict nothing new.
+    """
+    assert pool.X is not None
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(pool))[: 20 * count]
+    examples = np.column_stack([pool.y[rows], pool.X[rows]])
+    _, first = np.unique(examples, axis=0, return_index=True)
+    if len(first) >= 20:
+        rows = rows[np.sort(first)]
+    if len(rows) > count:
+        rows = rows[np.argsort(pool.y[rows], kind="stable")][((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
+    rows = np.sort(rows)
+    variables = {name: values[rows] for name, values in pool.variables.items()}
+    return Pool(pool.X[rows], pool.y[rows], variables=variables, rows=pool.rows[rows])
+
+
+def smoothed_error(predictions: Any, labels: Any) -> float:
+    """The zero-one error with its step softened, in proportion to the predictions, so that it has a slope to follow."""
+    width = np.median(np.abs(predictions)) / 4 or 1.0
+    return float(np.mean(1 - np.tanh(labels * predictions / width)) / 2)
+
+
+def search(
+    score: Callable[[dict[str, float]], float],
+    centres: Mapping[str, float],
+    progress: Callable[[int, int], None],
+) -> tuple[dict[str, float], list[str]]:
+    """The values with the least score, to three digits, and the names of those that ended at the edge of their range.
+
+    Each name moves on a geometric lattice round its centre: by factors of 2^(1/4) for a length scale, and of 2^(1/2)
+    otherwise. A trial that fails counts as infinitely bad; if every one does, the first failure is raised.
+    """
+    names = list(centres)
+    per_octave = [4 if name.endswith("length_scale") else 2 for name in names]
+    reach = 32
+    scores: dict[tuple[int, ...], float] = {}
+    failures: list[QuenchedError] = []
+
+    def values_at(point: tuple[int, ...]) -> dict[str, float]:
+        moves = zip(names, point, per_octave, strict=True)
+        return {name: rounded(centres[name] * 2 ** (step / steps)) for name, step, steps in moves}
+
+    def score_at(point: tuple[int, ...]) -> float:
+        if point not in scores:
+            if len(scores) >= MAX_FITS or max(map(abs, point)) > reach:
+                return math.inf
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # they concern values that may never be chosen
+                    value = score(values_at(point))
+            except QuenchedError as error:
+                failures.append(error)
+                value = math.inf
+            scores[point] = value if math.isfinite(value) else math.inf
+            progress(len(scores), max(len(scores) + 1, 15 * len(names)))
+        return scores[point]
+
+    best = (0,) * len(names)
+    if math.isinf(score_at(best)):
+        starts = [_moved(best, axis, step) for step in (-4, 4, -12) for axis in range(len(names))]
+        best = min(starts, key=score_at)
+        if math.isinf(score_at(best)):
+            raise failures[0] if failures else QuenchedError("no values that were tried gave a finite error.")
+    for stride in _STRIDES:
+        best = _descend(score_at, best, stride)
+    return values_at(best), [name for name, step in zip(names, best, strict=True) if abs(step) == reach]
+
+
+def _descend(score: Callable[[tuple[int, ...]], float], point: tuple[int, ...], stride: int) -> tuple[int, ...]:
+    """Hooke and Jeeves: step along each axis, then repeat the whole move, which follows a slanting valley."""
+
+    def better(trial: tuple[int, ...], than: tuple[int, ...]) -> bool:
+        return score(trial) < score(than) - 2e-4 * abs(score(than))
+
+    while True:
+        start = point
+        for axis in range(len(point)):
+            trials = (_moved(point, axis, step) for step in (-stride, stride))
+            point = next((trial for trial in trials if better(trial, point)), point)
+        if point == start:
+            return point
+        move = [new - old for new, old in zip(point, start, strict=True)]
+        while better(further := tuple(a + b for a, b in zip(point, move, strict=True)), point):
+            point = further
+
+
+def _moved(point: tuple[int, ...], axis: int, step: int) -> tuple[int, ...]:
+    return (*point[:axis], point[axis] + step, *point[axis + 1 :])
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.3g}")
