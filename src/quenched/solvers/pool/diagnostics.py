@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quenched.arrays import Array
-from quenched.solvers.pool.matching import Draw, Fields, GaussianField, Pass, force_variance
+from quenched.solvers.pool.matching import Draw, Fields, GaussianField, Pass, feedback, force_variance
 
 _EXACT_ROWS = 1500
 _PROBES = 64
@@ -24,7 +24,7 @@ def spread(last: Pass, draw: Draw) -> float:
     A sample of the rows serves while the result is far below the level that warns.
     """
     G, kept, rows = last.fields.G, _kept(last, draw), len(last.fields.G)
-    weight = draw.rate * (1 - draw.rate if draw.holdout else 1) * last.moments.curvature**2
+    weight = feedback(last.moments, np.ones(rows), draw)
     order = np.random.default_rng(0).permutation(rows)[:1024]
     squares: list[float] = []
     for start in range(0, len(order), _PROBES):
@@ -41,12 +41,11 @@ def spread(last: Pass, draw: Draw) -> float:
     return float(np.sqrt(np.mean(squares)))
 
 
-def feedback(last: Pass, draw: Draw) -> float:
+def amplification(last: Pass, draw: Draw) -> float:
     """The share of the sites' noise that is V itself fed back. Near 1, V is large and sensitive to everything."""
     V, moments = last.fields.V, last.moments
     total = force_variance(moments, V, draw).sum()
-    own = np.sum(draw.rate * (1 - draw.rate if draw.holdout else 1) * moments.curvature**2 * V)
-    return float(own / total) if total > 0 else 0.0
+    return float(feedback(moments, V, draw).sum() / total) if total > 0 else 0.0
 
 
 def replicon(last: Pass, draw: Draw) -> float:

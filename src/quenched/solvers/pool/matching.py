@@ -58,7 +58,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Pass:
-    """What one pass computed: `fields` are its result, and `moments` were taken at its input."""
+    """What one pass computed: `fields` are its result, from the local `moments`."""
 
     fields: Fields
     moments: Any
@@ -77,6 +77,11 @@ def force_variance(moments: Any, V: Array, draw: Draw) -> Array:
     return draw.rate * ((1 - draw.rate) * linear + np.where(excess > 1e-13 * linear, excess, 0.0))
 
 
+def feedback(moments: Any, V: Array, draw: Draw) -> Array:
+    """The part of `force_variance` that is V itself, fed back."""
+    return draw.rate * (1 - draw.rate if draw.holdout else 1) * moments.curvature**2 * V
+
+
 def site_variances(moments: Any, G: Array, draw: Draw, prior: Array) -> tuple[Array, Array]:
     """The stiffness a = rate A of each row, and the variance s of the Gaussian site that matches it."""
     stiffness = draw.rate * moments.curvature
@@ -86,23 +91,31 @@ def site_variances(moments: Any, G: Array, draw: Draw, prior: Array) -> tuple[Ar
 
 
 def take_pass(
-    fields: Fields, moments: Any, factorise: Callable[[Array], GaussianField], draw: Draw, prior: Array
+    fields: Fields,
+    moments: Any,
+    factorise: Callable[[Array], GaussianField],
+    draw: Draw,
+    prior: Array,
+    refresh: Callable[[Array, Array, Array], Any] | None = None,
 ) -> Pass:
-    """Match a site to each row's local moments (J19), and find the fields that these sites produce (J22, J24)."""
+    """Match a site to each row's local moments (J19), and find the fields that these sites produce (J22, J24).
+
+    With `refresh`, V is computed from moments taken again at the new R and G, which saves about one pass a solve.
+    """
     stiffness, variance = site_variances(moments, fields.G, draw, prior)
     field = factorise(variance)
     c = np.maximum(field.response, SMALLEST_RESPONSE * prior)
-    gain = 1 / (stiffness * (c + variance))
-    drive = gain * (stiffness * fields.R + draw.rate * moments.slope)
-    noise = gain**2 * force_variance(moments, fields.V, draw)
+    drive = (fields.R + draw.rate * moments.slope / stiffness) / (c + variance)
     r = field.couple(drive)
-    v = np.maximum(field.couple_squared(noise), 0.0)
-    if draw.holdout:
-        result = Fields(r, v, c)
-    else:
-        kept = variance / (c + variance)
-        result = Fields(kept * r + c * drive, kept**2 * v + c**2 * noise, kept * c)
-    return Pass(result, moments, field, variance, drive)
+    # Population sampling works with the marginal fields, in which a row also feels its own site.
+    kept, own = (1.0, 0.0) if draw.holdout else (variance / (c + variance), c)
+    R, G = kept * r + own * drive, kept * c
+    if refresh is not None:
+        moments = refresh(R, fields.V, G)
+        stiffness = site_variances(moments, G, draw, prior)[0]
+    noise = force_variance(moments, fields.V, draw) / (stiffness * (c + variance)) ** 2
+    V = kept**2 * np.maximum(field.couple_squared(noise), 0.0) + own**2 * noise
+    return Pass(Fields(R, V, G), moments, field, variance, drive)
 
 
 def total_free_energy(last: Pass, local_value: Array, draw: Draw, zero_temperature: bool) -> float:

@@ -10,7 +10,16 @@ from quenched.arrays import Array, finite_array, positive_number
 from quenched.errors import ConvergenceError, InputError
 from quenched.solvers.loop import Iteration, iterate
 from quenched.solvers.pool.dense import DenseField
-from quenched.solvers.pool.matching import Draw, Fields, GaussianField, Pass, take_pass, total_free_energy
+from quenched.solvers.pool.matching import (
+    Draw,
+    Fields,
+    GaussianField,
+    Pass,
+    feedback,
+    force_variance,
+    take_pass,
+    total_free_energy,
+)
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400
@@ -47,11 +56,13 @@ def find_fields(
     tolerance: float,
     max_iterations: int,
     damping: float = 1.0,
+    quadratic: bool = False,
 ) -> Iteration:
     """Iterate `take_pass` on (R, sqrt V, ln G). The result's `output` is the last `Pass`.
 
     The residual is the largest of three root mean squares over the rows: the change of ln G, and the changes of R and
-    V in units of the typical error.
+    V relative to the typical error plus the row's own V. Two short cuts apply when h is `quadratic`, so that V obeys a
+    linear equation and the moments are cheap: see `take_pass` and `_overall_growth`.
     """
 
     def update(state: Array) -> tuple[Array, Pass | None]:
@@ -59,8 +70,9 @@ def find_fields(
             fields = Fields(state[0], state[1] ** 2, np.exp(state[2]))
             if not np.isfinite(fields).all():
                 return np.full_like(state, np.nan), None
-            result = take_pass(fields, moments(*fields), factorise, draw, prior)
-            return _packed(result.fields), result
+            result = take_pass(fields, moments(*fields), factorise, draw, prior, moments if quadratic else None)
+            R, V, G = result.fields
+            return _packed(Fields(R, V * _overall_growth(fields.V, result, draw) if quadratic else V, G)), result
 
     return iterate(
         update,
@@ -78,6 +90,13 @@ def _packed(fields: Fields) -> Array:
     return np.array([fields.R, np.sqrt(fields.V), np.log(fields.G)])
 
 
+def _overall_growth(before: Array, last: Pass, draw: Draw) -> float:
+    """The factor by which V would go on changing if it kept its shape: the sum of the series for its slowest mode."""
+    total = force_variance(last.moments, before, draw).sum()
+    old, new = (total - feedback(last.moments, V, draw).sum() for V in (before, last.fields.V))
+    return old / new if 0.1 * total < new and 0.5 * new < old < 2 * new else 1.0
+
+
 def _error_unit(last: Pass) -> float:
     """How far a prediction typically is from what its label asks for, or the size of a prediction if that is less."""
     R, V, G = last.fields
@@ -90,10 +109,9 @@ def _error_unit(last: Pass) -> float:
 
 def _relative_change(state: Array, image: Array, last: Pass) -> float:
     with np.errstate(all="ignore"):
-        unit = _error_unit(last)
-        change = image - state
-        change[0] /= unit
-        change[1] *= (image[1] + state[1]) / unit**2
+        R, V, G = last.fields
+        scale = _error_unit(last) ** 2 + V
+        change = np.array([(R - state[0]) / np.sqrt(scale), (V - state[1] ** 2) / scale, np.log(G) - state[2]])
         return float(np.sqrt(np.einsum("ij,ij->i", change, change).max() / state.shape[1]))
 
 

@@ -120,6 +120,7 @@ class PoolProblem(Problem):
                 tolerance=self.tolerance,
                 max_iterations=self.max_iterations - passes,
                 damping=0.5 if careful else 1.0,
+                quadratic=self.model.quadratic and not careful,
             )
             passes += result.iterations
             result = replace(result, iterations=passes)
@@ -164,7 +165,7 @@ class PoolProblem(Problem):
                 f"The memory cap stopped the low-rank kernel at rank {choice.rank}, where its error may be"
                 f" {choice.error:.1%}, above the tolerance of {self.tolerance:.1%}. Raise max_memory."
             )
-        if self.model.quadratic and diagnostics.feedback(last, draw) > 0.7:
+        if self.model.quadratic and diagnostics.amplification(last, draw) > 0.7:
             found.append(
                 "The size is near the kernel's effective rank and there is little noise. The error peaks here, and the"
                 " prediction can be far too low. Add noise, or check by simulation."
