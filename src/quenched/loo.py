@@ -18,7 +18,6 @@ from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import Kernel, as_kernel
 from quenched.measurements import FORMAT_VERSION, json_list
 from quenched.memory import available_memory, readable_bytes
-from quenched.simulating import theory_for
 from quenched.simulation.energy import Energy
 from quenched.simulation.fit import Fit
 from quenched.simulation.gaussian import Prior
@@ -26,6 +25,8 @@ from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import loss_function
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import require_trainable, train
+from quenched.solving import solve
+from quenched.theory import as_theory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -152,7 +153,7 @@ def evaluate(
     require_pool(pool)
     if not isinstance(intercept, (bool, np.bool_)):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    theory, kernel = theory_for(theory, estimator, pool), as_kernel(kernel)
+    theory, kernel = as_theory(theory, estimator), as_kernel(kernel)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
     score = loss_function(loss_expression(loss, pool.binary))
     require_trainable(energy, theory.estimator, pool.y, pool.values_of(theory.likelihood.variables))
@@ -213,7 +214,7 @@ def choose_method(method: str, rows: int, max_memory: float | None) -> str:
 
 
 def _dense(theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool) -> _Cavities:
-    """With L the derived local potential, the fit has mean w + c L'(w) at a row whose cavity is (w, c): that is J56."""
+    """J56: at a row whose cavity is (w, c), the fit has the mean w + c L'(w), with L the derived local potential."""
     model, variables = theory.compile(energy.parameters), pool.values_of(theory.likelihood.variables)
 
     def tilt(w: Array, c: Array, guess: Moments | None) -> Moments:
@@ -253,8 +254,6 @@ def _low_rank(
     theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool, max_memory: float | None
 ) -> _Cavities:
     """At size N - 1 every other row is trained on for certain, and the holdout equations are the cavity equations."""
-    from quenched.solving import solve
-
     options = {"kernel": kernel, "parameters": energy.parameters, "intercept": intercept, "max_memory": max_memory}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TheoryWarning)

@@ -10,6 +10,7 @@ import numpy as np
 
 from quenched.arrays import Array, positive_number
 from quenched.display import html_table, html_text, printable, text_table
+from quenched.plots import CurveDisplay, plot_curve
 from quenched.simulation.experiment import Tally
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import Source
@@ -117,11 +118,10 @@ class Simulation:
         samples = {name: values * factors.get(name, 1.0) for name, values in self.samples.items()}
         return replace(self, samples=samples, **columns)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the errors against the size, with their standard errors. The result has `ax_` and `figure_`."""
-        from quenched.plots import Display, plot_curve
-
-        return Display(plot_curve(self, ax))
+    def plot(self, ax: Any = None, *, quantity: str | None = None, label: str | None = None) -> CurveDisplay:
+        """Draw the errors, or another `quantity`, against the size, with their standard errors."""
+        axes = plot_curve(self, ax, quantity=quantity, label=label)
+        return CurveDisplay(axes, axes.figure)
 
     def _table(self) -> tuple[list[str], list[list[Any]]]:
         shown = [name for name in SHOWN if getattr(self, name) is not None]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-import threading
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -61,15 +60,17 @@ def stream_tasks(
 
     parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
     shipped = _ship(shared)
-    results = parallel(joblib.delayed(_run_one)(function, shipped, task) for task in tasks)
-    try:
-        for result in results:  # noqa: UP028 (`yield from` would close `results` outside the filter below)
-            yield result
-    finally:
-        with warnings.catch_warnings():
-            # joblib warns about tasks that were cancelled, which is what the caller has asked for.
-            warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
-            results.close()
+    # Workers that are threads share this process's BLAS, and only one thread may set its limit.
+    with _one_blas_thread():
+        results = parallel(joblib.delayed(_run_one)(function, shipped, task) for task in tasks)
+        try:
+            for result in results:  # noqa: UP028 (`yield from` would close `results` outside the filter below)
+                yield result
+        finally:
+            with warnings.catch_warnings():
+                # joblib warns about tasks that were cancelled, which is what the caller has asked for.
+                warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
+                results.close()
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -125,20 +126,8 @@ def _run_one(function: Callable[[Shared, Task], Result], shared: Shared, task: T
         return function(shared, task)
 
 
-_lock = threading.Lock()
-_limiters: list[Any] = []
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    # The limit belongs to the process, and tasks may share one. The last to leave restores what the first found.
-    with _lock:
-        _limiters.append(_blas_controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _lock:
-            _limiters.pop().restore_original_limits()
+def _one_blas_thread() -> Any:
+    return _blas_controller().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -20,9 +20,11 @@ from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import Kernel, as_kernel
 from quenched.measurements import FORMAT_VERSION, json_list
 from quenched.parallel import run_tasks
-from quenched.simulating import theory_for
+from quenched.plots import CurveDisplay
 from quenched.simulation.energy import Energy
 from quenched.simulation.normalisation import is_normalised
+from quenched.solving import solve
+from quenched.theory import as_theory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,11 +88,9 @@ class Selection:
         errors = None if self.standard_errors is None else self.standard_errors * factor
         return replace(self, scores=self.scores * factor, standard_errors=errors, best_score=self.best_score * factor)
 
-    def plot(self, ax: Any = None) -> Any:
-        """The score against the first name that varies, a line for each value of the second, and the rest at their best."""
+    def plot(self, ax: Any = None) -> CurveDisplay:
+        """The score against the first name, with a line for each value of the second. The rest are at their best."""
         import matplotlib.pyplot as plt
-
-        from quenched.plots import Display
 
         ax = plt.subplots(layout="constrained")[1] if ax is None else ax
         first, *others = sorted(self.grid, key=lambda name: len(self.grid[name]) == 1)
@@ -107,7 +107,7 @@ class Selection:
             ax.set_xscale("log")
         ax.set(xlabel=plot_text(first), ylabel=plot_text(self._score_name()))
         ax.legend()
-        return Display(ax)
+        return CurveDisplay(ax, ax.figure)
 
     def _score_name(self) -> str:
         size = f" at size {self.settings['size']:g}" if self.criterion == "error" else ""
@@ -177,13 +177,13 @@ def select(
     """Try every combination of the values in `grid`, such as {"length_scale": [1, 2, 4], "noise": [0.01, 0.1]}.
 
     A name is a parameter of the likelihood or of the kernel; write "kernel.NAME" where both have it. `kernel` and
-    `parameters` give whatever the grid does not. The criterion is "loo" (J's figure 5), "free_energy" (-ln Z of the whole
-    table), or "error": the held-out error that the theory predicts for training on `size` rows.
+    `parameters` give whatever the grid does not. The criterion is "loo" (J's figure 5), "free_energy" (-ln Z of the
+    whole table), or "error": the held-out error that the theory predicts for training on `size` rows.
 
     A point that fails gets NaN and a warning. Ctrl-C raises `Interrupted`, whose `partial` holds the points done.
     """
     loo.require_pool(pool)
-    theory, kernel = theory_for(theory, estimator, pool), as_kernel(kernel)
+    theory, kernel = as_theory(theory, estimator), as_kernel(kernel)
     axes, of_kernel = _read_grid(grid, theory.likelihood.parameters, kernel)
     if parameters is not None and not isinstance(parameters, Mapping):
         raise InputError(f"parameters must map names to numbers, as in {{'noise': 0.1}}, not {parameters!r}.")
@@ -242,8 +242,6 @@ def _score(search: _Search, point: dict[str, float]) -> _Outcome:
     kernel, parameters = search.model_at(point)
     try:
         if search.criterion == "error":
-            from quenched.solving import solve
-
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", TheoryWarning)
                 solution = solve(
@@ -311,8 +309,8 @@ def _incomparable(search: _Search, axes: dict[str, Array], points: list[dict[str
     """-ln Z is the evidence for a model only under bayes, and for a likelihood's own parameters only if normalised."""
     if search.theory.estimator == "map":
         return [
-            "Under map the free energy is the minimum of the training objective, not an evidence. It favours a weak loss "
-            'and a broad prior, however badly they predict. Use criterion="loo".'
+            "Under map the free energy is the minimum of the training objective, not an evidence. It favours a weak "
+            'loss and a broad prior, however badly they predict. Use criterion="loo".'
         ]
     varied = [name for name, values in axes.items() if len(values) > 1 and name not in search.of_kernel]
     settings = {tuple(search.model_at(point)[1].items()) for point in points} if varied else set()

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from quenched.arrays import Array, size_list, whole_number
-from quenched.derivation.likelihood import read_likelihood
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
 from quenched.distributions.spectrum import Spectrum
@@ -26,7 +25,7 @@ from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
 from quenched.simulation.features import SpectrumSource
 from quenched.simulation.sources import DensitySource, PoolSource, Source
 from quenched.simulation.training import require_trainable
-from quenched.theory import Theory, as_theory
+from quenched.theory import as_theory
 
 __all__ = ["Simulation", "simulate"]
 
@@ -70,7 +69,7 @@ def simulate(
             raise InputError(f"{name} must be True or False, not {value!r}.")
     if not isinstance(data, (Pool, Density, Spectrum)):
         raise InputError(f"data must be a Pool, a Density or a Spectrum, not {type(data).__name__}. Try Pool(X, y).")
-    theory = theory_for(theory, estimator, data)
+    theory = as_theory(theory, estimator)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
     options = {"loss": loss_expression(loss, data.binary), "intercept": bool(intercept), "variances": bool(variances)}
     source, described = _source(data, energy, sizes, repeats, kernel, sampling, dimension, options)
@@ -90,15 +89,6 @@ def simulate(
     for message in simulation.warnings if not simulation.converged.all() else ():
         warnings.warn(message, TheoryWarning, stacklevel=2)
     return simulation
-
-
-def theory_for(theory: Any, estimator: str | None, data: Any) -> Theory:
-    """In an expression, a name that the pool supplies for each row is a row variable."""
-    names = []
-    if isinstance(data, Pool) and data.variables and not isinstance(theory, Theory):
-        likelihood = read_likelihood(theory)
-        names = [name for name in likelihood.parameters if name in data.variables and likelihood.name is None]
-    return as_theory(theory, estimator, names)
 
 
 def _source(
@@ -130,7 +120,10 @@ def _source(
     if kernel is not None:
         raise InputError("A Spectrum is its own kernel. Leave out kernel=.")
     dimension = whole_number(DEFAULT_DIMENSION if dimension is None else dimension, "dimension")
-    return SpectrumSource(data, dimension, **options), {"dimension": dimension} if isotropic else {}
+    return SpectrumSource(data, dimension, **options), {
+        "dimension": dimension,
+        "per_dimension": True,
+    } if isotropic else {}
 
 
 def _require_memory(source: Source, size: float, workers: int) -> None:

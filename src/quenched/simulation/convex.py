@@ -7,7 +7,6 @@ and narrows gamma. The fixed point is the exact minimiser at any gamma. A smooth
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 
 import numpy as np
@@ -42,8 +41,6 @@ class _Search:
         if not energies.kinks.size and np.isfinite(energies.derivatives(self.multipliers)).all():
             self.gamma = 0.0
         self.tangent = self.tangent_at(self.current.field)
-        self.violation = math.inf
-        self.stalled = 0
 
     def tangent_at(self, field: Array) -> Tangent:
         return self.proximal(field - self.gamma * self.multipliers, self.gamma)
@@ -74,17 +71,14 @@ class _Search:
         raise ConvergenceError(f"The convex solver did not converge in {MAX_STEPS} steps. Is the minimum attained?")
 
     def next_round(self, violation: float, narrowing: float) -> None:
-        narrowest = LAST_WIDTH * self.prior.scale
-        self.stalled = self.stalled + 1 if self.gamma <= narrowest and violation > 0.9 * self.violation else 0
-        if self.stalled == 3:
-            self.require_feasible(violation)
-        self.violation = violation
         self.multipliers = self.current.alpha
-        self.gamma = max(self.gamma / narrowing, narrowest)
+        # Farkas: where the constraints cannot be met, the multipliers grow without end in a direction that K ignores.
+        if self.current.inner(self.current) < 100 * EPSILON * self.prior.scale * np.abs(self.multipliers).sum() ** 2:
+            self.require_feasible(violation)
+        self.gamma = max(self.gamma / narrowing, LAST_WIDTH * self.prior.scale)
         self.tangent = self.tangent_at(self.current.field)
 
     def require_feasible(self, violation: float) -> None:
-        """Where the constraints cannot be met, the multipliers grow without end and the violation stays."""
         lower, upper = self.energies.support
         outside = np.maximum(lower - self.current.field, self.current.field - upper).max()
         if outside > max(violation / 2, 1e-6 * np.abs(self.tangent.point).max()):

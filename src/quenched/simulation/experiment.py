@@ -111,10 +111,17 @@ def _training_values(source: Source, sample: Sample, energies: RowEnergies, fit:
         values["train_posterior_variance"] = float(variance)
     if fit.supports is not None:
         values["support_fraction"] = float(fit.supports.mean())
-        if not energies.formulas.smooth and np.isfinite(energies.support).any():
+        if _is_hard_margin(energies):
             squared_norm = predictor.inner(predictor) if fit.supports.any() else 0.0
             values["squared_norm"] = squared_norm / source.examples_per_size
     return values
+
+
+def _is_hard_margin(energies: RowEnergies) -> bool:
+    """Whether h is a pure constraint on two classes, so that the norm alone is minimised (J70)."""
+    if energies.formulas.slope != 0 or (np.abs(energies.labels) != 1).any():
+        return False
+    return bool(np.isfinite(energies.support).any())
 
 
 def _add_fields(sums: Array | None, score: Score) -> None:
