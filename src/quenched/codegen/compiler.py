@@ -16,6 +16,7 @@ from quenched.codegen.runtime import elementary
 from quenched.codegen.stable import stabilise
 from quenched.errors import InputError
 from quenched.expressions import numeric
+from quenched.expressions.special import Special
 
 Compiled = Callable[..., Any]
 
@@ -74,6 +75,11 @@ def function_source(name: str, summary: str, expressions: Sequence[Basic], names
     body = [f'"""{summary}"""', *(f"{target} = {text}" for target, text in assignments)]
     body += ["return [", *(f"    {text}," for text in results), "]"] if results else ["return []"]
     return "\n    ".join([f"def {name}({', '.join(names.values())}):", *body]) + "\n"
+
+
+def special_names(expressions: Sequence[Basic]) -> list[str]:
+    """The names of our own numerical functions that the source of these expressions calls."""
+    return sorted({node.numeric for expression in expressions for node in stabilise(expression).atoms(Special)})
 
 
 def _lines(

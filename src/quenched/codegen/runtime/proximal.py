@@ -127,6 +127,7 @@ def _refine(landscape: Landscape, w: Array, G: Array, column: Array, interval: A
         return _free_minimum(landscape, w, G, column, start, lower, upper, tolerance)
     kink = np.where(left == right, np.nan, landscape.between.take(left, mode="clip"))
     height = np.minimum(landscape.values.take(left), landscape.values.take(right))
+    height = np.minimum(height, landscape.energy(kink, column))
     result = np.array([kink, -height - (kink - w) ** 2 / (2 * G), (kink - w) / G, 1 / G])
     free = np.flatnonzero(np.isnan(kink))
     result[:, free] = _free_minimum(landscape, *(x[free] for x in (w, G, column, start, lower, upper)), tolerance)

@@ -1,0 +1,119 @@
+"""`theory.check()`: the compiled local terms against an independent evaluation in mpmath."""
+
+import html
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from quenched.arrays import finite_array
+from quenched.codegen.model import LocalModel, compile_model
+from quenched.codegen.reference import reference_terms
+from quenched.codegen.runtime.sites import LocalTerms
+from quenched.derivation.equations import Derivation
+from quenched.display import html_table, text_table
+from quenched.errors import InputError
+
+_MOST_DIGITS = 13.0  # the reference is no better
+_SMALL = 1e-3  # a term below this size is compared absolutely
+_FIELDS = ((0.3, 0.2, 0.5), (-1.0, 0.6, 0.08), (1.1, 0.02, 2.0), (-4.0, 0.1, 0.05))
+_LABELS = {"binary": (1.0, -1.0, -1.0, 1.0), "counts": (0.0, 3.0, 12.0, 1.0), "real": (1.1, 0.4, -1.0, 2.0, 1.0, 0.0)}
+
+
+class AuditPoint(NamedTuple):
+    """Both evaluations of the four terms at one point."""
+
+    R: float
+    V: float
+    G: float
+    y: float
+    compiled: tuple[float, ...]
+    reference: tuple[float, ...]
+
+    @property
+    def digits(self) -> tuple[float, ...]:
+        """The significant digits on which each term agrees."""
+        errors = (abs(a - b) / max(abs(b), _SMALL) for a, b in zip(self.compiled, self.reference, strict=True))
+        return tuple(max(0.0, -math.log10(max(error, 10**-_MOST_DIGITS))) for error in errors)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """How well the compiled terms agree with mpmath. It is true if `digits` reaches `required`."""
+
+    subject: str
+    points: tuple[AuditPoint, ...]
+    required: float
+
+    @property
+    def digits(self) -> float:
+        """The fewest digits of agreement, over all the terms and points."""
+        return min(min(point.digits) for point in self.points)
+
+    @property
+    def passed(self) -> bool:
+        return self.digits >= self.required
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        rows = [[*(f"{x:g}" for x in point[:4]), *(f"{x:.1f}" for x in point.digits)] for point in self.points]
+        return ["R", "V", "G", "y", *LocalTerms._fields], rows
+
+    def _verdict(self) -> str:
+        if self.passed:
+            return f"Passed: every term agrees to at least {self.digits:.1f} digits."
+        return (
+            f"FAILED: a term agrees to only {self.digits:.1f} digits, and {self.required:g} are required. "
+            "Do not rely on this likelihood near that point."
+        )
+
+    def __repr__(self) -> str:
+        return f"Digits of agreement with mpmath: {self.subject}\n{text_table(*self._table())}\n{self._verdict()}"
+
+    def _repr_html_(self) -> str:
+        heading = f"<p>Digits of agreement with mpmath: {html.escape(self.subject)}</p>"
+        return f"{heading}{html_table(*self._table())}<p>{self._verdict()}</p>"
+
+
+def audit(
+    derivation: Derivation,
+    parameters: Mapping[str, float] | None = None,
+    *,
+    points: Iterable[Iterable[float]] | None = None,
+    variables: Mapping[str, float] | None = None,
+    tolerance: float | None = None,
+) -> Audit:
+    """Compare the terms compiled at `tolerance` with mpmath, at `points` (R, V, G, y) or else at four varied ones.
+
+    `variables` gives one value for each row variable; the default is 1.
+    """
+    model = compile_model(derivation, parameters, tolerance)
+    row = dict.fromkeys(model.likelihood.variables, 1.0) | dict(variables or {})
+    if any(finite_array(value, name).ndim for name, value in row.items()):
+        raise InputError("variables must give one number for each row variable.")
+    chosen = finite_array(_default_points(model, row) if points is None else points, "points")
+    if chosen.ndim != 2 or chosen.shape[1] != 4 or not len(chosen) or (chosen[:, 2] <= 0).any():
+        raise InputError("points must be a list of (R, V, G, y), each with G above 0, as in [(0.3, 0.2, 0.5, 1)].")
+    results = []
+    for R, V, G, y in chosen.tolist():
+        compiled = tuple(float(term) for term in model(R, V, G, y, **row))
+        reference = reference_terms(model.likelihood, model.estimator, {**model.parameters, **row, "y": y}, R, V, G)
+        results.append(AuditPoint(R, V, G, y, compiled, reference))
+    values = "".join(f", {name} = {value:g}" for name, value in (model.parameters | row).items())
+    required = min(6.0, round(-math.log10(model.tolerance) - 1, 1))
+    return Audit(f"{model.likelihood.describe()}, {model.estimator}{values}", tuple(results), required)
+
+
+def _default_points(model: LocalModel, row: Mapping[str, Any]) -> list[tuple[float, ...]]:
+    labels, refusal = [], None
+    for label in _LABELS[model.likelihood.labels]:
+        try:
+            model.likelihood.check_labels(label, model.parameters, row)
+            labels.append(label)
+        except InputError as error:
+            refusal = error
+    if not labels:
+        raise InputError(f"None of the usual labels suits this likelihood: pass points=[(R, V, G, y), ...]. {refusal}")
+    return [(*fields, labels[index % len(labels)]) for index, fields in enumerate(_FIELDS)]
