@@ -27,6 +27,8 @@ def _marks(node: Basic, x: Symbol) -> Iterator[tuple[Expr, Expr]]:
         return
     if isinstance(node, sympy.log) or (node.is_Pow and not node.exp.has(x)):
         yield from _algebraic(node.args[0], x)
+        if node.is_Pow and node.exp.is_Integer and node.exp > 2:
+            yield from _transcendental(node.base, x, _USUAL_DISTANCE)
     elif node.is_Pow:
         yield from _transcendental(node.exp * sympy.log(node.base), x, _USUAL_DISTANCE)
     elif isinstance(node, LogMixture):

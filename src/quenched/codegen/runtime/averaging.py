@@ -45,10 +45,9 @@ def average_over_z(
     reach = math.sqrt(-2 * math.log(tolerance)) + 2
     centres, widths = (features.centres - R) / spread, features.widths / spread
     finest = np.fmin.reduce(np.maximum(widths, np.abs(centres) - reach), axis=0, initial=np.inf)
-    # A kink is only an edge, and is harmless once it is out of reach.
-    first = 2 * math.ceil(max(2.0, 0.5 - math.log10(tolerance)))
+    first = max(5, round(-2 * math.log10(tolerance)))
     for count in (first, 5 * first // 2):
-        sites = np.flatnonzero(pending & (finest > 0.45 * math.sqrt(count) ** -1 * -math.log(tolerance)))
+        sites = np.flatnonzero(pending & (finest > -0.45 * math.log(tolerance) / math.sqrt(count)))
         if len(sites):
             rule = hermite_rule(count)
             values = function(np.broadcast_to(rule.nodes[:, None], (count, len(sites))), sites)

@@ -73,9 +73,9 @@ def _lay_out(landscape: Landscape, w: Array, G: Array, column: Array, tolerance:
     lower, upper = shift[0], ends[-1] - ends[0] + shift[-1]
     distance = np.abs(centres - ends[0] - (lower + upper) / 2) - (upper - lower) / 2
     bend = np.abs(bend).max(axis=0)
-    width = np.fmin.reduce(np.maximum(widths, distance / 2 - 4 * root), axis=0, initial=np.inf)
+    width = np.fmin.reduce(np.maximum(widths, simple * (distance / 2 - 4 * root)), axis=0, initial=np.inf)
     gentle = (G < 0.12 * width**2) & (G * bend < 0.3)
-    digits = np.where(gentle, 3.0, 6.0) - math.log(tolerance)
+    digits = np.where(gentle, 1.5, 6.0) - math.log(tolerance)
     depth = np.fmax(value.max(axis=0) - landscape.lowest[column], 0)
     reach = np.sqrt(2 * G * np.where(simple, digits / (1 - G * landscape.concavity[column]), digits + depth + 2))
     middle, half = (lower + upper) / 2, (upper - lower) / 2 + reach + 0.3 * root
@@ -131,7 +131,7 @@ def _sum_table(
         mean, rest = np.einsum("ijn,cin->cjn", weight, np.array([excess, derivatives[1] - excess**2])) / mass
         slope = np.where(layout.gentle, -central - mean, slope)
         curvature = np.where(layout.gentle, rest + mean**2, curvature)
-    limit = tolerance * np.where(layout.gentle, 0.3, 0.02)
+    limit = tolerance * np.where(layout.gentle, 1.0, 0.02)
     # The rule's error is the Fourier coefficient at twice the highest frequency, and they fall at least geometrically.
     accurate = cosine**2 + sine**2 <= limit**_PROBE * mass**2
     accurate &= weight[0] + weight[-1] <= limit * mass * (spacing / np.sqrt(G))

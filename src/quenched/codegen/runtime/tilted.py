@@ -22,7 +22,7 @@ class Tilted:
 
     def __init__(self, landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> None:
         self.landscape, self.G, self.column = landscape, G, column
-        minima = all_minima(landscape, w, G, column, 1e-3)
+        minima = all_minima(landscape, w, G, column, 1e-8)
         self.mode, peak, self.force, _ = pick_lowest(minima)
         self.height = -peak - G * self.force**2 / 2
         margin = landscape.margin(self.mode, column)
@@ -32,7 +32,8 @@ class Tilted:
         self.scale = 1 / np.where(steepness < 1e3 / margin, steepness, 1 / np.sqrt(G))
         # L'' is a small difference where the likelihood hardly changes the Gaussian.
         effect = np.fmax.reduce(G * (np.abs(bend) + slope**2), axis=0, initial=1e-4)
-        self.tolerance = np.maximum(0.3 * tolerance * np.minimum(effect, 1), 1e-14 * (1 + np.abs(self.height)))
+        rounding = np.minimum(1e-14 * (1 + np.abs(self.height)), 1e-2)
+        self.tolerance = np.maximum(0.3 * tolerance * np.minimum(effect, 1), rounding)
         self.rule = panel_rule(panel_order(tolerance / 30))
         self.cutoff = 6 - np.log(self.tolerance) + np.log(np.maximum(np.sqrt(G) / self.scale, 1))
         self.modes = np.where(minima[1] > peak - self.cutoff, minima[0] - self.mode, np.nan)
@@ -79,6 +80,17 @@ class Tilted:
         totals[1:] /= totals[0]
         return totals
 
+    def is_sharp(self) -> Array:
+        """Where h is so large that its rounding spoils the weights, and Laplace's method is the more accurate."""
+        near_kink = np.abs(self.landscape.kinks[:, self.column] - self.mode) < 12 * self.scale
+        return (np.abs(self.height) > 1e7) & ~near_kink.any(axis=0) & ((~np.isnan(self.modes)).sum(axis=0) == 1)
+
+    def laplace(self) -> Array:
+        """L, L' and -L'' of the Gaussian that osculates at the mode."""
+        bend = self.landscape.derivatives(self.mode, self.column)[2]
+        value = -self.height - self.G * self.force**2 / 2 - np.log1p(self.G * bend) / 2
+        return np.array([value, self.force, bend / (1 + self.G * bend)])
+
     def _features(self, kinks: Array) -> tuple[Array, Array]:
         centres, widths = self.landscape.centres[:, self.column], self.landscape.widths[:, self.column]
         centres = np.where(widths < np.sqrt(self.G), centres - self.mode, np.nan)
@@ -109,4 +121,5 @@ def potential_on_panels(landscape: Landscape, w: Array, G: Array, column: Array,
         )
         result[1, part] = tilted.force + mean / variance
         result[2, part] = (1 - (square - mean**2) / variance) / variance
+        result[:, part] = np.where(tilted.is_sharp(), tilted.laplace(), result[:, part])
     return result
