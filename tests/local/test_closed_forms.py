@@ -337,6 +337,28 @@ def test_an_energy_without_a_solution_is_refused(text, estimator, message):
         solve_local(read_likelihood(text), estimator)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exp(f) - y*f + log(1 - exp(-exp(f)))",
+        "(y - f)**2/2 + log(1 + erf(f/2))",
+        "f - y*log(f) - log(Heaviside(f))",
+        "log(Abs(y - f))/2",
+        "-y*f",
+        "-Abs(f)**(3/2)",
+    ],
+)
+def test_an_energy_that_only_looks_divergent_is_accepted(text):
+    assert forms_of(text, "bayes").estimator == "bayes"
+
+
+def test_zero_noise_needs_the_normalising_constant():
+    with pytest.raises(InputError, match="Use gaussian"):
+        forms_of("(y - f)**2/(2*noise)", "bayes", {"noise": 0})
+    for text, estimator in [("(y - f)**2/(2*s**2) + log(s)", "bayes"), ("(y - f)**2/s", "map")]:
+        assert np.isfinite(evaluate(forms_of(text, estimator, {"s": 0}).potential, s=0, w=0.2, G=2, y=1))
+
+
 def test_divergence_at_given_parameters_is_refused():
     forms = solve_local(read_likelihood("a*(y - f)**2"), "bayes")
     with pytest.raises(InputError, match=r"a = -0\.5.*diverges"):

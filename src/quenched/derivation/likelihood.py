@@ -98,6 +98,8 @@ class Likelihood:
             problems.append(
                 f"{self.describe()} is missing a value for {', '.join(missing)}. Pass parameters={{{example}}}."
             )
+            if infinite := [name for name in missing if name.lower() in ("oo", "inf", "infinity")]:
+                problems.append(f"{infinite[0]} is a name like any other: write a constraint as -log(Heaviside(...)).")
         if problems:
             raise InputError(" ".join(problems))
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import mpmath
 from mpmath import inf, mpf
-from sympy import Expr
+from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, log, sign
 
 from quenched.derivation.local.kinks import find_kinks, unsolved_switches
 from quenched.derivation.local.polynomials import quadratic
 from quenched.derivation.local.probing import DIGITS, NoValueError, value_at
 from quenched.expressions.symbols import f, y
 
+_EXACT = (Abs, Heaviside, Piecewise, sign)
 _NO_SOLUTION = (
     "so it is unbounded below: the integral of exp(-h) against a Gaussian diverges, and h plus a quadratic has no "
     "minimum. h is an energy, minus the log-likelihood: check its sign and its parameters."
@@ -42,12 +43,14 @@ def find_defect(energy: Expr, values: tuple[tuple[str, float], ...], estimator: 
 
 
 def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | None:
-    def h(point: Any) -> Any:
-        return value_at(energy, {**values, "f": point})
+    fragile = _may_cancel(energy)
 
-    terms = quadratic(energy, f)
-    if terms is not None and terms[2] != 0 and value_at(1 / terms[2], values) == 0:
-        return None  # zero noise: h is infinitely narrow, and the closed form is its limit
+    def h(point: Any) -> Any:
+        height = value_at(energy, {**values, "f": point})
+        return inf if fragile and abs(point) > 5 and (height == -inf or mpmath.isnan(height)) else height
+
+    if has_zero_width(energy, values):
+        return None
     kinks = sorted({k for k in (value_at(kink, values) for kink in find_kinks(energy, f)) if mpmath.isfinite(k)})
     edges = kinks or [mpf(0)]
     points = [(a + b) / 2 for a, b in pairwise(edges) if b - a > mpf(10) ** -40]
@@ -57,11 +60,11 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
         if mpmath.isnan(height):
             return (
                 f"is not a real number at f = {float(point):.3g}{{where}}. The field f takes every real value: use "
-                "a link such as exp(f), or exclude a range with Piecewise((..., f > 0), (-log(Heaviside(f)), True))."
+                "a link such as exp(f), or add a constraint such as -log(Heaviside(f))."
             )
         if height == -inf:
             return f"is minus infinity at f = {float(point):.3g}{{where}}, {_NO_SOLUTION}"
-    if all(height == inf for height in heights) and not unsolved_switches(energy, f):
+    if all(height == inf for height in heights) and not fragile and not unsolved_switches(energy, f):
         return "is infinite for every f{where}: its constraints leave no range. Check their signs and parameters."
     if _falls_too_fast(h, -1) or _falls_too_fast(h, 1):
         return f"falls as fast as -f**2 or faster for large |f|{{where}}, {_NO_SOLUTION}"
@@ -71,6 +74,19 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
             reason = "its integral diverges" if estimator == "bayes" else "it is unbounded below and has no minimum"
             return f"falls to minus infinity at f = {float(kink):.3g}{{where}}, so {reason}. Smooth it there."
     return None
+
+
+def has_zero_width(energy: Expr, values: dict[str, float]) -> bool:
+    """Whether h is a parabola of infinite curvature, as at zero noise. Its closed form is then the limit."""
+    terms = quadratic(energy, f)
+    return terms is not None and terms[2] != 0 and value_at(1 / terms[2], values) == 0
+
+
+def _may_cancel(energy: Expr) -> bool:
+    """Whether h holds something like log(1 - Phi(f)). Far out that rounds to log(0), which proves nothing."""
+    inside = [node.args[0] for node in energy.atoms(log, Pow) if isinstance(node, log) or not node.exp.is_positive]
+    sums = [part for argument in inside for part in argument.atoms(Add)]
+    return any(call.has(f) and not isinstance(call, _EXACT) for part in sums for call in part.atoms(Function))
 
 
 def _falls_too_fast(h: Callable[[Any], Any], side: int) -> bool:
