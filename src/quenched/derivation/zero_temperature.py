@@ -35,7 +35,7 @@ def cool(partition: GaussianAverage, equations: dict[str, Expr]) -> tuple[Expr, 
         [
             Step(
                 "Rescale by the temperature",
-                "Multiply the kernel by eps and divide h by it (J61, J62). Thermal fluctuations become eps G, so that G "
+                "Multiply the kernel by eps and divide h by it (J61, J62). Thermal fluctuations become eps G, so G "
                 "now stands for the response chi of J65, while R and V stay finite.",
                 equation(exp(L / temperature), cooled),
             ),

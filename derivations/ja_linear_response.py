@@ -1,0 +1,161 @@
+"""J appendix A: from the grand-canonical linear response to the canonical one.
+
+F is the grand-canonical free energy, written as its Taylor polynomial about the saddle point. In its coefficients a
+digit is a derivative by that source, and each z a derivative by the fugacity.
+"""
+
+import sympy as sp
+from _small_models import energy, over_data_sets, over_examples, over_replicas
+
+from quenched import claims
+
+lambda1, lambda2 = sources = sp.symbols("lambda1 lambda2", real=True)
+zeta, zeta_s, m = sp.symbols("zeta zeta_s m", positive=True)
+at_zero = dict.fromkeys(sources, 0)
+
+
+def weight(fs, x, y):
+    """One example's factor in J36, for four replicas."""
+    a, b, c, d = (f[x] - y for f in fs)
+    return sp.exp(-sum(energy(f[x], y) for f in fs)) * sp.exp(lambda1 * a * b + lambda2 * c * d)
+
+
+def hamiltonian(fs):
+    return -zeta * over_examples(lambda x, y: weight(fs, x, y))
+
+
+claims.equal(
+    "JA.1",
+    zeta**2 * over_data_sets(2, lambda data: over_replicas(4, lambda fs: sp.prod(weight(fs, *row) for row in data))),
+    over_replicas(4, lambda fs: hamiltonian(fs) ** 2),
+    domain={"zeta": (0.1, 10), "lambda1": (-1, 1), "lambda2": (-1, 1)},
+    points=4,
+    note="The powers of this Hamiltonian are the partition functions with sources",
+)
+
+Fz, Fzz, Fzzz, F1, F1z, F1zz, F2, F2z, F2zz, F12, F12z, F12zz, z1, z2, z12 = sp.symbols(
+    "Fz Fzz Fzzz F1 F1z F1zz F2 F2z F2zz F12 F12z F12zz z1 z2 z12", real=True
+)
+
+
+def taylor(*coefficients):
+    return sum(c * (zeta - zeta_s) ** k / sp.factorial(k) for k, c in enumerate(coefficients))
+
+
+F = (
+    taylor(0, Fz, Fzz, Fzzz)
+    + lambda1 * taylor(F1, F1z, F1zz)
+    + lambda2 * taylor(F2, F2z, F2zz)
+    + lambda1 * lambda2 * taylor(F12, F12z, F12zz)
+)
+action = -F - m * sp.log(zeta)
+G1, G2 = (action.diff(zeta, order).xreplace(at_zero).subs(zeta, zeta_s) for order in (1, 2))
+
+# The appendix differentiates J13 as printed, along the path of the saddle point.
+path = zeta_s + z1 * lambda1 + z2 * lambda2 + z12 * lambda1 * lambda2
+log_partition = (action - sp.log(2 * sp.pi * action.diff(zeta, 2)) / 2).subs(zeta, path)
+domain = {"m": (1, 100), "zeta_s": (1, 100), "Fzz": (-1, 0)}
+
+claims.equal(
+    "JA.2",
+    log_partition.diff(lambda1).xreplace(at_zero),
+    -F1 + F1zz / (2 * G2) + z1 * (G1 + (2 * m / zeta_s**3 + Fzzz) / (2 * G2)),
+    domain=domain,
+    note="The first derivative of J13 as printed",
+)
+
+
+def second_derivative(first_mixed, second_mixed):
+    return (
+        -F12
+        + F12zz / (2 * G2)
+        + z12 * (G1 + m / (zeta_s**3 * G2))
+        + F1zz * F2zz / (2 * G2**2)
+        + z1 * (-second_mixed + m / (zeta_s**3 * G2**2) * F2zz)
+        + z2 * (-first_mixed + m / (zeta_s**3 * G2**2) * F1zz)
+        + z1 * z2 * (G2 - 3 * m / (zeta_s**4 * G2) + 2 * m**2 / (zeta_s**6 * G2**2))
+    )
+
+
+claims.approximation(
+    "JA.3",
+    log_partition.xreplace({Fzzz: 0}).diff(lambda1).xreplace({lambda1: 0}).diff(lambda2).xreplace(at_zero),
+    second_derivative(F1z, F2z),
+    assuming="third derivatives of F by the fugacity vanish",
+    domain=domain,
+    printed=claims.Misprint(second_derivative(F1, F2), reads=r"$-\mathcal{F}_j$", should_read=r"$-\mathcal{F}'_j$"),
+    note="Without the prime, the sum is too large by a factor of the fugacity.",
+)
+
+linear = action.xreplace(dict.fromkeys((Fzz, Fzzz, F1zz, F2zz, F12zz), 0))
+(saddle,) = sp.solve(linear.diff(zeta), zeta)
+slope = {"m": (1, 100), "Fz": (-5, -0.1)}
+claims.equal("JA.4", saddle.xreplace(at_zero), -m / Fz, domain=slope, note="The saddle point")
+
+at_rest = saddle.xreplace(at_zero)
+claims.approximation(
+    "JA.5",
+    [saddle.diff(lambda1).xreplace(at_zero), saddle.diff(lambda1, lambda2).xreplace(at_zero)],
+    [at_rest**2 / m * F1z, at_rest**2 / m * F12z + 2 * at_rest**3 / m**2 * F1z * F2z],
+    assuming="F is linear in the fugacity",
+    domain=slope,
+    note="How the saddle point moves",
+)
+
+# The last three equations, in the small model with four replicas.
+zeta_0 = sp.Symbol("zeta_0", positive=True)
+fugacities = {"zeta": (0.5, 20), "zeta_0": (0.5, 20)}
+free_energy = -sp.log(over_replicas(4, lambda fs: sp.exp(-hamiltonian(fs))))
+
+
+def marked(fs, *replicas):
+    """[exp(-sum_a h) times the residuals of `replicas`]_{x,y}."""
+    return over_examples(lambda x, y: weight(fs, x, y).xreplace(at_zero) * sp.prod(fs[a - 1][x] - y for a in replicas))
+
+
+def average(function):
+    """<.> in the grand-canonical measure."""
+    return over_replicas(4, lambda fs: sp.exp(zeta * marked(fs)) * function(fs)) / over_replicas(
+        4, lambda fs: sp.exp(zeta * marked(fs))
+    )
+
+
+def sign_erratum(id, derived, printed, symbol, note):
+    misprint = claims.Misprint(printed, reads=f"${symbol} = +\\dots$", should_read=f"${symbol} = -\\dots$")
+    return {"id": id, "first": derived, "second": -printed, "printed": misprint, "note": note}
+
+
+first_pair, second_pair = average(lambda fs: marked(fs, 1, 2)), average(lambda fs: marked(fs, 3, 4))
+connected = average(lambda fs: marked(fs, 1, 2) * marked(fs, 3, 4)) - first_pair * second_pair
+response = free_energy.xreplace({lambda2: 0}).diff(lambda1).xreplace(at_zero)
+NEGATIVE = "With the printed sign the training error comes out negative."
+
+claims.equal(
+    **sign_erratum("JA.6", response, zeta * first_pair, r"\mathcal{F}_1", NEGATIVE), domain=fugacities, points=3
+)
+claims.equal(
+    **sign_erratum(
+        "JA.7",
+        free_energy.diff(lambda1).xreplace({lambda1: 0}).diff(lambda2).xreplace(at_zero),
+        zeta * average(lambda fs: marked(fs, 1, 2, 3, 4)) + zeta**2 * connected,
+        r"\mathcal{F}_{12}",
+        "With the printed sign the variance of the training error comes out negative.",
+    ),
+    domain=fugacities,
+    points=3,
+)
+
+# Hold the measure at the fugacity zeta_0, and let zeta act only through the sources.
+frozen = -sp.log(over_replicas(4, lambda fs: sp.exp((zeta_0 - zeta) * marked(fs) - hamiltonian(fs))))
+claims.approximation(
+    **sign_erratum(
+        "JA.8",
+        frozen.xreplace({lambda2: 0}).diff(lambda1).xreplace(at_zero).expand(deep=False).diff(zeta).subs(zeta_0, zeta),
+        first_pair,
+        r"\mathcal{F}'_1",
+        NEGATIVE,
+    ),
+    assuming="the measure does not change with the fugacity",
+    domain=fugacities,
+    points=3,
+)
