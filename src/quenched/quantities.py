@@ -46,6 +46,11 @@ class Evaluator:
         """Whether G is a posterior variance, and not a response."""
         return self.problem.model.estimator == "bayes"
 
+    def free_energy(self) -> float | None:
+        """-[ln Z]. It is infinite, and so does not apply, for an h without noise that is not normalised."""
+        value = self.point.free_energy
+        return value if value is not None and np.isfinite(value) else None
+
     def support_fraction(self) -> float | None:
         """J68."""
         sites = self.sites
@@ -84,7 +89,7 @@ QUANTITIES: dict[str, Callable[[Evaluator], Any]] = {
     "posterior_variance": lambda source: source.response() if source.bayesian else None,
     "train_posterior_variance": lambda s: s.average(read_observable("variance"), "train") if s.bayesian else None,
     "posterior_variance_correction": lambda source: source.problem.posterior_variance_correction(source.point),
-    "free_energy": lambda source: source.point.free_energy,
+    "free_energy": Evaluator.free_energy,
     "free_energy_correction": lambda source: source.problem.free_energy_correction(source.point),
     "support_fraction": Evaluator.support_fraction,
     "margin": Evaluator.margin,

@@ -34,11 +34,15 @@ _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
 @dataclass(frozen=True)
 class Demand:
-    """What a solution asks of the kernel: each row's stiffness rate |A| and force rate E[L'], and the mean response."""
+    """What a solution asks of the kernel: each row's stiffness rate |A| and force rate E[L'], and the mean response.
+
+    `fit` is the mean of G A: how far training on a row pulls the prediction to its label.
+    """
 
     stiffness: Array
     force: Array
     response: float
+    fit: float
 
 
 @dataclass(frozen=True)
@@ -169,10 +173,11 @@ def _truncation_error(block: Block, demand: Demand, tolerance: float) -> float:
     """The relative error from stopping before `block`, which leaves out the off-diagonal part of E = K - L'L.
 
     The response errs at first order in E, by at most 0.4 times the root of its second-order term on the tables tried.
+    The training error goes as (1 - G A)^2, and so magnifies that where rows are fitted closely.
     The error of the mean is the forces' quadratic form in E, scaled up from the share of E that the block holds.
     """
     second_order = block.importance @ demand.stiffness[block.sampled] / (len(demand.force) * demand.response)
-    response = 0.4 * np.sqrt(second_order)
+    response = 0.4 * np.sqrt(second_order) * max(1.0, 3 * demand.fit)
     power = demand.force @ demand.force
     if response > 10 * tolerance or power == 0:
         return float(response)

@@ -45,7 +45,8 @@ def amplification(last: Pass, draw: Draw) -> float:
     """The share of the sites' noise that is V itself fed back. Near 1, V is large and sensitive to everything."""
     V, moments = last.fields.V, last.moments
     total = force_variance(moments, V, draw).sum()
-    return float(feedback(moments, V, draw).sum() / total) if total > 0 else 0.0
+    measurable = total > 0 and V.sum() > 1e-15 * (last.fields.R @ last.fields.R)
+    return float(feedback(moments, V, draw).sum() / total) if measurable else 0.0
 
 
 def replicon(last: Pass, draw: Draw) -> float:

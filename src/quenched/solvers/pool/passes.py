@@ -41,9 +41,9 @@ def check_positive_semidefinite(K: Array) -> None:
         raise InputError(f"The kernel is not positive semi-definite: it has the eigenvalue {lowest:.3g}.") from None
 
 
-def prior_fields(prior: Array) -> Fields:
-    """A cold start. Some variance smooths the kinks of h, on which the first pass could otherwise land."""
-    return Fields(np.zeros_like(prior), 0.1 * prior, prior)
+def prior_fields(prior: Array, quadratic: bool = False) -> Fields:
+    """A cold start. Some variance smooths any kinks of h, on which the first pass could otherwise land."""
+    return Fields(np.zeros_like(prior), (0.0 if quadratic else 0.1) * prior, prior)
 
 
 def find_fields(
@@ -70,7 +70,10 @@ def find_fields(
             fields = Fields(state[0], state[1] ** 2, np.exp(state[2]))
             if not np.isfinite(fields).all():
                 return np.full_like(state, np.nan), None
-            result = take_pass(fields, moments(*fields), factorise, draw, prior, moments if quadratic else None)
+            try:
+                result = take_pass(fields, moments(*fields), factorise, draw, prior, moments if quadratic else None)
+            except ConvergenceError as error:
+                raise FloatingPointError(str(error)) from error
             R, V, G = result.fields
             return _packed(Fields(R, V * _overall_growth(fields.V, result, draw) if quadratic else V, G)), result
 

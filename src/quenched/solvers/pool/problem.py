@@ -51,7 +51,7 @@ class PoolProblem(Problem):
         warnings = self._check_feasible(size)
         draw, prior = self.rows.draw(size), self.backends.prior
         start = warm_start(size, history, len(prior))
-        result, choice = self._converge(draw, start or prior_fields(prior), cold=start is None)
+        result, choice = self._converge(draw, start or prior_fields(prior, self.model.quadratic), cold=start is None)
         if not result.converged and self.settings.max_iterations is None:
             result, choice = self._approach(size, result, choice)
         self._check_not_collapsed(size, result)
@@ -136,7 +136,7 @@ class PoolProblem(Problem):
 
     def _approach(self, size: float, failed: Iteration, choice: Choice) -> tuple[Iteration, Choice]:
         """Try again in double precision with a damped step, coming up from smaller sizes."""
-        start, passes, result = prior_fields(self.backends.prior), failed.iterations, failed
+        start, passes, result = prior_fields(self.backends.prior, self.model.quadratic), failed.iterations, failed
         for share in (0.2, 0.5, 0.8, 0.95, 1.0):
             result, choice = self._converge(self.rows.draw(share * size), start, cold=share == 0.2, careful=True)
             passes += result.iterations
@@ -147,7 +147,8 @@ class PoolProblem(Problem):
 
     def _demand(self, fields: Fields, draw: Draw, moments: Any = None) -> Demand:
         moments = moments or self.rows.moments(*fields)
-        return Demand(draw.rate * np.abs(moments.curvature), draw.rate * moments.slope, float(fields.G.mean()))
+        A = np.abs(moments.curvature)
+        return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), float(np.mean(fields.G * A)))
 
     def _shown_fields(self, size: float, last: Pass, choice: Choice) -> dict[str, Any]:
         terms = self.model(*last.fields, self.rows.y, **self.rows.variables)
@@ -167,8 +168,8 @@ class PoolProblem(Problem):
             )
         if self.model.quadratic and diagnostics.amplification(last, draw) > 0.7:
             found.append(
-                "The size is near the kernel's effective rank and there is little noise. The error peaks here, and the"
-                " prediction can be far too low. Add noise, or check by simulation."
+                "Most of the prediction's variance is its own echo, as happens with little noise at a size near the"
+                " kernel's rank. The predicted error can be far too low. Add noise, or check by simulation."
             )
         return found
 
