@@ -93,8 +93,11 @@ class Density:
         return panels.nodes[weights > 0], weights[weights > 0]
 
     def weights(self, panels: Panels) -> Array:
-        """The probability that each node stands for."""
-        weights = panels.lengths * self.pdf_at(panels.nodes)
+        """The probability that each node stands for. Each panel gets its exact mass, which tames a singular pdf."""
+        weights = panels.by_panel(panels.lengths * self.pdf_at(panels.nodes))
+        found = weights.sum(axis=1, keepdims=True)
+        shares = np.divide(weights, found, out=np.full(weights.shape, 1 / panels.order), where=found > 0)
+        weights = (shares * self._integrals(panels, np.ones_like)[:, None]).ravel()
         return weights / weights.sum()
 
     def panels(self, count: int, tolerance: float) -> Panels:
@@ -127,18 +130,19 @@ class Density:
             f"noise={self.noise}, labels={self.labels!r})"
         )
 
-    def _quadrature_errors(self, panels: Panels) -> Array:
-        """Each panel's share of the error in the mass and in the teacher's power, against much finer panels."""
+    def _integrals(self, panels: Panels, function: Callable[[Array], Any]) -> Array:
+        """The integral of p(x) function(x) over each panel, from much finer panels."""
         fine = Panels(np.union1d(panels.edges, self._fine.edges))
-        first = np.searchsorted(fine.edges, panels.edges[:-1])
-        errors = np.zeros(len(panels))
-        for power in (0, 2):
-            coarse, exact = (
-                part.integrals(np.nan_to_num(self.pdf_at(part.nodes) * self.teacher_at(part.nodes) ** power, posinf=0))
-                for part in (panels, fine)
-            )
+        values = np.nan_to_num(self.pdf_at(fine.nodes) * function(fine.nodes), posinf=0, neginf=0)
+        return np.add.reduceat(fine.integrals(values), np.searchsorted(fine.edges, panels.edges[:-1]))
+
+    def _quadrature_errors(self, panels: Panels) -> Array:
+        """Each panel's share of the error in the mean input and in the teacher's power."""
+        weights, errors = self.weights(panels), np.zeros(len(panels))
+        for function in (lambda x: x - self.interval[0], lambda x: self.teacher_at(x) ** 2):
+            exact = self._integrals(panels, function)
             if exact.sum() > 0:
-                errors += np.abs(coarse - np.add.reduceat(exact, first)) / exact.sum()
+                errors += np.abs(panels.by_panel(weights * function(panels.nodes)).sum(axis=1) - exact) / exact.sum()
         return errors
 
     def _fine_pdf_values(self) -> Array:

@@ -1,0 +1,64 @@
+"""The quasi-classical limit of many examples (J27, J50), which neglects that K^-1 and the potential do not commute."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array, finite_array, size_list
+from quenched.distributions.density import Density
+from quenched.errors import InputError, TheoryWarning
+from quenched.kernels import as_kernel
+from quenched.solvers.density.constant import variance_at_constant_potential
+from quenched.solvers.density.labels import Labels
+from quenched.theory import as_theory
+
+__all__ = ["local_variance", "posterior_variance"]
+
+
+def local_variance(kernel: Any, x: Any, potential: Any, *, interval: tuple[float, float] = (0, 1)) -> Array:
+    """J27: G(x, x) as the sum over k of phi_k(x)^2 / (1 / lambda_k + U(x)). It is exact where U is constant.
+
+    `potential` holds U = p delta_Q_hat at x, and broadcasts with it. The eigenpairs are those of dx on `interval`.
+    """
+    uniform = Density(1, interval)
+    x, potential = finite_array(x, "x"), finite_array(potential, "potential")
+    try:
+        x, potential = np.broadcast_arrays(x, potential)
+    except ValueError:
+        raise InputError(f"x has shape {x.shape}, which does not match the potential's {potential.shape}.") from None
+    if ((x < uniform.interval[0]) | (x > uniform.interval[1])).any():
+        raise InputError(f"x must lie in the interval {uniform.interval}. Give another with interval=.")
+    if (potential < 0).any():
+        raise InputError(f"The potential must not be negative, but reaches {potential.min():g}.")
+    variance, error = variance_at_constant_potential(as_kernel(kernel), uniform, x.ravel(), potential.ravel())
+    if error > 1e-3:
+        message = f"The sum over modes is good only to about {error:.1g}: the kernel is too rough for this potential."
+        warnings.warn(message, TheoryWarning, stacklevel=2)
+    return variance.reshape(x.shape)
+
+
+def posterior_variance(
+    theory: Any, density: Density, sizes: Any, *, kernel: Any, parameters: Mapping[str, float] | None = None
+) -> Array:
+    """J50: the average of J27 over the inputs at each size, with delta_Q_hat at its limit for G -> 0.
+
+    That limit is m / noise for the Gaussian likelihood. For any other it is taken where the prediction equals the
+    teacher's field, so it presumes that the labels come from the likelihood.
+    """
+    if not isinstance(density, Density):
+        raise InputError(f"The asymptote needs a Density, not a {type(density).__name__}.")
+    sizes, model = size_list(sizes), as_theory(theory).compile(parameters)
+    x, weights = density.quadrature(256)
+    teacher = density.teacher_at(x)
+    model.likelihood.check_labels(density.channel.typical_labels(teacher), model.parameters)
+    labels, small = Labels(model, density.channel, teacher), 1e-30 if model.quadratic else 1e-9
+    curvature, check = (labels.averages(teacher, 0 * x, np.full(len(x), G)).curvature for G in (small, 10 * small))
+    if not (np.abs(curvature - check) <= 1e-2 * curvature.max()).all() or not curvature.max() > 0:
+        raise InputError(
+            "J50 needs delta_Q_hat / m to have a finite, positive limit as the posterior variance goes to 0, and here "
+            "it has none. Allow for some noise, or use learning_curve, which works without it."
+        )
+    potential = sizes[:, None] * density.pdf_at(x) * curvature
+    return local_variance(kernel, x, potential, interval=density.interval) @ weights

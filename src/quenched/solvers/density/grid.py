@@ -1,0 +1,146 @@
+"""What a back end is: a grid of sites that can be refined, and the Gaussian field on it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.distributions.density import Density
+from quenched.distributions.panels import Panels, gauss_rule, lagrange_basis
+from quenched.kernels import Kernel
+from quenched.solvers.two_point import TwoPoint
+
+_PARTNER_ORDER = 6
+_BLOCK = 50_000
+
+
+class Field(TwoPoint):
+    """The Gaussian measure J23, whose covariance is G = (K^-1 + p delta_Q_hat)^-1 (J24, J25)."""
+
+    log_det: float  # ln det(1 + K p delta_Q_hat)
+
+    @abstractmethod
+    def mean(self, source: Array) -> Array:
+        """[G(x, x') source(x')]_{x'}, which is R for the source -R_hat (J22)."""
+
+    @abstractmethod
+    def norm(self, source: Array) -> float:
+        """R K^-1 R, the squared norm of that mean."""
+
+
+class Grid(ABC):
+    """Sites x with probabilities `weights`, and a way to solve J24 on them."""
+
+    x: Array
+    weights: Array
+    prior: Array  # K(x, x)
+    rounding: float  # the smallest G / K that the back end can tell from 0
+
+    @property
+    def accuracy(self) -> float:
+        """The discretisation error that the back end can reach cheaply."""
+        return 1e-7
+
+    def release(self) -> None:  # noqa: B027
+        """Drop large arrays that can be computed again."""
+
+    @abstractmethod
+    def field(self, delta_Q_hat: Array) -> Field:
+        """Solve J24. Raises ArithmeticError or LinAlgError where K^-1 + U is not positive."""
+
+    @abstractmethod
+    def doubled(self) -> Self | None:
+        """The grid with half the spacing, or None if that is past the limit on its size."""
+
+    def adapted(self, profiles: Sequence[Array], tolerance: float) -> Self | None:
+        """A grid that is finer where the profiles are rough, or None if there is no call or no room for one."""
+        return None
+
+
+class PanelGrid(Grid):
+    """A grid of Gauss panels, which are halved where needed."""
+
+    def __init__(self, density: Density, kernel: Kernel, panels: Panels, most_sites: int) -> None:
+        self.density, self.kernel, self.panels, self.most_sites = density, kernel, panels, most_sites
+        self.x, self.weights = panels.nodes, density.weights(panels)
+        self.prior = kernel.diagonal(self.x)
+
+    def doubled(self) -> Self | None:
+        return self._split(np.ones(len(self.panels), dtype=bool), self.most_sites)
+
+    def adapted(self, profiles: Sequence[Array], tolerance: float) -> Self | None:
+        errors, masses = np.zeros(len(self.panels)), self.panels.by_panel(self.weights).sum(axis=1)
+        for profile in profiles:
+            values = profile * self.weights / self.panels.lengths
+            shares = self.panels.integrals(np.abs(values))
+            if shares.sum() > 0:
+                missed = self.panels.roughness(values) * self.panels.widths
+                # A Gauss rule has twice the order of interpolation at its nodes. Count on most of that.
+                missed *= (missed / (shares + missed + 1e-300)) ** 0.75
+                # Each panel's mass is exact, so a rough pdf does no harm where the profile is flat.
+                bound = masses * np.ptp(self.panels.by_panel(profile), axis=1)
+                errors = np.maximum(errors, np.minimum(missed, bound) / shares.sum())
+        if errors.sum() < tolerance:
+            return None
+        # Room is left for one doubling, since that is how the error is measured.
+        return self._split(errors > max(tolerance / len(errors), errors.max() / 1000), self.most_sites // 2)
+
+    def _split(self, chosen: Array, most_sites: int) -> Self | None:
+        finer = self.panels.split(chosen)
+        if len(finer) == len(self.panels) or len(finer.nodes) > most_sites:
+            return None
+        return type(self)(self.density, self.kernel, finer, self.most_sites)
+
+    def partners(self, nearest: Array, farthest: Array) -> Iterator["Partners"]:
+        """For each site x, a rule for x' in (x, farthest) that closes in on x down to the distance `nearest`.
+
+        G(x, x') may be far narrower than a panel, and at zero noise J53 has a logarithmic singularity at x' = x.
+        """
+        edges, (nodes, weights) = self.panels.edges, gauss_rule(_PARTNER_ORDER)
+        steps = 3.0 ** np.arange(int(np.log(np.max((farthest - self.x) / nearest).clip(1)) / np.log(3)) + 1)
+        occupied = np.flatnonzero(self.weights)
+        for sites in np.array_split(occupied, 1 + len(occupied) * (len(edges) + len(steps)) // _BLOCK):
+            x, end = self.x[sites, None], farthest[sites, None]
+            within = edges[(edges > x.min()) & (edges < end.max())]
+            cuts = np.hstack([x, end, x + nearest[sites, None] * steps, np.tile(within, (len(x), 1))])
+            cuts = np.sort(np.clip(cuts, x, end), axis=1)
+            row, piece = np.nonzero(np.diff(cuts, axis=1) > 0)
+            start, width = cuts[row, piece, None], np.diff(cuts, axis=1)[row, piece, None]
+            other, site = (start + width * nodes).ravel(), np.repeat(sites[row], _PARTNER_ORDER)
+            panel, position = self.panels.locate(other)
+            pdf = np.nan_to_num(self.density.pdf_at(other), posinf=0)
+            weight = 2 * self.weights[site] * (width * weights).ravel() * pdf
+            yield Partners(self.panels, site, panel, position, lagrange_basis(self.panels.order, position), weight)
+
+
+@dataclass(frozen=True)
+class Partners:
+    """Pairs x < x', where x is a site and x' lies anywhere in a panel."""
+
+    panels: Panels
+    site: Array
+    panel: Array
+    position: Array
+    basis: Array
+    weight: Array
+
+    def first(self, values: Array) -> Array:
+        return values[self.site]
+
+    def second(self, values: Array) -> Array:
+        return np.einsum("pk,pk->p", self.panels.by_panel(values)[self.panel], self.basis)
+
+
+def graded(panels: Panels, points: Array, smallest: float) -> Panels:
+    """Halve panels until each is no wider than twice its distance from the nearest point, or than `smallest`."""
+    while len(points):
+        left, right = panels.edges[:-1, None], panels.edges[1:, None]
+        distance = np.maximum(left - points, points - right).min(axis=1)
+        finer = panels.split(panels.widths > np.maximum(2 * distance, smallest))
+        if len(finer) == len(panels):
+            break
+        panels = finer
+    return panels
