@@ -61,6 +61,12 @@ class LocalModel(SiteModel):
         other.tolerance = _checked_tolerance(tolerance)
         return other
 
+    def support(self, y: Any, /, **variables: Any) -> tuple[Array, Array]:
+        if self.likelihood.kinks or self.likelihood.switches:
+            return super().support(y, **variables)
+        shape = self.flatten((), y, variables)[0]
+        return np.full(shape, -np.inf), np.full(shape, np.inf)
+
     def support_probability(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> Array | None:
         """Under "map", the chance that L' is not 0, so that the example is a support vector (J68). Else None."""
         if self.estimator != "map":

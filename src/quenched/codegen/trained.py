@@ -71,7 +71,9 @@ class TrainedSites:
                 residual,
                 rate,
                 noise,
-                np.where(beyond, np.inf * z, z - np.where(np.abs(residual) < rate, residual / rate, 0)),
+                np.where(
+                    beyond, np.inf * z, z - np.where(np.abs(residual) < np.minimum(noise, rate), residual / rate, 0)
+                ),
             )
 
         start, bound = np.clip(np.nan_to_num((guess - R) / spread), -_REACH, _REACH), np.full(len(R), 2 * _REACH)

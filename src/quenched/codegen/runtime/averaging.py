@@ -105,6 +105,6 @@ def fixed_nodes(R: Array, V: Array, features: Features, tolerance: float) -> tup
     grid = np.broadcast_to(np.linspace(-reach, reach, 7)[:, None], (7, len(R)))
     edges = np.sort(np.fmax(np.minimum(np.vstack([grid, *cuts]), reach), -reach), axis=0).T[:, :, None]
     rule, widths = panel_rule(max(6, panel_order(tolerance) * 2 // 3), False), np.diff(edges, axis=1)
-    z = (edges[:, :-1] + widths * rule.nodes).reshape(len(R), -1)
+    z = (edges[:, :-1] + widths * rule.nodes).reshape(len(R), (edges.shape[1] - 1) * len(rule.nodes))
     weights = (widths * rule.weights).reshape(z.shape) * np.exp(-0.5 * z * z)
     return R[:, None] + spread[:, None] * z, weights / weights.sum(axis=1, keepdims=True)

@@ -16,7 +16,7 @@ from quenched.errors import ConvergenceError, InputError
 TIGHT_TOLERANCE = 1e-9
 SMALLEST_G = 1e-100  # quadrature reaches G = 0 as a limit
 _SITES_AT_ONCE = 2048
-_LANDSCAPES_KEPT = 8
+_LANDSCAPES_KEPT = 24
 
 
 class LocalTerms(NamedTuple):
@@ -139,7 +139,7 @@ class SiteModel:
             landscape, column = self.landscape(labels)
             features = landscape.features(fields[2], column, self.formulas.estimator == "bayes")
             w, weights = fixed_nodes(fields[0], fields[1], features, self.tolerance)
-        return w.reshape(*shape, -1), weights.reshape(*shape, -1)
+        return w.reshape(*shape, w.shape[1]), weights.reshape(*shape, w.shape[1])
 
     def support(self, y: Any, /, **variables: Any) -> tuple[Array, Array]:
         """Lower and upper bounds on the f at which h is finite."""
@@ -222,6 +222,7 @@ class SiteModel:
         # Below these sizes a moment is of no consequence, and only its absolute error is controlled.
         small = 1e-3 / (1 + G + V)
         floor = np.array([0.03 + 0 * small, np.sqrt(small), small, small, 1e3 * small**2, small][: 5 + by_parts.any()])
+        floor[2:5:2, by_parts & ~jumps] = 1e200  # L'' itself is mostly rounding there
         result = average_over_z(integrand, R, V, landscape.features(G, column, bayes), self.tolerance, floor)
         if central is not None:
             delta = np.abs(result[5] - result[2]) > 30 * self.tolerance * (

@@ -1,0 +1,165 @@
+import pickle
+
+import numpy as np
+import pytest
+import sympy
+from support import reference
+
+import quenched as qn
+from quenched.codegen import vectorise
+from quenched.codegen.formulas import Formulas
+from quenched.codegen.runtime.sites import SiteModel
+from quenched.derivation.local import LocalForms
+from quenched.theory import as_theory
+
+ROWS = reference("local_terms")
+TERMS = ("free_energy", "delta_Q_hat", "Q_hat", "R_hat")
+MIXTURE = "-log(8*exp(-(y - f)**2/0.02) + 0.1*exp(-(y - f)**2/8))"
+
+
+def by_quadrature(model, tolerance=1e-9):
+    """The same model with its closed forms taken away."""
+    return SiteModel(Formulas(model.derivation, LocalForms(model.likelihood, model.estimator)), model.values, tolerance)
+
+
+@pytest.mark.parametrize("h", dict.fromkeys(row["h"] for row in ROWS))
+def test_reference_values_with_and_without_closed_forms(h):
+    rows = [row for row in ROWS if row["h"] == h]
+    model = as_theory(h, rows[0]["estimator"]).compile(rows[0]["parameters"])
+    point, expected = ([[row[name] for row in rows] for name in names] for names in ("RVGy", TERMS))
+    tolerance = 1e-9 if model.estimator == "bayes" else 1e-6
+    for evaluate in (model, by_quadrature(model)):
+        terms = evaluate(*point)
+        np.testing.assert_allclose([getattr(terms, name) for name in TERMS], expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-8])
+@pytest.mark.parametrize(
+    ("h", "estimator", "parameters"),
+    [
+        ("gaussian", "bayes", {"noise": 1e-4}),
+        ("laplace", "bayes", {"scale": 0.3}),
+        ("probit", "bayes", {}),
+        ("step", "bayes", {}),
+        (MIXTURE, "bayes", {}),
+        ("hinge", "map", {"C": 3}),
+        ("huber", "map", {"C": 3, "delta": 0.4}),
+    ],
+)
+def test_quadrature_meets_closed_forms_over_many_decades(h, estimator, parameters, tolerance):
+    rng = np.random.default_rng(1)
+    R = rng.normal(size=60) * 10 ** rng.uniform(-2, 2.5, 60)
+    V, G, y = 10 ** rng.uniform(-8, 4, 60), 10 ** rng.uniform(-10, 5, 60), rng.choice([-1.0, 1.0], 60)
+    V[:6] = 0
+    model = as_theory(h, estimator).compile(parameters, tolerance=1e-11)
+    assert model.local.potential is not None
+    exact, found = model.moments(R, V, G, y), by_quadrature(model, tolerance).moments(R, V, G, y)
+    small = 1 / (1 + G + V)
+    for name, floor in zip(exact._fields[:4], (1, np.sqrt(small + exact.slope_squared), small, small), strict=True):
+        error = np.abs(getattr(found, name) - getattr(exact, name)) / (np.abs(getattr(exact, name)) + floor)
+        assert error.max() < 10 * tolerance, name
+
+
+@pytest.mark.parametrize(("h", "parameters"), [("gaussian", {"noise": 0.2}), ("hinge", {"C": 2.0})])
+def test_compiled_terms_are_the_derived_equations(h, parameters):
+    theory = as_theory(h)
+    symbols = [*theory.symbols.values(), *theory.parameters.values()]
+    derived = vectorise([theory.equations[name] for name in TERMS], symbols)(1, 0.3, 0.2, 0.5, -1, *parameters.values())
+    np.testing.assert_allclose(theory.compile(parameters)(0.3, 0.2, 0.5, -1), derived, rtol=1e-12)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+def test_naive_logistic_far_in_its_tails(estimator):
+    terms = as_theory("log(1 + exp(-y*f))", estimator).compile()([-800, 800], 0.5, 2.0, 1)
+    # There h is -f and 0, so that L is w + G/2 and 0.
+    np.testing.assert_allclose(terms, [[799, 0], [0, 0], [-1, 0], [-1, 0]], atol=1e-8)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+@pytest.mark.parametrize("G", [0.0, 1e-30, 1e-12])
+def test_vanishing_G_gives_the_derivatives_of_h(estimator, G):
+    found = as_theory("logistic", estimator).compile().pointwise(0.7, G, 1.0)
+    p = 1 / (1 + np.exp(0.7))
+    assert found == pytest.approx((np.log1p(-p), p, p * (1 - p)), rel=1e-8)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+def test_a_kink_keeps_its_delta_function_as_G_vanishes(estimator):
+    model = by_quadrature(as_theory("Abs(y - f)", estimator).compile())
+    assert model.moments(0.0, 1.0, 1e-24, 0.0).curvature == pytest.approx(2 / np.sqrt(2 * np.pi), rel=1e-7)
+
+
+@pytest.mark.parametrize(("h", "estimator"), [("Min(1, (y - f)**2)", "map"), ("log(1 + 9*(y - f)**2)", "bayes")])
+def test_the_moments_are_derivatives_of_the_value(h, estimator):
+    model, step = as_theory(h, estimator).compile(), np.array([-1e-4, 1e-4])
+    moments = model.moments(0.3, 0.6, 1.0, 1.5)
+    assert np.diff(model.moments(0.3 + step, 0.6, 1.0, 1.5).value) / 2e-4 == pytest.approx(moments.slope, abs=1e-5)
+    assert np.diff(model.moments(0.3, 0.6 + step, 1.0, 1.5).value) / 1e-4 == pytest.approx(-moments.curvature, abs=1e-5)
+    assert np.isinf(moments.curvature_squared) == (estimator == "map")
+    assert model.convex is False
+
+
+def test_loose_terms_are_smooth_to_within_their_tolerance():
+    model, G = as_theory("logistic").compile(), np.geomspace(1e-3, 300, 300)
+    tight, loose = (np.array(model.with_tolerance(t).moments(0.5, G / 2, G, 1.0)[:4]) for t in (1e-9, 1e-3))
+    assert np.abs(loose / tight - 1).max() < 1e-3
+
+
+def test_nodes_support_and_support_probability():
+    model = as_theory("hinge").compile({"C": 2.0})
+    point = np.array([0.3, 2.0]), np.array([0.5, 0.0]), 0.4, np.array([1.0, -1.0])
+    w, weights = model.nodes(*point)
+    averaged = (weights * model.pointwise(w, 0.4, point[3][:, None]).curvature).sum(axis=1)
+    np.testing.assert_allclose(averaged, model.moments(*point).curvature, atol=1e-9)
+    cubic = as_theory("Max(0, 1 - y*f)**3", "map").compile()
+    np.testing.assert_allclose(cubic.support_probability(*point), model.support_probability(*point), rtol=1e-8)
+    assert np.array(as_theory("hard_margin").compile().support([1, -1])).tolist() == [[1, -np.inf], [np.inf, -1]]
+    assert np.isinf(as_theory("poisson").compile().support(3)).all()
+    assert as_theory("logistic").compile().support_probability(*point) is None
+
+
+def test_row_variables_broadcast_and_act_as_parameters():
+    by_row = qn.derive("s*log(cosh(y - f))", variables=["s"]).compile()(0.3, [[0.2], [0.4]], 0.5, 1.0, s=[1.0, 3.0])
+    assert by_row.Q_hat.shape == (2, 2)
+    fixed = as_theory("s*log(cosh(y - f))").compile({"s": 3.0})(0.3, 0.4, 0.5, 1.0)
+    assert np.array(by_row)[:, 1, 1] == pytest.approx(fixed, rel=1e-9)
+
+
+def test_a_model_pickles_and_new_parameters_compile_nothing(monkeypatch):
+    theory = as_theory("student_t")
+    model = theory.compile({"nu": 4, "scale": 0.3})
+    expected = model(0.3, 0.2, 0.5, 1.1)
+    assert pickle.loads(pickle.dumps(model))(0.3, 0.2, 0.5, 1.1) == expected
+    monkeypatch.delattr(sympy, "lambdify")
+    assert theory.compile({"nu": 5, "scale": 0.3})(0.3, 0.2, 0.5, 1.1) != expected
+
+
+@pytest.mark.parametrize("h", ["logistic", "hard_margin"])
+def test_no_sites_give_no_terms(h):
+    assert as_theory(h).compile()([], 1, 1, 1).R_hat.shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("point", "message"),
+    [
+        ((0, -1, 1, 1), "V is a variance"),
+        ((0, 1, -1, 1), "G is a variance"),
+        ((np.nan, 1, 1, 1), "R must be finite"),
+        ((0, 1, 1, 0), "labels of -1"),
+        (([0, 1], [1, 1, 1], 1, 1), "broadcast"),
+        ((0, 1, 0, 1), "not finite"),
+    ],
+)
+def test_bad_input_is_refused(point, message):
+    with pytest.raises(qn.InputError, match=message):
+        as_theory("hard_margin").compile()(*point)
+
+
+def test_bad_options_and_rows_are_refused():
+    model = qn.derive("s*Max(0, 1 - y*f)", estimator="map", variables=["s"]).compile()
+    with pytest.raises(qn.InputError, match="row variables are: s"):
+        model(0, 1, 1, 1)
+    with pytest.raises(qn.InputError, match="s = -1"):
+        model(0, 1, 1, 1, s=-1)
+    with pytest.raises(qn.InputError, match="tolerance"):
+        model.with_tolerance(0)
