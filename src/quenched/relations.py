@@ -71,9 +71,9 @@ class Relations:
         return replace(self, **{name: getattr(self, name) * value for name, value in factors.items()})
 
     def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
-        """Measured against implied on a pair of axes, where the diagonal is the theory. The result has `ax_` and `figure_`.
+        """Measured against implied on a pair of axes, where the diagonal is the theory.
 
-        With a `label`, several tables can share the pair.
+        With a `label`, several tables can share the pair. The result has `ax_` and `figure_`.
         """
         from quenched.display import plot_text
         from quenched.plots import CurveDisplay
@@ -94,7 +94,7 @@ class Relations:
             for end in {int(self.sizes.argmin()), int(self.sizes.argmax())}:
                 place = {"xytext": (6, -11), "textcoords": "offset points", "fontsize": "small"}
                 axes.annotate(f"m = {self.sizes[end]:g}", (implied[end], measured[end]), **place)
-            axes.margins(0.12)
+            axes.margins(0.16)
             axes.set(title=title, xlabel="implied by held-out rows", ylabel="measured on training rows")
             axes.legend(loc="upper left")
         return CurveDisplay(ax, ax[0].figure)

@@ -9,8 +9,9 @@ import numpy as np
 from quenched.cli import questions
 from quenched.cli.console import note, progress_bar
 from quenched.cli.model import Model, choose_model, read_model, repeat_command, require_tunable
-from quenched.cli.options import number_text, read_sizes
+from quenched.cli.options import number_text
 from quenched.cli.outputs import new_axes, save_figure
+from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, keeping_warnings, open_study
 from quenched.curve import Curve
 from quenched.display import cell, plot_text, text_table
@@ -19,8 +20,6 @@ from quenched.measurements import Simulation
 from quenched.simulating import simulate
 from quenched.solving import learning_curve
 
-# The solver's rank, and so its time, grows with the largest size rather than with the table.
-LARGEST_DEFAULT_SIZE = 5000
 RELATIONS_REPEATS = 100
 
 
@@ -36,11 +35,14 @@ class _Results:
 
 def run_curve(arguments: argparse.Namespace) -> int:
     study = open_study(arguments)
-    sizes = _sizes(arguments, len(study.pool))
+    sizes = given_sizes(study)
     given = read_model(study)
     require_tunable(study, given)
     asked = questions.read_questions(study)
     model = choose_model(study, given)
+    if sizes is None:
+        study = keep_quick(study, model)
+        sizes = default_sizes(len(study.pool))
     command = repeat_command(study, model, sizes=number_text(sizes))
     results = _Results()
     try:
@@ -55,27 +57,6 @@ def run_curve(arguments: argparse.Namespace) -> int:
     if failed:
         note("quenched: error: not everything could be computed. The warnings above say why.")
     return 1 if failed else 0
-
-
-def default_sizes(rows: int) -> list[float]:
-    """Up to ten round numbers at equal ratios, ending near 90% of the table."""
-    largest = min(0.9 * rows, LARGEST_DEFAULT_SIZE)
-    sizes = np.geomspace(10 if rows >= 40 else 2, largest, 10 if rows >= 100 else 6)
-    return sorted({min(float(f"{round(size):.2g}"), rows - 1.0) for size in sizes})
-
-
-def _sizes(arguments: argparse.Namespace, rows: int) -> list[float]:
-    if arguments.sizes is None:
-        if 0.9 * rows > LARGEST_DEFAULT_SIZE:
-            note(f"The sizes stop at {LARGEST_DEFAULT_SIZE}. For more, give them: --sizes 1000,50%,90%.")
-        return default_sizes(rows)
-    sizes = read_sizes(arguments.sizes, rows)
-    if arguments.sampling != "population" and max(sizes) > rows - 1:
-        raise InputError(
-            f"--sizes: {max(sizes):g} leaves no row to test on. The table has {rows} complete rows, so the largest "
-            f"size is {rows - 1}. --sampling population draws with replacement, and allows any size."
-        )
-    return sizes
 
 
 def _work(study: Study, model: Model, sizes: list[float], asked: questions.Questions, results: _Results) -> None:
@@ -110,7 +91,7 @@ def _work(study: Study, model: Model, sizes: list[float], asked: questions.Quest
 
 
 def _report_part(study: Study, model: Model, command: str, results: _Results, partial: Any) -> None:
-    """Show the sizes that were finished, computing nothing more. No file is written: a part must not replace a whole."""
+    """Show what was finished, computing nothing more. No file is written: a part must not replace a whole."""
     if isinstance(partial, Simulation):
         results.simulation = partial
     curve = partial if results.curve is None else results.curve

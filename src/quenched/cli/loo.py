@@ -46,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     command = repeat_command(study, model)
     if given.free:
         note("The values were tuned on these rows, so the error below is slightly optimistic.")
+    if len(study.pool) > 5000:
+        note(f"Fitting {len(study.pool)} rows, which can take minutes. --rows 3000 would use a sample.")
     with keeping_warnings():
         options = {"loss": study.loss, "intercept": arguments.intercept, **model.keywords, **study.solver_options}
         result = leave_one_out(study.theory, study.pool, **options).rescaled(study.factor)

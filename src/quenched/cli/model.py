@@ -176,6 +176,7 @@ def choose_model(study: Study, model: Model) -> Model:
 def repeat_command(study: Study, model: Model, **more: Any) -> str:
     """The command with every choice spelled out. It is also printed, if any choice was ours."""
     command = command_line(study.arguments, likelihood=study.likelihood, **model.options(), **more)
-    if study.arguments.likelihood is None or read_model(study).free:
+    loosened = "sizes" in more and study.arguments.sizes is None and study.arguments.tolerance is not None
+    if study.arguments.likelihood is None or read_model(study).free or loosened:
         note(f"To repeat this run exactly:\n  {command}")
     return command

@@ -14,7 +14,7 @@ KERNELS = {"rbf": "RBF", "matern": "Matern", "polynomial": "Polynomial", "linear
 READING = ("target", "positive", "header", "delimiter", "decimal", "dates", "encoding", "sheet", "format")
 READING_LISTS = ("drop", "keep", "categorical", "missing")
 OUTPUTS = ("output", "plot", "rows_output", "relations_plot")
-SEARCH = ("grid", "criterion", "size", "jobs")
+SEARCH = ("grid", "criterion", "size", "jobs", "rows")
 
 
 def add_command(subparsers: Any, name: str, **text: str) -> argparse.ArgumentParser:
@@ -66,7 +66,8 @@ def _add_model_options(group: Any) -> None:
     add("--intercept", action="store_true", help="also fit a constant, which is not penalised")
     add("--method", choices=["auto", "dense", "low_rank"], help="low_rank never forms the N x N matrix (default: auto)")
     add("--max-memory", type=positive, metavar="GB", help="a cap on the solver's memory")
-    add("--seed", type=whole(0), metavar="N", help="for simulations, and the rows that tuning uses (default: 0)")
+    add("--rows", type=row_count, metavar="N", help="work on a random N rows of a large table, or on all")
+    add("--seed", type=whole(0), metavar="N", help="for simulations and samples of rows (default: 0)")
 
 
 def _add_column_options(group: Any) -> None:
@@ -121,6 +122,10 @@ def positive(text: str) -> float:
     if value <= 0:
         raise argparse.ArgumentTypeError(f"needs a number above 0, not {text.strip()!r}")
     return value
+
+
+def row_count(text: str) -> int | str:
+    return "all" if text == "all" else whole(5)(text)
 
 
 def jobs(text: str) -> int:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from quenched.cli.study import Study
 
 MAX_POINTS = 10_000
+QUICK_ROWS = 2000  # for a grid that was not asked for, which has some fifty points
 
 DESCRIPTION = """\
 Score hyperparameters on a grid, and say which are best. What you fix with --set or
@@ -62,6 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--criterion error and --size go together. The other criteria use the whole table.")
     study = open_study(arguments)
     size = None if arguments.size is None else _read_size(arguments.size, len(study.pool))
+    quick = max(QUICK_ROWS, math.ceil(2 * (size or 0)))
+    if not (arguments.rows or arguments.grid) and len(study.pool) > quick:
+        arguments.rows, arguments.size = quick, size
+        study = study.sampled(quick)
     model, grid = _plan(study, read_model(study))
     options = {"loss": study.loss, "intercept": arguments.intercept, **model.keywords, **study.solver_options}
     named = {model.short_name(name): values for name, values in grid.items()}

@@ -5,7 +5,7 @@ import shlex
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,25 @@ class Study:
     loss_name: str
     loss: Any  # as the solvers need it
     factor: float  # turns their errors into the target's own units
+    whole: Table  # `table` before any sampling
+
+    def sampled(self, count: int, *, quietly: bool = False) -> "Study":
+        """On `count` rows drawn at random, prepared as part of the whole table."""
+        if count >= len(self.table):
+            return self
+        rows = np.sort(np.random.default_rng([self.seed, 1]).permutation(len(self.table))[:count])
+        names = self.table.row_names
+        table = replace(
+            self.table,
+            X=self.table.X[rows],
+            y=self.table.y[rows],
+            rows=self.table.rows[rows],
+            row_names=names and tuple(names[row] for row in rows),
+            variables={name: values[rows] for name, values in self.table.variables.items()},
+        )
+        if not quietly:
+            note(f"Using a random {count} of the {len(self.table)} rows. --rows all uses every one.")
+        return replace(self, table=table, pool=table.pool())
 
     @property
     def seed(self) -> int:
@@ -55,7 +74,8 @@ class Study:
     @property
     def subject(self) -> str:
         source = "standard input" if self.arguments.table == "-" else Path(self.arguments.table).name
-        return printable(f"{quoted(self.table.target)} in {source}")
+        part = f" (a random {len(self.table)} of its {len(self.whole)} rows)" * (self.table is not self.whole)
+        return printable(f"{quoted(self.table.target)} in {source}{part}")
 
     def own_units(self, values: Any) -> Any:
         """Labels or predictions, as the table has them."""
@@ -88,17 +108,23 @@ class Study:
 
     def describe(self) -> dict[str, Any]:
         """The table, for JSON."""
-        table = self.table
+        table = self.whole
         names = ("target", "classes", "target_mean", "target_scale", "columns", "inputs", "left_out", "dropped_rows")
         facts = {name: getattr(table, name) for name in names}
-        return {"source": self.arguments.table, "rows": len(table), **facts, "notes": table.summary()}
+        return {
+            "source": self.arguments.table,
+            "rows": len(table),
+            "rows_used": len(self.table),
+            **facts,
+            "notes": table.summary(),
+        }
 
     def deliver(self, text: list[str], content: dict[str, Any], frame: Any, command: str) -> None:
         """Print the result, then its warnings, and save it if asked. `frame` makes the table when it is needed."""
         content = {**content, "table": self.describe(), "command": command}
         content["settings"] = {**content.get("settings", {}), "loss": self.loss_name}
         if self.arguments.output:  # first, so that a closed pipe does not cost the file
-            about = [text[0], command, *self.table.summary(), *content["warnings"]]
+            about = [text[0], command, *self.whole.summary(), *content["warnings"]]
             save_table(self.arguments.output, frame(), content, about)
         print(to_json(content) if self.arguments.json else "\n".join(text), flush=True)
         for message in content["warnings"]:
@@ -137,7 +163,8 @@ def open_study(arguments: argparse.Namespace) -> Study:
     if likelihood is None:
         note(f"Chose the {name} likelihood, since the target is {'two classes' if table.classes else 'a number'}.")
     pool = table.pool()
-    return Study(arguments, table, pool, theory, name, *_loss_in_own_units(arguments.loss, table, pool.binary))
+    study = Study(arguments, table, pool, theory, name, *_loss_in_own_units(arguments.loss, table, pool.binary), table)
+    return study.sampled(arguments.rows) if isinstance(arguments.rows, int) else study
 
 
 def _check_target(likelihood: Likelihood, table: Table) -> None:
