@@ -75,4 +75,8 @@ def test_pivoting_finds_the_rank_and_estimates_what_is_left():
     factor.grow_to(100)
     L = np.vstack([block.rows for block in factor.blocks[:-1]])
     left = gram - L.T @ L
-    assert_allclose(factor.blocks[-1].importance.sum(), (left**2).sum() - (np.diag(left) ** 2).sum(), rtol=0.3)
+    assert_allclose(
+        500 * factor.blocks[-1].weight @ factor.blocks[-1].left_out,
+        (left**2).sum() - (np.diag(left) ** 2).sum(),
+        rtol=0.3,
+    )

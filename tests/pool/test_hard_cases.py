@@ -112,3 +112,14 @@ def test_a_large_table_never_forms_its_gram_matrix():
         assert tracemalloc.get_traced_memory()[1] < 12_000**2 / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
+@pytest.mark.parametrize("length_scale", [0.1, 0.3])
+def test_a_narrow_kernel_keeps_the_signs_of_its_tiny_predictions(length_scale):
+    inputs = np.random.default_rng(3).normal(size=(260, 5))
+    problem = ("gaussian", qn.Pool(inputs, np.sign(inputs[:, 0])), 200)
+    options = {"kernel": qn.kernels.RBF(length_scale), "parameters": {"noise": 0.1}}
+    tuned = qn.solve(*problem, **options).test_error
+    assert_allclose(tuned, qn.solve(*problem, method="dense", **options).test_error, atol=0.002)
+    assert_allclose(tuned, qn.simulate(*problem[:2], [200], repeats=100, **options).test_error, atol=0.03)

@@ -36,13 +36,15 @@ _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 class Demand:
     """What a solution asks of the kernel: each row's stiffness rate |A| and force rate E[L'], and the mean response.
 
-    `fit` is the mean of G A: how far training on a row pulls the prediction to its label.
+    `fit` is the mean of G A: how far training on a row pulls the prediction to its label. Where only the sign of a
+    prediction counts, however small it is, `sensitivity` is each row's rate E[L'^2] over its R^2 + V.
     """
 
     stiffness: Array
     force: Array
     response: float
     fit: float
+    sensitivity: Array | None
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,10 @@ class Backends:
             return PivotedCholesky(self.gram.__getitem__, self.diagonal)
         return PivotedCholesky(lambda rows: kernel.matrix(inputs[rows], inputs), self.diagonal)
 
-    def choose(self, demand: Demand, tolerance: float, *, exact: bool = False, most: float = np.inf) -> Choice:
-        """The cheapest field that meets the tolerance, of rank `most` or little more.
+    def choose(
+        self, demand: Demand, tolerance: float, *, exact: bool = False, least: int = 1, most: float = np.inf
+    ) -> Choice:
+        """The cheapest field that meets the tolerance, of rank at least `least`, and `most` or little more.
 
         `exact` asks for the dense field wherever it is allowed and fits.
         """
@@ -103,7 +107,7 @@ class Backends:
             if count == len(self.factor.blocks):
                 return Choice(count, rank)
             block = self.factor.blocks[count]
-            error = _truncation_error(block, demand, tolerance) if count else np.inf
+            error = _truncation_error(block, demand, tolerance) if rank >= least else np.inf
             if error <= tolerance or rank >= most:
                 return Choice(count, rank, error)
             if dense_allowed and rank + len(block.rows) > min(_BREAK_EVEN * rows, self.largest_rank):
@@ -117,7 +121,7 @@ class Backends:
         single = self.settings.method != "dense" and len(s) > _ALWAYS_DENSE and self._single_error(s) < rounding
         if choice.blocks is not None:
             return LowRankField(self._low_rank_kernel(choice.blocks, single), s)
-        if not single:
+        if not single or self._single_gram is None:
             return DenseField(self.gram, s, self.settings.intercept)
         # Weaker sites than this change the couplings by less than rounding does, and their squares would underflow.
         weakest = self.prior / _SINGLE_EPSILON
@@ -130,8 +134,11 @@ class Backends:
         return _SINGLE_EPSILON * np.sqrt(len(s)) * max(1.0, self.prior.max() / np.abs(s).min())
 
     @cached_property
-    def _single_gram(self) -> Array:
-        return self.gram.astype(np.float32)
+    def _single_gram(self) -> Array | None:
+        """None if some row is so far from all others that the squares of its couplings would underflow."""
+        single = self.gram.astype(np.float32)
+        neighbours = np.count_nonzero(np.abs(single) > 1e-9 * self.prior.max(), axis=1)
+        return single if neighbours.min() > 1 else None
 
     def _low_rank_kernel(self, count: int, single: bool) -> LowRankKernel:
         if self._features is None or self._features[0] != (count, single):
@@ -176,8 +183,10 @@ def _truncation_error(block: Block, demand: Demand, tolerance: float) -> float:
     The training error goes as (1 - G A)^2, and so magnifies that where rows are fitted closely.
     The error of the mean is the forces' quadratic form in E, scaled up from the share of E that the block holds.
     """
-    second_order = block.importance @ demand.stiffness[block.sampled] / (len(demand.force) * demand.response)
+    second_order = block.weight @ (block.left_out * demand.stiffness[block.sampled]) / demand.response
     response = 0.4 * np.sqrt(second_order) * max(1.0, 3 * demand.fit)
+    if demand.sensitivity is not None:
+        response = max(response, block.weight @ np.minimum(block.left_out * demand.sensitivity[block.sampled], 1.0))
     power = demand.force @ demand.force
     if response > 10 * tolerance or power == 0:
         return float(response)

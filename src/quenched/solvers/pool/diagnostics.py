@@ -81,7 +81,7 @@ def held_out_scatter(last: Pass, size: float, expected_loss: Callable[[Fields, i
     g, A = moments.slope, moments.curvature
 
     # Differences are exact for the squared loss, and smooth a kink where v is too small to do so.
-    step = np.maximum(0.3 * np.sqrt(v), 0.05 * np.sqrt(np.mean(r**2 + v))) + 1e-150
+    step = np.maximum(0.3 * np.sqrt(v), 0.05 * np.sqrt(np.mean(r**2 + v)) or 1.0)
     loss, above, below = (expected_loss(Fields(r + shift, v, c), 1) for shift in (0.0, step, -step))
     slope, bend = (above - below) / (2 * step), (above + below - 2 * loss) / step**2
     loss_variance = expected_loss(last.fields, 2) - loss**2

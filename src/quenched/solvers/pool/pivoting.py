@@ -17,13 +17,14 @@ _EXHAUSTED = 1e-13
 class Block:
     """Some rows of L, and a sample of the remainder E = K - L'L as it stood before them.
 
-    The pivots are drawn in proportion to the diagonal of E, so `importance @ x[sampled]` is an unbiased estimate of the
-    sum over i != j of E_ij^2 x_j. `share` is the part of the trace of E that these rows took.
+    `left_out` is the sum over i != j of E_ij^2 for each sampled row j, and `weight @ x[sampled]` is an unbiased estimate
+    of the mean of x over all rows. `share` is the part of the trace of E that these rows of L took.
     """
 
     rows: Array
     sampled: Array
-    importance: Array
+    weight: Array
+    left_out: Array
     share: float
 
 
@@ -59,8 +60,11 @@ class PivotedCholesky:
         for block in self.blocks:
             residual = blas.dgemm(-1.0, block.rows.T, block.rows[:, pivots], 1.0, residual, overwrite_c=1)
         own = self._remainder[pivots]
-        off_diagonal = np.maximum(np.einsum("ij,ij->j", residual, residual) - own**2, 0.0)
-        importance = off_diagonal * counts * total / (own * counts.sum())
+        weight = counts * total / (own * counts.sum() * len(self._prior))
+        diagonal = pivots, np.arange(len(pivots))
+        residual[diagonal] = 0.0
+        left_out = np.einsum("ij,ij->j", residual, residual)
+        residual[diagonal] = own
 
         # Pivoting within the block drops candidates that the others nearly span, which would magnify rounding.
         core = residual[pivots] / np.sqrt(np.outer(own, own))
@@ -79,7 +83,7 @@ class PivotedCholesky:
             )
         self._remainder[self._remainder < _EXHAUSTED * self._prior] = 0.0
         self._remainder[pivots[chosen]] = 0.0
-        self.blocks.append(Block(rows, pivots, importance, 1 - self._remainder.sum() / total))
+        self.blocks.append(Block(rows, pivots, weight, left_out, 1 - self._remainder.sum() / total))
         self.rank += kept
 
     def grow_to(self, rank: int) -> None:

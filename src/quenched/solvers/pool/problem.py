@@ -108,7 +108,7 @@ class PoolProblem(Problem):
         rank_tolerance = 1.5 * self.tolerance
         # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
         most = 64 if cold else np.inf
-        choice = self.backends.choose(self._demand(start, draw), rank_tolerance, exact=exact, most=most)
+        choice = self.backends.choose(self._demand(start, draw, cold=cold), rank_tolerance, exact=exact, most=most)
         passes = 0
         while True:
             result = find_fields(
@@ -129,10 +129,10 @@ class PoolProblem(Problem):
             start = result.output.fields
             demand = self._demand(start, draw, result.output.moments)
             # A rank that only just misses is not worth another solve.
-            needed = self.backends.choose(demand, 1.3 * rank_tolerance, exact=exact, most=3 * choice.rank)
-            if needed.rank <= choice.rank:
-                return result, replace(choice, error=needed.error, capped=needed.capped)
-            choice = self.backends.choose(demand, rank_tolerance, exact=exact, most=3 * choice.rank)
+            needed = self.backends.choose(demand, 1.3 * rank_tolerance, least=choice.rank, most=3 * choice.rank)
+            if needed.blocks == choice.blocks:
+                return result, needed
+            choice = self.backends.choose(demand, rank_tolerance, least=choice.rank + 1, most=3 * choice.rank)
 
     def _approach(self, size: float, failed: Iteration, choice: Choice) -> tuple[Iteration, Choice]:
         """Try again in double precision with a damped step, coming up from smaller sizes."""
@@ -145,10 +145,14 @@ class PoolProblem(Problem):
             start = result.output.fields
         return replace(result, iterations=passes), choice
 
-    def _demand(self, fields: Fields, draw: Draw, moments: Any = None) -> Demand:
+    def _demand(self, fields: Fields, draw: Draw, moments: Any = None, *, cold: bool = False) -> Demand:
         moments = moments or self.rows.moments(*fields)
         A = np.abs(moments.curvature)
-        return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), float(np.mean(fields.G * A)))
+        sensitivity = None
+        if self.pool.binary and not cold:
+            sensitivity = draw.rate * moments.slope_squared / (fields.R**2 + fields.V + 1e-200)
+        fit = float(np.mean(fields.G * A))
+        return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), fit, sensitivity)
 
     def _shown_fields(self, size: float, last: Pass, choice: Choice) -> dict[str, Any]:
         terms = self.model(*last.fields, self.rows.y, **self.rows.variables)
@@ -220,7 +224,10 @@ class PoolProblem(Problem):
             draw, fields = self.rows.draw(point.size), point.state
             moments = self.rows.moments(*fields)
             tolerance = _DIAGNOSTIC_TOLERANCE if self.rows.holdout else self.tolerance
-            choice = self.backends.choose(self._demand(fields, draw, moments), tolerance)
+            demand = self._demand(fields, draw, moments)
+            # Where signs count, a lower rank than the solve's own could lose them.
+            least = (point.fields["rank"] or len(fields.R)) if self.pool.binary else 1
+            choice = self.backends.choose(demand, tolerance, least=least)
             rounding = 0.0 if np.min(draw.rate) > _NEARLY_ALL else self.tolerance / 3
             last = take_pass(
                 fields, moments, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior
