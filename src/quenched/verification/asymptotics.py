@@ -139,6 +139,6 @@ def _limit_is_one(comparison: Comparison, approach: Approach) -> bool:
     x = sympy.sign(approach.target) * t if approach.target.is_infinite else approach.target + 1 / t
     for _, a, b in paired(comparison.first.expressions, comparison.second.expressions):
         ratio = (a / (comparison.factor * b)).subs(approach.variable, x)
-        if any(sympy.limit(case.doit(), t, sympy.oo) != 1 for case in proof.cases(ratio, comparison.domain)):
+        if any(sympy.limit(case.doit(), t, sympy.oo) != 1 for _, case in proof.cases(ratio, comparison.domain)):
             return False
     return True

@@ -14,6 +14,7 @@ from quenched.verification import asymptotics, identities, statistics
 from quenched.verification.comparison import Comparison, paired
 from quenched.verification.domain import Domain
 from quenched.verification.isolation import run_isolated
+from quenched.verification.operators import widen_parser_limits
 from quenched.verification.sides import Side, canonical, exact
 from quenched.verification.verdict import UNDECIDED, Verdict
 
@@ -73,6 +74,7 @@ def _measured(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
 
 
 def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tuple[str, Verdict]]:
+    widen_parser_limits()
     declared: dict[str, list[sympy.Symbol]] = {}
     first, second = Side(claim.first, declared, claim.neglect), Side(claim.second, declared)
     printed = Side(claim.printed, declared) if claim.printed is not None else second
@@ -82,7 +84,6 @@ def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
     if any(part.takes_all for side in (first, second, printed) for part in side.computed.values()):
         declared |= {name: [] for key in claim.domain or () if (name := getattr(key, "name", key)) not in declared}
     domain = Domain(claim.domain, claim.where, declared, _counters(first, second))
-    _check_names(claim, domain)
     if approach:
         domain.axes.pop(approach.variable, None)
     base = Comparison(first, second, domain, order=int(claim.kind == "inequality"), floats=claim.at is not None)
@@ -103,15 +104,6 @@ def _counters(*sides: Side) -> set[str]:
     ends = [end for n in nodes if isinstance(n, (sympy.Sum, sympy.Product)) for limit in n.limits for end in limit[1:]]
     ends += [order for n in nodes if isinstance(n, sympy.Derivative) for _, order in n.variable_count]
     return {symbol.name for end in ends if not end.has(sympy.floor, sympy.ceiling) for symbol in end.free_symbols}
-
-
-def _check_names(claim: Claim, domain: Domain) -> None:
-    """A name listed in vain, with a like one left unlisted, is a slip that would widen the claim unnoticed."""
-    idle = {getattr(key, "name", key) for key in claim.domain or ()} - domain.declared.keys()
-    for name in sorted(idle):
-        for other in domain.unlisted:
-            if name.lower() == other.lower() and len(name) > 1:
-                raise InputError(f"The domain lists {name}, but the claim has {other}. Spell them alike.")
 
 
 def _approach(claim: Claim, declared: dict[str, list[sympy.Symbol]]) -> asymptotics.Approach:

@@ -64,7 +64,6 @@ class Domain:
         for condition in [where] if isinstance(where, (str, sympy.Basic)) else where or ():
             self._constrain(condition)
         axes = {name: self._axis(name, value) for name, value in given.items()}
-        self.unlisted = sorted(set(declared) - set(given))
         self.axes: dict[Symbol, Axis] = {}
         for name in sorted(declared):
             axis = axes.get(name) or _assumed(declared[name], name in counters)

@@ -9,7 +9,6 @@ from itertools import islice
 import sympy
 from mpmath import mp
 
-from quenched.expressions.symbols import user_symbol
 from quenched.verification import proof
 from quenched.verification.comparison import Comparison, Missing, paired
 from quenched.verification.isolation import cpu_budget
@@ -47,9 +46,15 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
         return
     yield Verdict(UNDECIDED, problem) if problem else Verdict(CHECKED, _summary(comparison, survey))
     if not (survey.undefined or comparison.first.computed or comparison.second.computed):
+        rest = None
         with cpu_budget(proof_seconds):
-            outcome = _prove(comparison, survey)
-        if outcome is not None:
+            rest = _reduce(comparison)
+            if not rest:
+                claim = "has the claimed sign" if comparison.order else "reduces to 0"
+                outcome = Verdict(PROVED, f"the difference {claim} symbolically, and the numbers agree")
+        if rest and not comparison.order:
+            yield from _remainder(comparison, *rest, survey)
+        elif outcome is not None:
             yield outcome
 
 
@@ -110,35 +115,38 @@ def _summary(comparison: Comparison, survey: Survey) -> str:
     return text + (f"; {survey.skipped} more, at edges or poles, gave no value" if survey.skipped else "")
 
 
-def _prove(comparison: Comparison, survey: Survey) -> Verdict | None:
+def _reduce(comparison: Comparison) -> tuple[Path, sympy.Expr, dict[sympy.Symbol, sympy.Expr]] | None:
+    """None for a proof. Else the first part that resists, what is left of it, and the discrete values of that case."""
     for path, a, b in paired(comparison.first.expressions, comparison.second.expressions):
-        for case in proof.cases(a - comparison.factor * b, comparison.domain):
+        for fixed, case in proof.cases(a - comparison.factor * b, comparison.domain):
             rest = proof.reduce(case)
-            if comparison.order:
-                if not (comparison.order * rest).is_nonpositive:
-                    return None
-            elif rest != 0:
-                lone = not any(axis.choices for axis in comparison.domain.axes.values())
-                return _remainder(comparison, path, rest, survey) if lone else None
-    claim = "has the claimed sign" if comparison.order else "reduces to 0"
-    return Verdict(PROVED, f"the difference {claim} symbolically, and the numbers agree")
+            if not ((comparison.order * rest).is_nonpositive if comparison.order else rest == 0):
+                return path, rest, fixed
+    return None
 
 
-def _remainder(comparison: Comparison, path: Path, rest: sympy.Expr, survey: Survey) -> Verdict | None:
-    """With the large terms cancelled symbolically, a difference too small for any comparison can show."""
+def _remainder(
+    comparison: Comparison, path: Path, rest: sympy.Expr, fixed: dict[sympy.Symbol, sympy.Expr], survey: Survey
+) -> Iterator[Verdict]:
+    """With the large terms cancelled symbolically, a difference too small for the comparison so far can show."""
     if is_costly(rest) or rest.atoms(sympy.core.function.AppliedUndef):
-        return None
-    rest = rest.xreplace({symbol: user_symbol(symbol.name) for symbol in rest.free_symbols})
+        return
     alone = Comparison(Side(rest, {}), Side(0, {}), comparison.domain)
-    for point in [point for point in survey.passed if point.kind != EDGE][:40]:
+    points = [point for point in survey.passed if point.kind != EDGE and fixed.items() <= point.place.items()]
+    for point in points[:3] + points[3:][-10:]:
         with suppress(Missing):
             if (found := alone.test(point)) is None:
                 continue
             a, b = comparison.read(point, 50 if comparison.costly else 100).pairs[path]
-            if abs(found.difference) > mp.mpf(10) ** -DIGITS * (max(abs(a), abs(b)) or 1):
-                return None  # the comparison would have seen that, so SymPy has erred
-            if comparison.costly:
-                gap = f"{mp.nstr(found.difference, 4)}{comparison.where(point)}"
-                return Verdict(UNDECIDED, f"SymPy finds a difference of {gap}, too small to confirm numerically")
-            return comparison.refutation(point, path, a, b, 200, found.difference)
-    return None
+            depth = mp.log10((max(abs(a), abs(b)) or 1) / abs(found.difference))
+            if not depth > DIGITS:
+                return  # the comparison would have seen that, so SymPy has erred
+            if not comparison.costly:
+                yield comparison.refutation(point, path, a, b, 200, found.difference)
+                return
+            gap = f"{mp.nstr(found.difference, 4)}{comparison.where(point)}"
+            yield Verdict(UNDECIDED, f"SymPy finds a difference of {gap}, too small to confirm numerically")
+            with suppress(Missing):
+                if (confirmed := comparison.test(point, int(min(depth, 10**6)) + 30)) is not None:
+                    yield confirmed
+            return

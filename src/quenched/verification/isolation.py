@@ -82,13 +82,13 @@ def _has_ended(child: int) -> bool:
 
 
 def _spawn(job: Job, channel: Path, deadline: float) -> bool:
-    from joblib import wrap_non_picklable_objects
+    import cloudpickle
 
     program = (
         "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
         "from quenched.verification.isolation import _serve; _serve(*pickle.load(sys.stdin.buffer))"
     )
-    request = pickle.dumps(sys.path) + pickle.dumps((wrap_non_picklable_objects(job), channel))
+    request = pickle.dumps(sys.path) + cloudpickle.dumps((job, channel))
     try:
         subprocess.run(
             [sys.executable, "-c", program],

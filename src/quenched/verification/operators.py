@@ -6,8 +6,9 @@ from typing import Any
 import sympy
 from sympy import Basic, Dummy, Expr, Symbol
 
+from quenched import replicas
 from quenched.errors import InputError
-from quenched.expressions import parse
+from quenched.expressions import limits, parse
 
 
 def GaussianAverage(expression: Any, variable: Symbol, mean: Any = 0, variance: Any = 1) -> Expr:
@@ -49,6 +50,22 @@ class Prox(Minimisation):
 
 class Envelope(Minimisation):
     """Envelope(h, f, w, G): the minimum over f of h(f) + (f - w)^2 / (2 G)."""
+
+
+def from_replicas(expression: Basic) -> Basic:
+    """`expression` with the replica algebra's averages and minima in the forms that can be evaluated here."""
+
+    def minimisation(node: Any) -> Expr:
+        # Any w and G describe the same problem, but those of its own quadratic term centre the search.
+        cost, f = node.args
+        w, G = sympy.S.Zero, sympy.S.One
+        for term in sympy.Add.make_args(cost):
+            if term.is_polynomial(f) and not (curvature := term.diff(f, 2)).has(f) and curvature.is_positive:
+                w, G = -term.diff(f).subs(f, 0) / curvature, 1 / curvature
+        return (Prox if isinstance(node, replicas.Minimiser) else Envelope)(cost - (f - w) ** 2 / (2 * G), f, w, G)
+
+    expression = expression.replace(replicas.GaussianAverage, GaussianAverage)
+    return expression.replace(lambda node: isinstance(node, (replicas.Minimum, replicas.Minimiser)), minimisation)
 
 
 def _exact(value: Any) -> Any:
@@ -101,6 +118,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name
 def read_text(text: str) -> Any:
     """A side, a bound or a constraint, through the allow-list parser."""
     return parse(text, functions=_FUNCTIONS, constants={"oo": sympy.oo, "EulerGamma": sympy.EulerGamma})
+
+
+def widen_parser_limits() -> None:
+    """Allow 1e-500 and x**100. The limits only prevent hangs, so this is for a process that has a deadline."""
+    limits.MAX_DIGITS, limits.MAX_EXPONENT, limits.MAX_LENGTH = 2000, 10**6, 100_000
 
 
 def is_costly(expression: Basic) -> bool:

@@ -18,8 +18,8 @@ _MOST_CASES = 64
 _JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.KroneckerDelta, sympy.DiracDelta, sympy.floor)
 
 
-def cases(difference: Expr, domain: Domain) -> Iterator[Expr]:
-    """The difference for each combination of discrete values, in symbols that carry their signs."""
+def cases(difference: Expr, domain: Domain) -> Iterator[tuple[dict[sympy.Symbol, Expr], Expr]]:
+    """Each combination of discrete values with its difference, in symbols that carry their signs."""
     difference = difference.xreplace(domain.solved) if not difference.has(sympy.Derivative) else difference
     if difference.has(sympy.Derivative) and not (is_costly(difference) and difference.has(*KINKED)):
         difference = difference.replace(sympy.Derivative, sympy.diff)
@@ -32,7 +32,7 @@ def cases(difference: Expr, domain: Domain) -> Iterator[Expr]:
         fixed = dict(zip(lists, combination, strict=True))
         decided = [c for c in domain.constraints if c.free_symbols <= fixed.keys()]
         if all(evaluate(c, {s: evaluate(x, {}) for s, x in fixed.items()}) for c in decided):
-            yield difference.xreplace({**assumed, **fixed})
+            yield fixed, difference.xreplace({**assumed, **fixed})
 
 
 def _evaluated(expression: Expr) -> Expr:

@@ -12,7 +12,7 @@ from quenched.verification.arithmetic import Ledger, Number
 from quenched.verification.verdict import NoValue, Undefined, Unresolved
 
 Function = Callable[[Number], Number]
-_MOST_SPLITS = 40
+_MOST_HALVINGS = 7
 _MOST_TERMS = 1500
 
 
@@ -93,19 +93,18 @@ def _near_ends(function: Function, a: Number, b: Number) -> Function:
 
 def _adaptive(function: Function, pieces: list[tuple[Number, Number]], scale: Number, ledger: Ledger) -> list[Number]:
     """Tanh-sinh quadrature of each piece, which is halved while its error is large."""
-    parts, splits = [], 0
+    parts, pending = [], [(a, b, 0) for a, b in pieces]
     degree = 5 + mp.dps.bit_length() // 2 + (mp.dps > 100)
-    while pieces:
-        a, b = pieces.pop()
+    while pending:
+        a, b, halvings = pending.pop()
         integrand = _near_ends(function, a, b)
         value, error = mp.quad(lambda x, f=integrand: f(x) / scale, [a, b], error=True, maxdegree=degree)
         # A singular end costs half the digits whatever is done, and the caller then asks for more.
         if error < mp.mpf(10) ** (-0.42 * mp.dps):
             parts.append(value * scale)
             ledger.error = max(ledger.error, error)
-        elif splits < _MOST_SPLITS and mp.isfinite(b - a):
-            splits += 1
-            pieces += [(a, (a + b) / 2), ((a + b) / 2, b)]
+        elif halvings < _MOST_HALVINGS and mp.isfinite(b - a):
+            pending += [(a, (a + b) / 2, halvings + 1), ((a + b) / 2, b, halvings + 1)]
         else:
             raise Unresolved("an integral does not converge numerically, and may diverge")
     return parts

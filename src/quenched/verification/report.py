@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from itertools import groupby
+from pathlib import PurePath
 from typing import Any
 
 from mpmath import mp
@@ -88,7 +89,7 @@ def errata(entries: list[Entry]) -> str:
         return (False, found[1], int(found[2])) if found else (True, entry.id, 0)
 
     rows = [
-        [_plain(e.id), _markdown(e.reads), _markdown(e.should_read), _markdown(e.note), _plain(e.file)]
+        [_plain(e.id), _markdown(e.reads), _markdown(e.should_read), _markdown(e.note), _plain(PurePath(e.file).name)]
         for e in sorted((entry for entry in entries if entry.status == ERRATUM), key=place)
     ]
     headers = ["Where", "In the text we worked from", "Should read", "How the printed form fails", "Claim file"]

@@ -8,16 +8,19 @@ import traceback
 import types
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mpmath import mp
 
 from quenched.errors import InputError
+from quenched.verification.isolation import run_isolated
 from quenched.verification.recording import DEFINITION, DefinitionUsed, Entry, Recorder, recording
 from quenched.verification.verdict import REFUTED, UNDECIDED
 
 ERROR = "error"
+_RERUN_SECONDS = 120
 _WATCH = "__quenched_assertion__"
 
 
@@ -61,7 +64,12 @@ def run_file(path: Path, perturb: bool = False) -> list[Entry]:
 
 
 def _is_used(path: Path, id: str) -> bool:
-    """Rerun the file with the definition altered. A derivation that then breaks depends on it as well."""
+    """Rerun the file with the definition altered. SymPy may never finish with that, hence the time limit."""
+    return any(run_isolated(partial(_rerun, path, id), _RERUN_SECONDS)[0])
+
+
+def _rerun(path: Path, id: str) -> list[bool]:
+    """Whether a claim then fails. A derivation that breaks depends on the definition as well."""
 
     def broken(error: BaseException) -> None:
         raise DefinitionUsed
@@ -69,8 +77,8 @@ def _is_used(path: Path, id: str) -> bool:
     try:
         _execute(Recorder(path, altered=id), broken)
     except DefinitionUsed:
-        return True
-    return False
+        return [True]
+    return [False]
 
 
 class _WatchAssertions(ast.NodeTransformer):

@@ -15,13 +15,14 @@ from sympy import Expr, Symbol
 from quenched.verification.arithmetic import Number, digits
 from quenched.verification.domain import Axis, Domain
 from quenched.verification.evaluation import evaluate
-from quenched.verification.landmarks import features, landmarks
+from quenched.verification.landmarks import KINKED, features, landmarks
 
 # An exact number, or a function that finds a landmark again at the current precision.
 Coordinate = Expr | Callable[[], Number]
 Place = Mapping[Symbol, Coordinate]
 INTERIOR, KINK, EDGE = "interior", "kink", "edge"
 _MOST_COMBINATIONS = 4096
+_MOST_BOXES = 700
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,14 +196,31 @@ class Sampler:
             for symbol in self.continuous:
                 yield from self._along(base, symbol, marks)
         if len(self.continuous) > 1 and not self.costly:
-            # A region that is narrow in several directions is reached one coordinate at a time.
-            for group in [[g] for g in marks if len(g.free_symbols) > 1] + [marks] * 12:
-                place = self.rng.choice(bases)
-                for symbol in self.continuous:
-                    options = [p for p in self._along(place, symbol, group, True) if self._inside(position(p))]
-                    if options:
-                        yield from options[:8]
-                        place = self.rng.choice(options)
+            yield from self._walks(bases, marks)
+            yield from self._boxes(bases[0])
+
+    def _walks(self, bases: list[Place], marks: list[Expr]) -> Iterator[Place]:
+        """A peak that is narrow in several directions is reached one coordinate at a time."""
+        for group in [[g] for g in marks if len(g.free_symbols) > 1] + [marks] * 3:
+            place = self.rng.choice(bases)
+            for symbol in self.continuous:
+                options = [p for p in self._along(place, symbol, group, True) if self._inside(position(p))]
+                if options:
+                    yield from options[:8]
+                    place = self.rng.choice(options)
+
+    def _boxes(self, base: Place) -> Iterator[Place]:
+        """Kinks in several symbols cut the domain into boxes. These are their corners, faces and insides."""
+        kinks = [node for expression in self.expressions for node in expression.atoms(*KINKED)]
+        marks = self._usable(g for node in sorted(kinks, key=sympy.default_sort_key) for g in features(node))
+        columns = {symbol: [p[symbol] for p in self._along(base, symbol, marks)] for symbol in self.continuous}
+        columns = {symbol: column for symbol, column in columns.items() if column}
+        if math.prod(map(len, columns.values())) <= _MOST_BOXES:
+            rows: Iterable[Iterable[Coordinate]] = product(*columns.values())
+        else:
+            rows = ([self.rng.choice(column) for column in columns.values()] for _ in range(_MOST_BOXES))
+        for row in rows:
+            yield {**base, **dict(zip(columns, row, strict=True))}
 
     def _along(self, base: Place, symbol: Symbol, marks: list[Expr], bare: bool = False) -> Iterator[Place]:
         """Moving one coordinate: each landmark, and unless `bare` a point in every gap that they leave."""
@@ -228,13 +246,13 @@ class Sampler:
             guess = sympy.Rational(_fraction(x).limit_denominator(10 ** (self.digits // 3)))
             if abs(_value(guess) - x) <= mp.ldexp(abs(x), 40 - mp.prec):
                 return guess
-        reach, cache = (abs(x) or 1) * mp.mpf(10) ** (-self.digits // 2), {}
+        reach = (abs(x) or 1) * mp.mpf(10) ** (-self.digits // 2)
+        cache = {mp.prec: x}
 
         def again() -> Any:
             if mp.prec not in cache:
-                near = landmarks(g, symbol, {**position(base), symbol: x}, x - reach, x + reach)
-                cache[mp.prec] = min(near, key=lambda other: abs(other - x), default=x) if mp.dps > digits else +x
+                near = landmarks(g, symbol, position(base), x - reach, x + reach) if mp.dps > self.digits else []
+                cache[mp.prec] = +min(near, key=lambda other: abs(other - x), default=x)
             return cache[mp.prec]
 
-        digits = self.digits
         return again

@@ -18,10 +18,11 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import Reserved, user_symbol
+from quenched.replicas import ReplicaSymmetric, ReplicaVector
 from quenched.verification import calculus  # noqa: F401  (registers its rules)
 from quenched.verification.arithmetic import Ledger, Number, defined
 from quenched.verification.evaluation import Values, evaluate, evaluator
-from quenched.verification.operators import Minimisation, is_costly, read_text
+from quenched.verification.operators import Minimisation, from_replicas, is_costly, read_text
 from quenched.verification.verdict import Undefined, Unresolved
 
 Path = tuple[Any, ...]
@@ -40,7 +41,7 @@ def flatten(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         value = list(value) if 1 in (value.rows, value.cols) else value.tolist()
     elif isinstance(value, (np.ndarray, sympy.NDimArray)):
         value = value.tolist()
-    elif all(hasattr(value, name) for name in ("diagonal", "off_diagonal", "n")):
+    elif isinstance(value, (ReplicaSymmetric, ReplicaVector)):
         value = _replica_entries(value)
     if isinstance(value, (list, tuple, sympy.Tuple)):
         value = dict(enumerate(value))
@@ -51,11 +52,17 @@ def flatten(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from flatten(part, (*path, key))
 
 
-def _replica_entries(matrix: Any) -> Any:
-    if isinstance(matrix.n, (Integral, sympy.Integer)) and matrix.n > 0:
-        size = range(int(matrix.n))
-        return [[matrix.diagonal if a == b else matrix.off_diagonal for b in size] for a in size]
-    return {"diagonal": matrix.diagonal, "off_diagonal": matrix.off_diagonal, "n": matrix.n}
+def _replica_entries(value: ReplicaSymmetric | ReplicaVector) -> Any:
+    """Every entry where n is a whole number, else the few that describe it."""
+    size = range(int(value.n)) if value.n.is_Integer and 0 < value.n <= 20 else None
+    if isinstance(value, ReplicaVector):
+        marked = list(value.marked)
+        if size:
+            return marked + [value.common] * (len(size) - len(marked))
+        return {"common": value.common, "marked": marked, "n": value.n}
+    if size:
+        return [[value.diagonal if a == b else value.off_diagonal for b in size] for a in size]
+    return {"diagonal": value.diagonal, "off_diagonal": value.off_diagonal, "n": value.n}
 
 
 def exact(value: Any) -> Any:
@@ -75,6 +82,7 @@ def exact(value: Any) -> Any:
 
 def canonical(expression: Basic, declared: dict[str, list[Symbol]]) -> Any:
     """`expression` in real symbols matched by name. The symbols as the user made them are added to `declared`."""
+    expression = from_replicas(expression)
     entries = expression.atoms(sympy.Indexed, MatrixElement)
     if any(index.free_symbols for entry in entries for index in entry.args[1:]):
         expression = expression.replace(lambda node: isinstance(node, sympy.Sum), lambda node: node.doit(deep=False))
