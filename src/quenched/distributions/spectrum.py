@@ -57,8 +57,13 @@ class Spectrum:
         self._recipe: tuple[str, dict[str, Any]] = (
             "",
             {
-                **{"eigenvalues": self.eigenvalues, "teacher": self.teacher, "degeneracies": self.degeneracies},
-                **{"labels": labels, "noise": noise, "outside": outside, "ridgeless": ridgeless},
+                "eigenvalues": self.eigenvalues,
+                "teacher": self.teacher,
+                "degeneracies": self.degeneracies,
+                "labels": labels,
+                "noise": noise,
+                "outside": outside,
+                "ridgeless": ridgeless,
             },
         )
 
@@ -140,8 +145,8 @@ class Spectrum:
     def from_prior(cls, eigenvalues: Any, teacher_eigenvalues: Any = None, **options: Any) -> "Spectrum":
         """A teacher drawn from a Gaussian process prior, which is the model's own by default (N section 5).
 
-        Each squared coefficient is replaced by its mean. That is exact for a Gaussian likelihood with linear labels, and
-        otherwise when many modes share the teacher's power.
+        Each squared coefficient is replaced by its mean. That is exact for a Gaussian likelihood with linear labels,
+        and otherwise when many modes share the teacher's power.
         """
         eigenvalues = _eigenvalues(eigenvalues)
         if teacher_eigenvalues is not None:
@@ -235,8 +240,8 @@ def _eigenvalues(value: Any) -> Array:
         )
     if array.min() < 0:
         raise InputError(
-            f"A kernel has no negative eigenvalue, but {array.min():g} is given. If that is rounding, set it to 0, or use "
-            "Spectrum.from_gram."
+            f"A kernel has no negative eigenvalue, but {array.min():g} is given. If that is rounding, set it to 0, "
+            "or use Spectrum.from_gram."
         )
     if array.max() == 0:
         raise InputError("At least one eigenvalue must be above 0.")

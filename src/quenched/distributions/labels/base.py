@@ -25,6 +25,8 @@ class Channel:
     discrete: bool = True
     #: The variance of y - f, where that is Gaussian noise that does not depend on f.
     additive_noise: float | None = None
+    #: (a, b, c), where y = sign(a f + b + c z) with z standard normal.
+    threshold: tuple[float, float, float] | None = None
     #: False where the tails are too heavy for a mean squared error to exist.
     finite_variance: bool = True
 

@@ -23,7 +23,7 @@ _STEPS = (sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling)
 
 
 class FormulaChannel(Channel):
-    """y = formula(f, z). Where the formula is a step function of z, each step is one node with its exact probability."""
+    """y = formula(f, z). If that is a step function of z, each step is one node with its exact probability."""
 
     def __init__(self, source: Expr, parameters: Mapping[str, float]) -> None:
         super().__init__(source, _checked(source, parameters))
@@ -36,6 +36,10 @@ class FormulaChannel(Channel):
         noise = (self.formula - f).expand()
         if noise == 0 or (noise / z).is_number:
             self.additive_noise = float(noise / z) ** 2
+        if isinstance(self.formula, sympy.sign):
+            inner = self.formula.args[0]
+            if inner.is_polynomial(f, z) and sympy.total_degree(inner, f, z) == 1:
+                self.threshold = float(inner.diff(f)), float(inner.subs({f: 0, z: 0})), float(inner.diff(z))
 
     def nodes(self, field: Array, tolerance: float = 1e-8) -> tuple[Array, Array]:
         if not self.additive_noise:
@@ -120,9 +124,9 @@ def _checked(source: Expr, parameters: Mapping[str, float]) -> dict[str, float]:
     names = {symbol.name for symbol in source.free_symbols} - {"f", "z"}
     if missing := sorted(names - parameters.keys()):
         raise InputError(
-            f"The labels {str(source)!r} use {', '.join(missing)}, but may use only the teacher's field f and a standard "
-            "normal z. Give other names a value with channels.expression(text, parameters). The ready-made labels are "
-            "'linear', 'sign', 'random' and the names of the catalogue's likelihoods."
+            f"The labels {str(source)!r} use {', '.join(missing)}, but may use only the teacher's field f and a "
+            "standard normal z. Give other names a value with channels.expression(text, parameters). The ready-made "
+            "labels are 'linear', 'sign', 'random' and the names of the catalogue's likelihoods."
         )
     if unused := sorted(parameters.keys() - names):
         raise InputError(f"The labels {str(source)!r} have no parameter {unused[0]!r}.")

@@ -1,6 +1,7 @@
 """Labels drawn from a normalised likelihood, p(y | f) = exp(-h(f, y))."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,9 @@ class LikelihoodChannel(Channel):
                 break
         else:
             raise InputError(
-                f"exp(-h) with h = {energy} is not a distribution of y: it does not sum to 1 over -1 and +1, 0 and 1, the "
-                "counts, the real line or the positive numbers. Add the normalising term to h, or give the labels as an "
-                "expression in f and z."
+                f"exp(-h) with h = {energy} is not a distribution of y: it does not sum to 1 over -1 and +1, "
+                "0 and 1, the counts, the real line or the positive numbers. Add the normalising term to h, or give "
+                "the labels as an expression in f and z."
             )
         if not self.discrete:
             self.finite_variance = bool(np.all(self._outline(_PROBES, 1e-3)[2] < _DISTANCES[-1]))
@@ -117,9 +118,12 @@ class LikelihoodChannel(Channel):
         steps = width[..., None] * ratio[..., None] ** np.linspace(0, 1, count)
         edges = peak[..., None] + np.concatenate([-steps[..., 0, ::-1], 0 * width[..., :1], steps[..., 1, :]], axis=-1)
         for switch in self._switches:
-            kinks = panels.crossings(lambda s, u, g=switch: g(s, self._label(u)), field, panels.subdivide(edges, 4))  # type: ignore[misc]
+            kinks = panels.crossings(partial(self._switch_at, switch), field, panels.subdivide(edges, 4))
             edges = panels.merge_edges(edges, kinks)
         return edges
+
+    def _switch_at(self, switch: Any, field: Array, u: Array) -> Array:
+        return switch(field, self._label(u))
 
     def _outcomes(self, field: Array, tolerance: float, most: int = 256) -> tuple[Array, Array]:
         if self.support != "counts":

@@ -8,6 +8,7 @@ and an unpenalised intercept makes E[g] = 0.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from scipy.special import ndtr
 
 from quenched.arrays import Array
 from quenched.distributions.channels import Channel
-from quenched.distributions.labels.panels import normal_density
+from quenched.distributions.labels.panels import normal_density, order_for
+from quenched.solvers.spectrum import threshold
 from quenched.solvers.spectrum.prior import Prior, Student
-from quenched.solvers.spectrum.quadrature import Layout, Nodes, Probe
+from quenched.solvers.spectrum.quadrature import Layout, Nodes, Probe, Switch
 
 #: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
 _LEAST_NOISE = 1e-60
+_CHEAP_TOLERANCE = 1.5e-3
 
 
 class Equations:
@@ -31,6 +34,9 @@ class Equations:
         #: If h depends on y - f alone and y - s is Gaussian, so is y - w. One site is then exact, and by Stein's lemma
         #: overlap_hat equals response_hat.
         self.one_site = channel.additive_noise is not None and bool(model.likelihood.depends_on_residual)
+        self.shortcut = None
+        if channel.threshold is not None and threshold.applies(model, channel):
+            self.shortcut = threshold.Threshold(model, channel.threshold, prior.rho)
         #: The entries of the state that are unknown.
         self.free = np.array([True, prior.rho > 0 and not self.one_site, True, intercept])
 
@@ -63,11 +69,17 @@ class Equations:
         """The nodes that `averages` needs near `state`."""
         if self.one_site:
             return None
-        student = self.prior.student(state)
-        return Layout(self.channel, self.prior.rho, student, tolerance).nodes(probe(self.model, self.channel, student))
+        return self.nodes_for(self.prior.student(state), tolerance)
+
+    def nodes_for(self, student: Student, tolerance: float) -> Nodes:
+        if self.shortcut is not None:
+            return self.shortcut.nodes(student, tolerance)
+        return place_nodes(self.model, self.channel, self.prior.rho, student, tolerance)
 
     def averages(self, students: list[Student], nodes: Nodes | None) -> dict[str, Array]:
         """The five moments and E[s g] / rho, for each student."""
+        if self.shortcut is not None and nodes is not None:
+            return self.shortcut.averages(students, nodes)
         slope, intercept, V, G, unlearned = (
             np.array([[getattr(student, name)] for student in students])
             for name in ("slope", "intercept", "V", "G", "unlearned")
@@ -105,18 +117,40 @@ class Equations:
         return np.stack(steps, axis=-1)
 
 
+def is_costly(model: Any, channel: Channel) -> bool:
+    """Whether there are three nested integrals or more: over s, over y and inside the model."""
+    return not channel.binary and model.derivation.local.averages is None
+
+
+def place_nodes(
+    model: Any, channel: Channel, rho: float, student: Student, tolerance: float, switches: Sequence[Switch] = ()
+) -> Nodes:
+    """Nodes over s and y that resolve the local terms."""
+    order = order_for(tolerance)
+    if is_costly(model, channel) and not channel.discrete:
+        # The error of a panel falls geometrically with the order, so a cheap rule can choose the panels.
+        tolerance = max(tolerance, min(tolerance ** (4 / order), _CHEAP_TOLERANCE))
+    model = model.with_tolerance(max(tolerance / 10, model.tolerance))
+    return Layout(channel, rho, student, tolerance, switches).nodes(probe(model, channel, student), order=order)
+
+
 def probe(model: Any, channel: Channel, student: Student) -> Probe:
-    """The integrands that nodes must resolve: those of the equations, and the zero-one or the absolute error."""
+    """The integrands that nodes must resolve: those of the equations, and the zero-one or the absolute error.
+
+    Without a model, only the error.
+    """
     spread = math.sqrt(student.V)
 
     def values(field: Array, y: Array) -> Array:
         R = student.mean(field)
-        moments = model.moments(R, student.V, student.G, y)
         if channel.binary:
             error = ndtr(-y * R / spread)
         else:
             distance = np.minimum(np.abs(y - R) / spread, 30)
             error = np.abs(y - R) + 2 * spread * (normal_density(distance) - distance * ndtr(-distance))
+        if model is None:
+            return error[None]
+        moments = model.moments(R, student.V, student.G, y)
         slope = moments.slope
         # The root mean square of L' sets the scale for its mean, which may be all rounding error.
         return np.array(

@@ -1,9 +1,9 @@
 """The step that the fixed-point loop takes for a spectrum.
 
 Plain iteration needs about alpha^2 passes for a perceptron, and never settles at an interpolation peak. With four
-unknowns at most, a Jacobian costs little. So a step is one of implicit Euler on d state / dt = image - state, as long as
-a trust radius allows. Far away it follows that flow, and so leaves unstable fixed points. Nearby it is Newton's step,
-whose length estimates the error that is left.
+unknowns at most, a Jacobian costs little. So a step is one of implicit Euler on d state / dt = image - state, as long
+as a trust radius allows. Far away it follows that flow, and so leaves unstable fixed points. Nearby it is Newton's
+step, whose length estimates the error that is left.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import numpy as np
 from quenched.arrays import Array
 from quenched.errors import ConvergenceError
 from quenched.solvers.loop import Iteration, iterate
-from quenched.solvers.spectrum.equations import Equations
+from quenched.solvers.spectrum.equations import Equations, is_costly
 from quenched.solvers.spectrum.quadrature import Nodes
 
 _DIFFERENCE = 1e-5
@@ -55,7 +55,7 @@ class _Stepper:
         self.step, self.shift = np.zeros(0), 0.0
         self.nodes: Nodes | None = None
         self.placed_at: Array | None = None
-        self.fine = False
+        self.fine, self.last_length = False, np.inf
 
     def __call__(self, state: Array) -> tuple[Array, Pass]:
         try:
@@ -80,10 +80,13 @@ class _Stepper:
         units = equations.units(state)
         self._place_nodes(state, units)
         moved = [equations.complete(state + _DIFFERENCE * row) for row in np.diag(units)[free]]
-        changes = (equations.changes(np.array([state, *moved]), self.nodes) / units)[:, free]
+        old = self._good_jacobian()
+        changes = (equations.changes(np.array([state, *moved] if old is None else [state]), self.nodes) / units)[
+            :, free
+        ]
         if not np.isfinite(changes).all():
             raise FloatingPointError
-        change, jacobian = changes[0], (changes[1:] - changes[0]).T / _DIFFERENCE
+        change, jacobian = changes[0], (changes[1:] - changes[0]).T / _DIFFERENCE if old is None else old
         # Each unknown gets a pace of its own, or the stiffest would run far ahead while the slowest creeps.
         paces = np.abs(jacobian).max(axis=1) + 0.1 * np.abs(change) + 1e-14
         error = max(
@@ -92,6 +95,14 @@ class _Stepper:
         if not self.fine and error <= self.tolerance:
             error = 2 * self.tolerance
         return Pass(state, units[free], paces, change / paces, jacobian / paces[:, None], self.nodes, error)
+
+    def _good_jacobian(self) -> Array | None:
+        """The last Jacobian, where a new one is costly and steps are small and shrinking fast."""
+        equations, anchor, length = self.equations, self.anchor, _length(self.step)
+        shrinking, self.last_length = length < min(_NEAR, self.last_length / 10), length or np.inf
+        if anchor is None or self.nodes is None or not (shrinking and is_costly(equations.model, equations.channel)):
+            return None
+        return anchor.jacobian * anchor.paces[:, None]
 
     def _place_nodes(self, state: Array, units: Array) -> None:
         """Coarse nodes serve on the way. Near the end, fine ones are placed, and kept so that the map is smooth."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +13,12 @@ from quenched.arrays import Array
 from quenched.codegen import compile_model, vectorise
 from quenched.distributions.labels.panels import switches
 from quenched.distributions.spectrum import Spectrum
-from quenched.errors import InfeasibleError, InputError
+from quenched.errors import ConvergenceError, InfeasibleError, InputError
 from quenched.expressions.symbols import f, user_symbol, y
 from quenched.solvers.loop import Iteration
 from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
 from quenched.solvers.spectrum.capacity import capacity
-from quenched.solvers.spectrum.equations import Equations, probe
+from quenched.solvers.spectrum.equations import Equations, place_nodes, probe
 from quenched.solvers.spectrum.prior import Prior, Student
 from quenched.solvers.spectrum.quadrature import Layout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
@@ -44,8 +45,8 @@ class SpectrumProblem(Problem):
         self._feasible, self._softened = spectrum.rank, False
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        self._soften(size)
         if size >= self.spectrum.rank:
-            self._soften()
             self._check_capacity(size)
         if self.spectrum.ridgeless:
             equations, result, failure = remove_ridge(self.spectrum, size, self._search, self.tolerance)
@@ -67,8 +68,8 @@ class SpectrumProblem(Problem):
         cuts = self._switches(expressions, student)
         if not cuts:
             return point.sites
-        layout = Layout(self.spectrum.channel, self.spectrum.teacher_power, student, max(self.tolerance, 1e-6), cuts)
-        return _sites(layout.nodes(probe(self.model, self.spectrum.channel, student)), student)
+        channel, rho = self.spectrum.channel, self.spectrum.teacher_power
+        return _sites(place_nodes(self.model, channel, rho, student, max(self.tolerance, 1e-6), cuts), student)
 
     def right_sides(self, size: float, values: Mapping[str, float]) -> dict[str, float]:
         """What the equations give for each order parameter and conjugate at `values`, and m E[L'] as "intercept"."""
@@ -77,9 +78,7 @@ class SpectrumProblem(Problem):
         V = max(values["norm"] - slope * values["overlap"], 1e-300)
         student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, 1 - slope)
         equations = self._equations(size, 1.0)
-        nodes = Layout(spectrum.channel, rho, student, self.tolerance).nodes(
-            probe(self.model, spectrum.channel, student)
-        )
+        nodes = equations.nodes_for(student, self.tolerance)
         mean = {name: size * float(value[0]) for name, value in equations.averages([student], nodes).items()}
         prior = equations.prior
         precisions = 0 * prior.ratios if spectrum.ridgeless else 1 / (prior.largest * prior.ratios)
@@ -118,13 +117,20 @@ class SpectrumProblem(Problem):
         equations = self._equations(size, amplitude)
         return equations, Search(equations, self.tolerance, self.max_iterations).run(start)
 
-    def _soften(self) -> None:
-        """Past the rank, no student interpolates, so a quadratic h with no noise can only mean the limit of little noise."""
-        zeros = [name for name, value in self.model.parameters.items() if value == 0]
-        if self.model.quadratic and zeros and self.model.pointwise(0.0, 1e-30, 0.0).curvature > 0.999e30:
-            tiny = dict.fromkeys(zeros, 1e-30 * float(self.spectrum.eigenvalues[self.spectrum.eigenvalues > 0].min()))
-            self.model = compile_model(self.model.derivation, self.model.parameters | tiny, self.tolerance)
-            self._softened = True
+    def _soften(self, size: float) -> None:
+        """A quadratic h with no noise means the limit of little noise, where it cannot be taken literally.
+
+        That is so past the rank, where no student interpolates, and under map, where h holds ln(noise).
+        """
+        model, eigenvalues = self.model, self.spectrum.eigenvalues
+        zeros = [name for name, value in model.parameters.items() if value == 0]
+        if not (zeros and model.quadratic and (size >= self.spectrum.rank or model.estimator == "map")):
+            return
+        with suppress(ConvergenceError):
+            if model.pointwise(0.0, 1e-30, 0.0).curvature < 0.999e30:
+                return
+        tiny = dict.fromkeys(zeros, 1e-30 * max(float(eigenvalues[eigenvalues > 0].min()), 1e-70))
+        self.model, self._softened = compile_model(model.derivation, model.parameters | tiny, self.tolerance), True
 
     def _check_capacity(self, size: float) -> None:
         if size <= self._feasible:
@@ -133,8 +139,9 @@ class SpectrumProblem(Problem):
         if size >= limit * (1 - 1e-9):
             name = "alpha" if self.spectrum.per_dimension else "m"
             raise InfeasibleError(
-                f"No student meets the hard constraints of {self.model.likelihood.describe()} at {name} = {size:g}: the "
-                f"capacity for these labels is {name} = {limit:.6g}. Use a smaller size, or a soft loss such as hinge."
+                f"No student meets the hard constraints of {self.model.likelihood.describe()} at {name} = {size:g}: "
+                f"the capacity for these labels is {name} = {limit:.6g}. Use a smaller size, or a soft loss such as "
+                "hinge."
             )
         self._feasible = size
 
@@ -150,10 +157,10 @@ class SpectrumProblem(Problem):
         student, responses = prior.student(state), prior.responses(state[0])
         nodes = result.output.nodes
         mean = {name: float(value[0]) for name, value in equations.averages([student], nodes).items()}
-        if nodes is None:
-            layout = Layout(spectrum.channel, prior.rho, student, max(self.tolerance, 1e-8))
+        if nodes is None or equations.shortcut is not None:
+            layout = Layout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
             place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
-            nodes = place(probe(self.model, spectrum.channel, student))
+            nodes = place(probe(self.model if nodes is None else None, spectrum.channel, student))
         response_hat, norm_hat = size * mean["curvature"], size * mean["slope_squared"]
         overlap_hat = float(state[1] * math.exp(state[0]) / prior.largest)
         amplitude = prior.largest / float(spectrum.eigenvalues.max())
@@ -162,10 +169,15 @@ class SpectrumProblem(Problem):
             "overlap": student.slope * prior.rho,
             "norm": student.slope**2 * prior.rho + student.V,
             "response": student.G,
-            **{"overlap_hat": overlap_hat, "norm_hat": norm_hat, "response_hat": response_hat},
+            "overlap_hat": overlap_hat,
+            "norm_hat": norm_hat,
+            "response_hat": response_hat,
             "R": overlap_hat * spectrum.teacher * prior.largest * ratios / (1 - ratios + ratios * math.exp(state[0])),
-            **{"V": student.variance, "G": student.G},
-            **{"delta_Q_hat": response_hat, "Q_hat": -norm_hat, "R_hat": -overlap_hat * spectrum.teacher},
+            "V": student.variance,
+            "G": student.G,
+            "delta_Q_hat": response_hat,
+            "Q_hat": -norm_hat,
+            "R_hat": -overlap_hat * spectrum.teacher,
             "intercept": student.intercept if self.settings.intercept else None,
         }
         free_energy: float | None = prior.free_energy(state, self.model.estimator) - size * mean["value"]
@@ -174,6 +186,8 @@ class SpectrumProblem(Problem):
                 fields["response"] = fields["G"] = math.inf
             # The evidence of a flat prior is 0.
             free_energy = free_energy if self.model.estimator == "map" else None
+        if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
+            free_energy = None
         heavy = "The labels have no finite variance, so a squared error is infinite. Use loss='absolute'."
         return FixedPoint(
             size,

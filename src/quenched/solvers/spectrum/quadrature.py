@@ -8,6 +8,7 @@ graded towards it. The second is found by halving panels until two rules agree.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from quenched.solvers.spectrum.prior import Student
 Probe = Callable[[Array, Array], Array]
 #: A function of s and y that changes sign where an observable has a kink.
 Switch = Callable[[Array, Array], Array]
+#: Maps the integral that each node belongs to, and its position, to a few rows of values.
+Integrand = Callable[[Array, Array], Array]
 
 _DEEPEST = 24
 _MOST_GROWTH = 40
@@ -28,7 +31,7 @@ _THINNEST = 1e-9
 
 @dataclass(frozen=True)
 class Nodes:
-    """Vectors of one length. The weights sum to 1."""
+    """Vectors of one length."""
 
     field: Array
     y: Array
@@ -45,8 +48,8 @@ class Layout:
         self.scale = math.sqrt(rho)
         self.order = panels.order_for(tolerance)
 
-    def nodes(self, probe: Probe | None) -> Nodes:
-        """Nodes for any channel. Without a probe, panels are only graded."""
+    def nodes(self, probe: Probe | None, *, order: int | None = None) -> Nodes:
+        """Nodes for any channel. Without a probe, panels are only graded. `order` applies to the final rule."""
         x, weight = np.zeros(1), np.ones(1)
         if self.scale > 0:
 
@@ -55,9 +58,9 @@ class Layout:
                 density = panels.normal_density(x)
                 return density * self._label_sums(self.scale * x, density, probe)
 
-            x, weight = self._normal_rule(self._field_edges(), over_labels if probe else None)
+            x, weight = self._normal_rule(self._field_edges(), over_labels if probe else None, order)
         field = self.scale * x
-        owner, y, chance = self._labels(field, weight / weight.max(), probe)
+        owner, y, chance = self._labels(field, weight / weight.max(), probe, order)
         return _pruned(field[owner], y, weight[owner] * chance)
 
     def residual_nodes(self, probe: Probe) -> Nodes:
@@ -73,14 +76,14 @@ class Layout:
             return field, field + noise * (noise * x + along * other) / length
 
         centre = self.student.intercept / length
-        edges = _graded(panels.normal_edges(self.tolerance), [centre], math.sqrt(self.student.V) / length)
+        edges = graded(panels.normal_edges(self.tolerance), [centre], math.sqrt(self.student.V) / length)
         x, weight = self._normal_rule(edges, lambda _, x: panels.normal_density(x) * probe(*place(x, 0.0)))
         other, chance = np.polynomial.hermite_e.hermegauss(2 * self.order)
         field, y = place(x[:, None], other)
         return _pruned(field.ravel(), y.ravel(), np.outer(weight, chance).ravel())
 
-    def _normal_rule(self, edges: Array, integrand: Callable[[Array, Array], Array] | None) -> tuple[Array, Array]:
-        _, x, width = self._rule(edges[None], integrand)
+    def _normal_rule(self, edges: Array, integrand: Integrand | None, order: int | None = None) -> tuple[Array, Array]:
+        _, x, width = self._rule(edges[None], integrand, order)
         return x, width * panels.normal_density(x)
 
     def _field_edges(self) -> Array:
@@ -90,23 +93,23 @@ class Layout:
         cuts = [*self.channel.breakpoints]
         if self.channel.binary and slope > spread:
             cuts.append(-student.intercept / student.slope)
-        edges = _graded(
+        edges = graded(
             panels.normal_edges(self.tolerance), np.array(cuts) / self.scale, spread / (slope or spread or 1)
         )
-        return _graded(edges, self._switch_fields() / self.scale, min(1e-3, spread / (slope or 1)))
+        return graded(edges, self._switch_fields() / self.scale, min(1e-3, spread / (slope or 1)))
 
     def _switch_fields(self) -> Array:
         """The fields at which a switch changes sign, for each discrete label or for the most likely one."""
 
-        def label(field: Array, column: int | None) -> Array:
+        def along(switch: Switch, column: int | None, _: Array, field: Array) -> Array:
             y, weight = self.channel.nodes(field, 1e-3)
             index = weight.argmax(axis=-1) if column is None else np.full(field.shape, min(column, y.shape[-1] - 1))
-            return np.take_along_axis(y, index[..., None], axis=-1)[..., 0]
+            return switch(field, np.take_along_axis(y, index[..., None], axis=-1)[..., 0])
 
         grid = self.scale * np.linspace(-6, 6, 241)
         columns = [0, 1] if self.channel.binary else [None]
         found = [
-            panels.crossings(lambda _, s, g=switch, c=column: g(s, label(s, c)), np.zeros(()), grid)  # type: ignore[misc]
+            panels.crossings(partial(along, switch, column), np.zeros(()), grid)
             for switch in self.switches
             for column in columns
         ]
@@ -116,7 +119,9 @@ class Layout:
         owner, y, chance = self._labels(field, importance, probe)
         return np.array([np.bincount(owner, row * chance, len(field)) for row in probe(field[owner], y)])
 
-    def _labels(self, field: Array, importance: Array, probe: Probe | None) -> tuple[Array, Array, Array]:
+    def _labels(
+        self, field: Array, importance: Array, probe: Probe | None, order: int | None = None
+    ) -> tuple[Array, Array, Array]:
         """For each node: the index of its field, its label, and its probability given that field."""
         channel = self.channel
         if channel.discrete:
@@ -129,33 +134,37 @@ class Layout:
             y, density = channel.at(field[owner], u)
             return importance[owner] * density * probe(field[owner], y)
 
-        owner, u, width = self._rule(self._label_edges(field), integrand if probe else None)
+        owner, u, width = self._rule(self._label_edges(field), integrand if probe else None, order)
         y, density = channel.at(field[owner], u)
         return owner, y, width * density
 
     def _label_edges(self, field: Array) -> Array:
         edges = self.channel.edges(field, self.tolerance)
         grid = panels.subdivide(edges, 4)
+
+        def across(switch: Switch, field: Array, u: Array) -> Array:
+            return switch(field, self.channel.at(field, u)[0])
+
         for switch in self.switches:
-            cuts = panels.crossings(lambda s, u, g=switch: g(s, self.channel.at(s, u)[0]), field, grid)  # type: ignore[misc]
+            cuts = panels.crossings(partial(across, switch), field, grid)
             edges = panels.merge_edges(edges, (cuts[..., None] + [-0.3, -0.03, 0, 0.03, 0.3]).reshape(len(field), -1))
         return edges
 
-    def _rule(self, edges: Array, integrand: Callable[[Array, Array], Array] | None) -> tuple[Array, Array, Array]:
+    def _rule(self, edges: Array, integrand: Integrand | None, order: int | None) -> tuple[Array, Array, Array]:
         """The row, the position and the width of every node, for one row of `edges` per integral."""
         owner, column = np.nonzero(np.diff(edges) > 0)
         low, high = edges[owner, column], edges[owner, column + 1]
         if integrand is not None:
             # The inner integrals are many, and each may take its share of the error.
-            owner, low, high = _halve(integrand, owner, low, high, self.order, self.tolerance / len(edges))
-        u, width = panels.panel_nodes(np.stack([low, high], axis=-1), self.order)
-        return np.repeat(owner, self.order), u.ravel(), width.ravel()
+            owner, low, high = halve(integrand, owner, low, high, self.order, self.tolerance / len(edges))
+        u, width = panels.panel_nodes(np.stack([low, high], axis=-1), order or self.order)
+        return np.repeat(owner, order or self.order), u.ravel(), width.ravel()
 
 
-def _halve(
-    integrand: Callable[[Array, Array], Array], owner: Array, low: Array, high: Array, order: int, tolerance: float
+def halve(
+    integrand: Integrand, owner: Array, low: Array, high: Array, order: int, tolerance: float
 ) -> tuple[Array, Array, Array]:
-    """Halve each panel until its integral agrees with that over its halves, to `tolerance` of the total of all panels."""
+    """Halve each panel until its integral agrees with that over its halves, to `tolerance` of the total."""
     nodes, weights = panels.legendre(order)
 
     def integrate(owner: Array, low: Array, high: Array) -> tuple[Array, Array]:
@@ -163,18 +172,22 @@ def _halve(
         values = values.reshape(len(values), -1, order) * (high - low)[:, None]
         return values @ weights, np.abs(values) @ weights
 
-    whole, _ = integrate(owner, low, high)
+    whole: Array | None = None
     done: list[tuple[Array, Array, Array]] = []
-    settled, most = np.zeros(len(whole)), _MOST_GROWTH * len(owner)
+    settled, most = np.zeros(1), _MOST_GROWTH * len(owner)
     for _ in range(_DEEPEST):
         middle = (low + high) / 2
         split = np.repeat(owner, 2), np.stack([low, middle], axis=-1).ravel(), np.stack([middle, high], axis=-1).ravel()
-        halves, sizes = integrate(*split)
+        if whole is None:  # in one call, whose overhead can exceed its work
+            both, sizes = integrate(*map(np.concatenate, zip((owner, low, high), split, strict=True)))
+            whole, halves, sizes = both[:, : len(owner)], both[:, len(owner) :], sizes[:, len(owner) :]
+        else:
+            halves, sizes = integrate(*split)
         error = np.abs(halves[:, ::2] + halves[:, 1::2] - whole)
         rough = np.any(error > tolerance * (settled + sizes.sum(axis=1))[:, None] + 1e-290, axis=0)
         done.append((owner[~rough], low[~rough], high[~rough]))
         again = np.repeat(rough, 2)
-        settled += sizes[:, ~again].sum(axis=1)
+        settled = settled + sizes[:, ~again].sum(axis=1)
         owner, low, high, whole = split[0][again], split[1][again], split[2][again], halves[:, again]
         # Panels that keep multiplying are chasing the noise of the integrand, and not a feature of it.
         if not 0 < len(owner) < most:
@@ -183,7 +196,7 @@ def _halve(
     return owner, low, high
 
 
-def _graded(edges: Array, cuts: Array | Sequence[float], width: float) -> Array:
+def graded(edges: Array, cuts: Array | Sequence[float], width: float) -> Array:
     """`edges`, and more at each cut and at distances from it that triple, starting from `width`."""
     width = max(width, _THINNEST)
     distances = width * 3.0 ** np.arange(max(0, math.ceil(math.log(1.2 / width, 3))))

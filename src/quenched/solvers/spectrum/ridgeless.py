@@ -21,9 +21,9 @@ Search = Callable[[float, float, Array | None], tuple[Equations, Iteration]]
 _FACTOR = 1e3
 _STAGES = 8
 _NO_LIMIT = (
-    "The student's norm keeps growing as the ridge vanishes, so there is no ridgeless limit at this size. That happens at "
-    "the interpolation peak, and for a loss like the logistic on separable data, whose direction tends to that of "
-    "hard_margin. Use a small ridge."
+    "The student's norm keeps growing as the ridge vanishes, so there is no ridgeless limit at this size. That "
+    "happens at the interpolation peak, and for a loss like the logistic on separable data, whose direction tends to "
+    "that of hard_margin. Use a small ridge."
 )
 
 
@@ -59,5 +59,5 @@ def _change(old: Student, new: Student, rho: float, negligible: float) -> float:
     """The relative change of the student. A V that is falling and below `negligible`, relatively, counts as 0."""
     field = math.sqrt(new.slope**2 * rho + new.V + new.intercept**2)
     moved = (abs(new.slope - old.slope) * math.sqrt(rho) + abs(new.intercept - old.intercept)) / field
-    vanishing = new.V < min(old.V / 10, negligible * field**2) or new.V < 1e-100
+    vanishing = min(old.V / 10, negligible * field**2) > new.V or new.V < 1e-100
     return moved if vanishing else max(moved, abs(math.log(new.V / old.V)))

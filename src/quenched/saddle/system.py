@@ -1,0 +1,268 @@
+"""The engine's equations, averaged over a teacher's labels and joined to the prior's side."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Eq, Expr, IndexedBase, Sum, Symbol
+
+from quenched.arrays import finite_array, positive_number
+from quenched.derivation.order_parameters import OPERATORS
+from quenched.derivation.potential import MOMENT_INTEGRANDS
+from quenched.derivation.printing import escape_latex
+from quenched.derivation.steps import equation
+from quenched.distributions.channels import Channel
+from quenched.distributions.spectrum import Spectrum
+from quenched.errors import InputError
+from quenched.expressions import symbols as engine
+from quenched.replicas import GaussianAverage
+from quenched.replicas.laplace import Minimum
+from quenched.saddle.averages import Bracket, LabelAverage
+from quenched.saddle.notation import Notation
+from quenched.solvers.problem import Settings
+from quenched.solvers.spectrum import SpectrumProblem
+from quenched.theory import Theory, as_theory
+
+_UNKNOWNS = ("overlap", "norm", "response", "overlap_hat", "norm_hat", "response_hat")
+
+
+def saddle_point(
+    theory: Theory | str | Expr,
+    spectrum: Spectrum | None = None,
+    *,
+    estimator: str | None = None,
+    labels: Channel | str | Expr | None = None,
+    intercept: bool = False,
+    notation: str = "overlap",
+    symbols: Mapping[str, str | Symbol] | None = None,
+) -> "SaddlePoint":
+    """The closed equations for `theory` on `spectrum`, or on any spectrum with the given `labels`.
+
+    `notation` is "overlap" (m, q, V and their hats) or "J". `symbols` renames any role, as in {"overlap": "R"}.
+    """
+    theory = as_theory(theory, estimator)
+    if spectrum is not None and not isinstance(spectrum, Spectrum):
+        raise InputError(
+            f"saddle_point needs a Spectrum, not a {type(spectrum).__name__}. For others, see theory.equations."
+        )
+    if spectrum is not None and labels is not None:
+        raise InputError("The Spectrum has its own labels. Give a spectrum or labels, not both.")
+    if theory.likelihood.variables:
+        raise InputError("A Spectrum has no rows to supply row variables. Write h in terms of f and y alone.")
+    if labels is None:
+        labels = "sign" if theory.likelihood.is_classification else "linear"
+    return SaddlePoint(theory, spectrum, labels, bool(intercept), notation, symbols or {})
+
+
+class SaddlePoint:
+    """Six equations for the overlap, the norm, the response and their conjugates, and one more with an intercept.
+
+    The teacher's field s has variance rho. Given s, the cavity field has mean overlap s / rho + intercept and variance
+    norm - overlap^2 / rho, and the local equations (J19) are averaged over s and the label.
+    """
+
+    def __init__(
+        self, theory: Theory, spectrum: Spectrum | None, labels: Any, intercept: bool, notation: str, symbols: Any
+    ) -> None:
+        self.theory, self.spectrum, self._intercept = theory, spectrum, intercept
+        self._arguments = theory, spectrum, labels, intercept, notation, symbols
+        data = spectrum or Spectrum([1.0], [1.0], labels=labels)
+        if theory.likelihood.is_classification and not data.binary:
+            raise InputError(f"{theory.likelihood.describe()} needs labels of -1 and +1. Pass labels='sign'.")
+        named = data.labels if isinstance(data.labels, str) and data.labels in ("linear", "sign") else None
+        self._isotropic = data.per_dimension
+        roles = [*_UNKNOWNS, *["intercept"] * intercept, "size", "teacher_power"]
+        roles += ["label_noise"] * bool(data.noise or (spectrum is None and named == "linear"))
+        roles += (
+            ["ridge", *["signal"] * bool(data.outside)]
+            if self._isotropic
+            else ["eigenvalues", "teacher", "modes", "index"]
+        )
+        roles += ["field", "field_noise", "mean", "variance"]
+        self._names = Notation(notation, symbols, roles, theory.parameters, alpha=self._isotropic)
+        self._average = LabelAverage(data.channel, self._names, named)
+
+    @property
+    def symbols(self) -> dict[str, Any]:
+        """Role -> symbol. "eigenvalues" and "teacher" are indexed by "index", which runs from 1 to "modes"."""
+        indexed = ("eigenvalues", "teacher")
+        return {
+            role: IndexedBase(symbol) if role in indexed else symbol for role, symbol in self._names.symbols.items()
+        }
+
+    @cached_property
+    def equations(self) -> dict[str, Eq]:
+        """Role -> equation, with every average written out."""
+        return self._prior_side() | self._data_side(self.theory.equations, self._cavity(), self._average.written_out)
+
+    def latex(self) -> str:
+        """The system as an `aligned` block for math mode, followed by the abbreviations that it uses."""
+        show = self._names.latex
+        system, definitions = self._shown
+        lines = [f"{show(line.lhs)} &= {show(line.rhs)}" for line in [*system, *definitions]]
+        if definitions:
+            lines[len(system)] = escape_latex("where") + r"\quad " + lines[len(system)]
+            lines += [
+                rf"{show(name)} &\sim \mathcal{{N}}\left({show(mean)}, {show(spread)}\right)"
+                for name, mean, spread in self._normals()
+            ]
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def residual(
+        self, values: Any, *, size: float | None = None, parameters: Mapping[str, float] | None = None
+    ) -> dict[str, float]:
+        """Left side less right side of each equation, at `values`.
+
+        `values` is a `Solution`, or maps each unknown to a number. A key is a role, with the signs of a `Solution`, or
+        one of this system's symbols or its name.
+        """
+        if self.spectrum is None:
+            raise InputError("A residual needs numbers for the spectrum. Pass a Spectrum to saddle_point.")
+        if not isinstance(values, Mapping):
+            size = getattr(values, "size", None) if size is None else size
+        if size is None:
+            raise InputError("Give the size at which the values hold, as size=.")
+        numbers = self._read(values)
+        problem = SpectrumProblem(self.theory.compile(parameters), self.spectrum, Settings(tolerance=1e-9))
+        with np.errstate(all="ignore"):
+            right = problem.right_sides(positive_number(size, "size"), numbers)
+        if not self.equations["overlap_hat"].has(self._names["response_hat"]):
+            # The closed form has response_hat replaced by its own right side.
+            slope = numbers["overlap"] / (self.spectrum.teacher_power or math.inf)
+            right["overlap_hat"] += slope * (right["response_hat"] - numbers["response_hat"])
+        left = numbers | {"intercept": 0.0}
+        return {role: self._names.sign(role) * (left[role] - right[role]) for role in numbers}
+
+    def _read(self, values: Any) -> dict[str, float]:
+        roles = [*_UNKNOWNS, *["intercept"] * self._intercept]
+        if not isinstance(values, Mapping):
+            values = {role: getattr(values, role) for role in roles if getattr(values, role, None) is not None}
+        keys = {self._names.symbols[role].name: (role, self._names.sign(role)) for role in roles}
+        keys |= {role: (role, 1) for role in roles}
+        numbers = {}
+        for key, value in values.items():
+            if (name := getattr(key, "name", key)) not in keys:
+                raise InputError(f"{name!r} is not an unknown of this system. The unknowns are {', '.join(keys)}.")
+            if (number := finite_array(value, str(name))).ndim:
+                raise InputError(f"{name} must be one number, but has shape {number.shape}.")
+            numbers[keys[name][0]] = keys[name][1] * float(number)
+        if missing := [f"{role} ({self._names.symbols[role].name})" for role in roles if role not in numbers]:
+            raise InputError(f"No value is given for {', '.join(missing)}.")
+        assert self.spectrum is not None
+        least = numbers["overlap"] ** 2 / (self.spectrum.teacher_power or math.inf)
+        if numbers["response"] <= 0 or numbers["norm"] < least * (1 - 1e-12):
+            raise InputError("No student has these values: the response must be above 0, and norm >= overlap^2 / rho.")
+        return {role: numbers[role] for role in roles}
+
+    def _cavity(self) -> dict[Symbol, Expr]:
+        name = self._names
+        slope = name["overlap"] / name["teacher_power"]
+        mean = slope * name["field"] + (name["intercept"] if self._intercept else 0)
+        return {engine.R: mean, engine.V: name["norm"] - slope * name["overlap"]}
+
+    def _data_side(
+        self, local: Mapping[str, Expr], cavity: Mapping[Symbol, Expr], average: Callable[[Expr], Expr]
+    ) -> dict[str, Eq]:
+        """The conjugates. Their local values depend on the site through s and y alone, so averages replace them.
+
+        The force m L' on the cavity field pulls on the overlap through s, and on the intercept through 1.
+        """
+        name = self._names
+        force = -(local["R_hat"] + engine.R * local["delta_Q_hat"])
+        force = (
+            sympy.factor(force)
+            if force.is_rational_function()
+            else sympy.factor_terms(sympy.expand_mul(force, deep=False))
+        )
+
+        def mean(integrand: Expr) -> Expr:
+            per_example = (integrand / engine.m).xreplace({engine.G: name["response"], **cavity})
+            return name["size"] * average(per_example)
+
+        rho = name["teacher_power"]
+        right = {
+            "overlap_hat": (mean(name["field"] * force) + name["overlap"] * name["response_hat"]) / rho,
+            "norm_hat": mean(-local["Q_hat"]),
+            "response_hat": mean(local["delta_Q_hat"]),
+        }
+        if not any(value.has(Bracket, sympy.Integral) for value in right.values()):
+            right["overlap_hat"] = sympy.factor(
+                right["overlap_hat"].xreplace({name["response_hat"]: right["response_hat"]})
+            )
+        equations = {role: equation(name.symbols[role], name.sign(role) * value) for role, value in right.items()}
+        return equations | ({"intercept": equation(sympy.S.Zero, mean(force))} if self._intercept else {})
+
+    def _prior_side(self) -> dict[str, Eq]:
+        """The engine's operator equations (J22, J24), which are diagonal in the eigenfunctions."""
+        name, operators = self._names, self.theory.derivation.order_parameters
+        if self._isotropic:
+            eigenvalue = 1 / name["ridge"]
+            coefficient = sympy.sqrt(name["signal" if "signal" in name.symbols else "teacher_power"])
+        else:
+            eigenvalue, coefficient = (self.symbols[role][name["index"]] for role in ("eigenvalues", "teacher"))
+        diagonal = {"K": eigenvalue, "p": sympy.S.One, "delta_Q_hat": name["response_hat"]}
+        diagonal |= {"Q_hat": -name["norm_hat"], "R_hat": -name["overlap_hat"] * coefficient}
+        values = {OPERATORS[key]: value for key, value in diagonal.items()}
+        values[OPERATORS["G"]] = sympy.together(operators["G"].xreplace(values))
+        G, R, V = (operators[key].xreplace(values) for key in ("G", "R", "V"))
+        terms = {"overlap": coefficient * R, "norm": sympy.factor(R**2 + V), "response": G}
+        if not self._isotropic:
+            terms = {role: Sum(term, (name["index"], 1, name["modes"])) for role, term in terms.items()}
+        return {role: equation(name[role], term) for role, term in terms.items()}
+
+    @cached_property
+    def _shown(self) -> tuple[list[Eq], list[Eq]]:
+        """The equations with abbreviations, and the definitions of those."""
+        name, derivation = self._names, self.theory.derivation
+        if not any(line.has(sympy.Integral) or line.rhs.has(engine.y) for line in self.equations.values()):
+            return list(self.equations.values()), []
+        short = {engine.R: name["mean"], engine.V: name["variance"]}
+        local, over = self.theory.equations, [name["field"], engine.y]
+        if not self.theory.closed_form:
+            integrands = {symbol: MOMENT_INTEGRANDS[key] for key, symbol in derivation.moment_symbols.items()}
+            local = {key: value.xreplace(integrands) for key, value in derivation.moment_equations.items()}
+            over.append(engine.w)
+        system = self._prior_side() | self._data_side(local, short, lambda part: Bracket(part, *over))
+        definitions = [equation(short[key], value) for key, value in self._cavity().items()]
+        if not self.theory.closed_form:
+            definitions.append(
+                equation(MOMENT_INTEGRANDS["value"], self._potential().xreplace({engine.G: name["response"]}))
+            )
+        return list(system.values()), [*definitions, self._average.definition()]
+
+    def _potential(self) -> Expr:
+        if (closed := self.theory.derivation.local.potential) is not None:
+            return closed
+        h, f, w, G = self.theory.energy, engine.f, engine.w, engine.G
+        if self.theory.estimator == "map":
+            return -Minimum(h + (f - w) ** 2 / (2 * G), f)
+        return sympy.log(GaussianAverage(sympy.exp(-h), f, w, G).as_integral())
+
+    def _normals(self) -> list[tuple[Symbol, Expr, Expr]]:
+        """The Gaussian variables that the shown equations average over, with their means and variances."""
+        name, zero = self._names, sympy.S.Zero
+        normals = [(name["field"], zero, name["teacher_power"])]
+        if self._average.definition().has(name["field_noise"]):
+            normals.append((name["field_noise"], zero, sympy.S.One))
+        return normals + ([] if self.theory.closed_form else [(engine.w, name["mean"], name["variance"])])
+
+    def __repr__(self) -> str:
+        show = self._names.text
+        system, definitions = self._shown
+        lines = [f"{show(line.lhs)} = {show(line.rhs)}" for line in system]
+        if definitions:
+            normals = [f"{show(name)} ~ Normal({show(mean)}, {show(spread)})" for name, mean, spread in self._normals()]
+            lines += [
+                "where",
+                *(f"  {line}" for line in [*(f"{show(d.lhs)} = {show(d.rhs)}" for d in definitions), *normals]),
+            ]
+        return "\n".join(lines)
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SaddlePoint, self._arguments

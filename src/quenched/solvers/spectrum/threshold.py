@@ -1,0 +1,75 @@
+"""One integral in place of two, for labels y = sign(a s + b + c z) and a local potential that is smooth.
+
+Given the student's field w, the teacher's is Gaussian, so the label's probability and its pull on s are closed. What
+remains is one integral over w of the pointwise potential. It serves where E[L] itself would need quadrature.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from quenched.arrays import Array
+from quenched.distributions.labels import panels
+from quenched.solvers.spectrum.prior import Student
+from quenched.solvers.spectrum.quadrature import Nodes, graded, halve
+
+_LABELS = np.array([-1.0, 1.0])
+
+
+def applies(model: Any, channel: Any) -> bool:
+    """A kink of h under map, or a second minimum, would put a jump or a delta function in L''."""
+    if channel.threshold is None or model.derivation.local.averages is not None:
+        return False
+    likelihood = model.likelihood
+    return model.estimator == "bayes" or (model.convex is True and not (likelihood.kinks or likelihood.switches))
+
+
+class Threshold:
+    """The averages of `Equations`, on nodes whose `field` is the student's, standardised."""
+
+    def __init__(self, model: Any, threshold: tuple[float, float, float], rho: float) -> None:
+        self.model, self.threshold, self.rho = model, threshold, rho
+
+    def nodes(self, student: Student, tolerance: float) -> Nodes:
+        a, b, c = self.threshold
+        norm = math.sqrt(student.slope**2 * self.rho + student.V)
+        edges = graded(panels.normal_edges(tolerance), [-student.intercept / norm], 2 / norm)
+        if rate := a * student.slope * self.rho / norm:
+            edges = graded(
+                edges, [-b / rate], 2 * math.sqrt(a * a * self.rho * student.V / norm**2 + c * c) / abs(rate)
+            )
+
+        def integrand(label: Array, x: Array) -> Array:
+            terms = self._terms([student], x, _LABELS[label])
+            rows = [terms[name][0] for name in ("slope", "curvature", "slope_squared", "alignment")]
+            return panels.normal_density(x) * np.array(rows)
+
+        order, label = panels.order_for(tolerance), np.repeat([0, 1], len(edges) - 1)
+        label, low, high = halve(integrand, label, np.tile(edges[:-1], 2), np.tile(edges[1:], 2), order, tolerance)
+        x, width = (part.ravel() for part in panels.panel_nodes(np.stack([low, high], axis=-1), order))
+        return Nodes(x, np.repeat(_LABELS[label], order), width * panels.normal_density(x))
+
+    def averages(self, students: list[Student], nodes: Nodes) -> dict[str, Array]:
+        return {name: term @ nodes.weight for name, term in self._terms(students, nodes.field, nodes.y).items()}
+
+    def _terms(self, students: list[Student], x: Array, y: Array) -> dict[str, Array]:
+        a, b, c = self.threshold
+        slope, intercept, V, G = np.array([[s.slope, s.intercept, s.V, s.G] for s in students]).T[:, :, None]
+        norm = np.sqrt(slope**2 * self.rho + V)
+        # Given w, s / rho has the mean `follows`, and s has the variance rho times `unexplained`.
+        follows, unexplained = slope * x / norm, V / norm**2
+        width = np.sqrt(a * a * self.rho * unexplained + c * c) + 1e-300
+        margin = np.clip(y * (a * self.rho * follows + b) / width, -40, 40)
+        chance = ndtr(margin)
+        pull = follows * chance + y * a * unexplained * panels.normal_density(margin) / width
+        value, force, curvature = self.model.pointwise(intercept + norm * x, G, y)
+        return {
+            "value": chance * value,
+            "slope": chance * force,
+            "curvature": chance * curvature,
+            "slope_squared": chance * force**2,
+            "curvature_squared": chance * curvature**2,
+            "alignment": pull * force,
+        }

@@ -1,0 +1,143 @@
+"""What a sweep returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.display import html_table, html_text, plot_text, printable, text_table
+from quenched.errors import InputError, QuenchedError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+QUANTITIES = (
+    *("test_error", "train_error", "posterior_variance", "train_posterior_variance", "free_energy"),
+    *("support_fraction", "margin", "intercept", "overlap", "norm", "response"),
+    *("overlap_hat", "norm_hat", "response_hat", "replicon", "spread", "residual", "iterations"),
+)
+_MOST_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One point: its numbers, or the error that stopped it."""
+
+    numbers: Mapping[str, float | None]
+    warnings: tuple[str, ...] = ()
+    error: QuenchedError | None = None
+
+
+class Sweep:
+    """Results on a grid. Each quantity of a `Solution` is an attribute, with one axis for each name of `grid`.
+
+    It is NaN where `converged` is false, and None if it does not apply. `sweep[name]` gives the same, and the averages
+    that were asked for. `failures` says why each failed point failed.
+    """
+
+    def __init__(
+        self, grid: dict[str, Array], outcomes: Mapping[tuple[int, ...], Outcome], settings: dict[str, Any]
+    ) -> None:
+        self.grid, self.settings = grid, settings
+        self.converged = np.zeros([len(values) for values in grid.values()], dtype=bool)
+        self.failures: list[str] = []
+        self._columns: dict[str, Array] = {}
+        doubts = []
+        for index, outcome in sorted(outcomes.items()):
+            self.converged[index] = outcome.error is None
+            self.failures += [f"At {self._describe(index)}: {outcome.error}"] if outcome.error else []
+            doubts += [f"At {self._describe(index)}: {' '.join(outcome.warnings)}"] if outcome.warnings else []
+            for name, value in outcome.numbers.items():
+                if value is not None:
+                    self._columns.setdefault(name, np.full(self.converged.shape, np.nan))[index] = value
+        self.warnings = [
+            f"{len(messages)} of {self.converged.size} points {what}. {messages[0]}"
+            for messages, what in ((self.failures, "failed, and are NaN"), (doubts, "have a warning"))
+            if messages
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in QUANTITIES:
+            return self._columns.get(name)
+        raise AttributeError(f"A Sweep has no attribute {name!r}.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *QUANTITIES]
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._columns:
+            raise InputError(f"This sweep has no {name!r}. It has {', '.join(self._columns)}.")
+        return self._columns[name]
+
+    def best(self, quantity: str = "test_error") -> dict[str, float]:
+        """The point of the grid at which `quantity` is least."""
+        return self._point(np.unravel_index(np.nanargmin(self[quantity]), self.converged.shape))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each point of the grid."""
+        import pandas as pd
+
+        columns = self._flat([*self._columns])
+        return pd.DataFrame(dict(enumerate(column for _, column in columns))).set_axis([n for n, _ in columns], axis=1)
+
+    def plot(self, quantity: str = "test_error", *, ax: Any = None) -> Any:
+        """`quantity` against the first name, with a line for each value of the others. A cross marks a failed point."""
+        import matplotlib.pyplot as plt
+
+        from quenched.plots import CurveDisplay
+
+        values = self[quantity]
+        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        (first, x), *others = self.grid.items()
+        order = np.argsort(x)
+        for rest in np.ndindex(values.shape[1:]):
+            label = ", ".join(f"{name} = {axis[i]:.3g}" for (name, axis), i in zip(others, rest, strict=True))
+            (line,) = ax.plot(x[order], values[(order, *rest)], marker=".", label=plot_text(label) or None)
+            failed = x[~self.converged[(slice(None), *rest)]]
+            ax.plot(failed, 0 * failed + 0.02, "x", color=line.get_color(), transform=ax.get_xaxis_transform())
+        # Values that are evenly spaced in their logarithm are shown that way.
+        if x.min() > 0 and x.max() >= 10 * x.min() and np.median(x) < (3 * x.min() + x.max()) / 4 + x.max() / 10:
+            ax.set_xscale("log")
+        finite = values[np.isfinite(values)]
+        if finite.size and finite.max() >= 30 * finite.min() > 0:
+            ax.set_yscale("log")
+        name = quantity.replace("_", " ") + (f" ({self.settings['loss']})" if quantity.endswith("_error") else "")
+        ax.set(xlabel=plot_text(first), ylabel=plot_text(name), title=plot_text(self._title()))
+        if others:
+            ax.legend()
+        return CurveDisplay(ax, ax.figure)
+
+    def _point(self, index: tuple[Any, ...]) -> dict[str, float]:
+        return {name: float(values[i]) for (name, values), i in zip(self.grid.items(), index, strict=True)}
+
+    def _describe(self, index: tuple[int, ...]) -> str:
+        return ", ".join(f"{name} = {value:.4g}" for name, value in self._point(index).items())
+
+    def _flat(self, names: list[str]) -> list[tuple[str, Array]]:
+        axes = zip(self.grid, np.meshgrid(*self.grid.values(), indexing="ij"), strict=True)
+        columns = [*axes, *((name, self._columns[name]) for name in names), ("converged", self.converged)]
+        return [(name, column.ravel()) for name, column in columns]
+
+    def _title(self) -> str:
+        size = "" if self.settings["size"] is None else f", at size {self.settings['size']:g}"
+        return f"{self.settings['likelihood']} ({self.settings['estimator']}){size}"
+
+    def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
+        shown = [name for name in self._columns if name in QUANTITIES[:2] or name not in QUANTITIES]
+        names, columns = zip(*self._flat(shown), strict=True)
+        rows = list(zip(*(column.tolist() for column in columns), strict=True))
+        if len(rows) > _MOST_SHOWN:
+            rows[_MOST_SHOWN // 2 : -_MOST_SHOWN // 2] = [("...",) * len(names)]
+        return list(names), rows
+
+    def __repr__(self) -> str:
+        notes = [printable(f"warning: {message}") for message in self.warnings]
+        return "\n".join([printable(f"Sweep of {self._title()}"), text_table(*self._table()), *notes])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>Warning: {html_text(message)}</p>" for message in self.warnings)
+        return f"<p>Sweep of {html_text(self._title())}</p>{html_table(*self._table())}{notes}"
