@@ -91,7 +91,8 @@ class LeaveOneOut:
         return headers, [[len(self.labels), self.error, self.standard_error, self.train_error, self.free_energy]]
 
     def _title(self) -> str:
-        return "Leave-one-out for {likelihood} ({estimator}), {loss} loss".format(**self.settings)
+        approximate = ", with a low-rank kernel" if self.method == "low_rank" else ""
+        return "Leave-one-out for {likelihood} ({estimator}), {loss} loss".format(**self.settings) + approximate
 
     def __repr__(self) -> str:
         notes = [f"warning: {message}" for message in self.warnings]
@@ -205,7 +206,7 @@ def choose_method(method: str, rows: int, max_memory: float | None) -> str:
     needed = 6 * 8 * rows**2
     if method == "dense" and needed > limit:
         raise InputError(
-            f"A dense fit to {rows} rows needs about {readable_bytes(needed)}, and the limit is {readable_bytes(limit)}. "
+            f"A dense fit to {rows} rows needs {readable_bytes(needed)}, and the limit is {readable_bytes(limit)}. "
             'Use method="low_rank", or fewer rows.'
         )
     if method == "auto":
@@ -224,10 +225,22 @@ def _dense(theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: b
     prior = Prior(pool.gram(kernel), intercept=intercept)
     fit = train(prior, energy.at(pool.y, variables), theory.estimator, names=pool.rows, tilt=tilt, tolerance=1e-5)
     response, notes = _cavity_response(fit)
-    fitted = fit.predictor.field
-    slope = model.pointwise(fitted - response * fit.predictor.alpha, response, pool.y, **variables).slope
+    fitted, slope = fit.predictor.field, fit.predictor.alpha
+    # Expectation propagation has solved for the derived slope already. The other trainers know only h.
+    if theory.estimator == "map" or energy.formulas.quadratic:
+        slope = model.pointwise(fitted - response * slope, response, pool.y, **variables).slope
+    mean = fitted - response * slope
+    if not intercept:
+        _redo_isolated_rows(mean, response, fit)
     free_energy = float(fit.free_energy) if math.isfinite(fit.free_energy) else None
-    return _Cavities(fitted - response * slope, response, fitted, free_energy, notes)
+    return _Cavities(mean, response, fitted, free_energy, notes)
+
+
+def _redo_isolated_rows(mean: Array, response: Array, fit: Fit) -> None:
+    """Far from all other rows J56 cancels to rounding, and loses the sign. There it is the others' sum in B.4."""
+    prior = fit.prior
+    for row in np.flatnonzero(prior.diagonal - response < 1e-12 * prior.diagonal):
+        mean[row] = np.delete(prior.gram[row], row) @ np.delete(fit.predictor.alpha, row)
 
 
 def _cavity_response(fit: Fit) -> tuple[Array, list[str]]:

@@ -268,9 +268,7 @@ def _summarise(
     shape = [len(values) for values in axes.values()]
     padded = outcomes + [_Outcome()] * (len(points) - len(outcomes))
     scores, errors = np.array([outcome[:2] for outcome in padded]).T.reshape(2, *shape)
-    # A zero-one error often ties. The tied point nearest their middle is the farthest from getting worse.
-    tied = np.argwhere(scores == np.nanmin(scores))
-    chosen = int(np.ravel_multi_index(tied[((tied - tied.mean(axis=0)) ** 2).sum(axis=1).argmin()], shape))
+    chosen = _best_index(scores)
     best = points[chosen]
     kernel, parameters = search.model_at(best)
     on_edge = [name for name, values in axes.items() if len(values) > 2 and best[name] in (values[0], values[-1])]
@@ -303,6 +301,16 @@ def _summarise(
         settings,
         notes,
     )
+
+
+def _best_index(scores: Array) -> int:
+    """A zero-one error often ties. Of the tied points, take the one whose neighbours on the grid score best."""
+
+    def surroundings(index: int) -> float:
+        place = np.unravel_index(index, scores.shape)
+        return float(np.nanmean(scores[tuple(slice(max(i - 1, 0), i + 2) for i in place)]))
+
+    return min(np.flatnonzero(scores == np.nanmin(scores)).tolist(), key=surroundings)
 
 
 def _incomparable(search: _Search, axes: dict[str, Array], points: list[dict[str, float]]) -> list[str]:

@@ -73,6 +73,14 @@ def test_classification_is_close_to_retraining(likelihood, table, length_scale):
     assert found.error == pytest.approx(np.mean(retrained(theory, pool, kernel) * pool.y < 0), abs=0.0301)
 
 
+@pytest.mark.parametrize("likelihood", ["hard_margin", "probit", "(y - f)**2"])
+def test_a_narrow_kernel_keeps_the_signs_of_its_tiny_predictions(likelihood):
+    X = np.cumsum(np.random.default_rng(0).uniform(3, 14, 30))
+    theory, pool = qn.derive(likelihood), qn.Pool(X, np.sign(np.sin(X / 20)))
+    found = qn.leave_one_out(theory, pool, kernel=qn.kernels.RBF(1.0))
+    np.testing.assert_allclose(found.predictions, retrained(theory, pool, qn.kernels.RBF(1.0)), rtol=1e-2)
+
+
 def test_hard_margin_is_b17():
     X = regression().X
     K, y = RBF(X), np.sign(X[:, 0])

@@ -91,21 +91,27 @@ _formulas = lru_cache(maxsize=32)(Formulas)
 
 @dataclass(frozen=True)
 class Energy:
-    """A likelihood with values for its parameters. It keeps expressions only, so it can be sent to a worker."""
+    """A likelihood with values for its parameters. A worker is sent its expressions only, and compiles them."""
 
     likelihood: Likelihood
     parameters: Mapping[str, float]
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Energy, (self.likelihood, self.parameters)
+
+    @cached_property
     def formulas(self) -> Formulas:
         likelihood = self.likelihood
         symbols = (*likelihood.parameters.values(), *likelihood.variables.values())
         return _formulas(likelihood.energy, symbols, tuple(likelihood.kinks), tuple(likelihood.switches))
 
+    @cached_property
+    def _numbers(self) -> list[Any]:
+        return [np.float64(self.parameters[name]) for name in self.likelihood.parameters]
+
     def at(self, labels: Array, variables: Mapping[str, Array] | None = None) -> RowEnergies:
-        numbers = [np.float64(self.parameters[name]) for name in self.likelihood.parameters]
-        columns = [(variables or {})[name] for name in self.likelihood.variables]
-        return RowEnergies(self.formulas, labels, numbers, columns)
+        columns = [(variables or {})[name] for name in self.likelihood.variable_names]
+        return RowEnergies(self.formulas, labels, self._numbers, columns)
 
 
 class RowEnergies:

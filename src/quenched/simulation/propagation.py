@@ -21,7 +21,6 @@ from quenched.simulation.tilted import Moments
 
 Tilt = Callable[[Array, Array, Moments | None], Moments]
 
-MEMORY = 5
 RESTRICTED = (
     "expectation propagation converged only with every site variance kept positive. "
     "That approximation is coarser, and understates posterior variances."
@@ -32,11 +31,18 @@ class _Attempt(NamedTuple):
     longest_step: float
     sweeps: int
     restricted: bool = False
+    memory: int = 5
 
 
 # A heavy tail can make long steps oscillate. With conflicting outliers there may be no fixed point whose cavities are
 # proper. The last resort then lets no factor widen the posterior, and matches only the mean where one would.
-ATTEMPTS = (_Attempt(1.0, 80), _Attempt(0.4, 200), _Attempt(0.1, 400), _Attempt(0.5, 400, restricted=True))
+ATTEMPTS = (
+    _Attempt(1.0, 80),
+    _Attempt(0.4, 200),
+    _Attempt(0.1, 400, memory=0),
+    _Attempt(0.5, 200, restricted=True),
+    _Attempt(0.1, 1500, restricted=True, memory=0),
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ def _condition(prior: Prior, sites: Array, near: Array, floor: float) -> _State 
 
 
 def _iterate(prior: Prior, tilt: Tilt, tolerance: float, attempt: _Attempt) -> tuple[_State, Moments, float]:
-    longest, sweeps, restricted = attempt
+    longest, sweeps, restricted, memory = attempt
     count = len(prior.diagonal)
     # A row whose prior variance is 0 has no width to integrate over. This one is below rounding in all the others.
     floor = 1e-16 * prior.scale
@@ -116,7 +122,7 @@ def _iterate(prior: Prior, tilt: Tilt, tolerance: float, attempt: _Attempt) -> t
         else:
             step = min(1.3 * step, longest)
         last = size
-        history = [*history[-MEMORY:], (state.sites, change)] if residual < 0.5 else []
+        history = [*history, (state.sites, change)][-1 - memory :] if residual < 0.5 else []
         following = None
         if len(history) > 1:
             following = _condition(prior, _extrapolate(history, state, step), moments.mean, floor)

@@ -53,7 +53,7 @@ def train(
         return propagate(prior, tilt or partial(tilted_moments, energies), tolerance)
     except LinAlgError as error:
         raise ConvergenceError(
-            f"Training failed: {error}. Check that the kernel is positive semi-definite, and that h is bounded below. "
+            f"The fit broke down: {error}. Check that the kernel is positive semi-definite, and h bounded below. "
             "A noise far below rounding in the kernel should be given as 0."
         ) from None
 
