@@ -130,7 +130,7 @@ def universal_relations(
         raise InputError(f"This needs a table of examples, Pool(X, y), not {type(pool).__name__}.")
     theory = as_theory(theory, None, tuple(pool.variables))
     require_posterior(theory)
-    options = {"repeats": whole_number(repeats, "repeats", minimum=2), "seed": seed, "n_jobs": n_jobs}
+    options: dict[str, Any] = {"repeats": whole_number(repeats, "repeats", minimum=2), "seed": seed, "n_jobs": n_jobs}
     simulation = simulate(
         theory, pool, sizes, kernel=kernel, parameters=parameters, loss=loss, progress=progress, **options
     )

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from quenched.cli import questions
 from quenched.cli.console import note, progress_bar
 from quenched.cli.model import Model, choose_model, read_model, repeat_command, require_tunable
 from quenched.cli.options import number_text
-from quenched.cli.outputs import new_axes, save_figure
 from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, keeping_warnings, open_study
 from quenched.curve import Curve
@@ -90,11 +90,11 @@ def _work(study: Study, model: Model, sizes: list[float], asked: questions.Quest
         results.answers.append(answer)
 
 
-def _report_part(study: Study, model: Model, command: str, results: _Results, partial: Any) -> None:
+def _report_part(study: Study, model: Model, command: str, results: _Results, finished: Any) -> None:
     """Show what was finished, computing nothing more. No file is written: a part must not replace a whole."""
-    if isinstance(partial, Simulation):
-        results.simulation = partial
-    curve = partial if results.curve is None else results.curve
+    if isinstance(finished, Simulation):
+        results.simulation = finished
+    curve = finished if results.curve is None else results.curve
     if curve is not None:
         results.curve = Curve([replace(solution, _source=None) for solution in curve], curve.settings)
         results.answers, study.arguments.output, study.arguments.plot = [], None, None
@@ -120,7 +120,7 @@ def _report(study: Study, model: Model, command: str, results: _Results) -> None
     if baseline := study.baseline():
         text.append(f"Always predicting {baseline[0]} gives {cell(baseline[1])}.")
     if simulation and not disagreements and curve.converged.all() and simulation.converged.all():
-        text.append(f"The simulation ({simulation.repeats} training sets a size) agrees with the theory.")
+        text.append(f"The simulation ({simulation.repeats} training sets a size) agrees, to within its own error.")
     for answer in results.answers:
         text += ["", *answer.text] if answer.text else []
 
@@ -130,9 +130,7 @@ def _report(study: Study, model: Model, command: str, results: _Results) -> None
         content["warnings"] = list(dict.fromkeys([*curve.warnings, *messages[len(curve.warnings) :]]))
         content["simulation"] = simulation.to_dict()
     content |= {answer.name: answer.content for answer in results.answers}
-    if arguments.plot:
-        _plot(study, curve, simulation)
-    study.deliver(text, content, lambda: _frame(curve, simulation), command)
+    study.deliver(text, content, command, partial(_frame, curve, simulation), partial(_plot, study, curve, simulation))
 
 
 def _table(study: Study, curve: Curve, simulation: Simulation | None) -> list[str]:
@@ -144,7 +142,8 @@ def _table(study: Study, curve: Curve, simulation: Simulation | None) -> list[st
             _at(curve, simulation, name) for name in ("test_error", "test_error_se")
         )
     columns |= {"train error": curve.train_error, "posterior variance": curve.posterior_variance}
-    columns["support vectors"] = curve.support_fraction if curve.settings["estimator"] == "map" else None
+    if curve.support_fraction is not None and (curve.support_fraction < 0.999).any():
+        columns["support vectors"] = curve.support_fraction
     shown = {name: values.tolist() for name, values in columns.items() if values is not None}
     marks = ["failed" if not solution.converged else "doubtful" if solution.warnings else "" for solution in curve]
     if any(marks):
@@ -167,15 +166,12 @@ def _at(curve: Curve, simulation: Simulation, name: str) -> Any:
 
 def _frame(curve: Curve, simulation: Simulation | None) -> Any:
     frame = curve.to_frame()
-    for name in (
-        ("test_error", "test_error_se", "test_error_std", "train_error", "train_error_se") if simulation else ()
-    ):
-        frame[f"simulated_{name}"] = _at(curve, simulation, name)
+    if simulation:
+        for name in ("test_error", "test_error_se", "test_error_std", "train_error", "train_error_se"):
+            frame[f"simulated_{name}"] = _at(curve, simulation, name)
     return frame.assign(warnings=[" ".join(solution.warnings) for solution in curve])
 
 
-def _plot(study: Study, curve: Curve, simulation: Simulation | None) -> None:
-    ax = new_axes()
+def _plot(study: Study, curve: Curve, simulation: Simulation | None, ax: Any) -> None:
     curve.plot(ax, simulation=simulation)
     ax.set(title=plot_text(f"Learning curve for {study.subject}"), ylabel=plot_text(study.error_name))
-    save_figure(ax.figure, study.arguments.plot)

@@ -68,9 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
         headers = [name.replace("_", " ") for name in worst.columns]
         text += ["", "The rows predicted worst:", text_table(headers, worst.itertuples(index=False))]
     columns = {"rows": frame["row"], "labels": frame["label"], "predictions": frame["prediction"]}
-    if arguments.plot:
-        _plot(study, result, arguments.plot)
-    study.deliver(text, {**result.to_dict(), **columns, "variances": frame["variance"]}, lambda: frame, command)
+    content = {**result.to_dict(), **columns, "variances": frame["variance"]}
+    study.deliver(text, content, command, lambda: frame, lambda ax: _plot(study, result, ax))
     return 0
 
 
@@ -89,13 +88,11 @@ def _rows(study: "Study", result: Any) -> Any:
     )
 
 
-def _plot(study: "Study", result: Any, path: str) -> None:
+def _plot(study: "Study", result: Any, ax: Any) -> None:
     import numpy as np
 
-    from quenched.cli.outputs import new_axes, save_figure
     from quenched.display import plot_text
 
-    ax = new_axes()
     labels, predictions = study.own_units(result.labels), study.own_units(result.predictions)
     if study.table.classes:
         edges = np.histogram_bin_edges(predictions, 30)
@@ -108,4 +105,3 @@ def _plot(study: "Study", result: Any, path: str) -> None:
         ax.axline((labels[0], labels[0]), slope=1, color="black", linewidth=1)
         ax.set(xlabel=plot_text(study.table.target), ylabel="leave-one-out prediction")
     ax.set_title(plot_text(f"Leave-one-out for {study.subject}"))
-    save_figure(ax.figure, path)

@@ -9,7 +9,7 @@ from quenched import kernels
 from quenched.cli import tuning
 from quenched.cli.console import note, progress_bar
 from quenched.cli.options import AUTO, KERNELS, assignments, command_line, number, number_text
-from quenched.cli.study import Study, option, say
+from quenched.cli.study import Study, say
 from quenched.derivation.catalogue import catalogue
 from quenched.errors import InputError
 from quenched.loo import leave_one_out
@@ -129,11 +129,11 @@ def require_tunable(study: Study, model: Model, searched: Collection[str] = ()) 
         if name.startswith(KERNEL) or name in searched:
             continue
         if name in ranges and math.isfinite(ranges[name].high):
-            raise InputError(f"{likelihood.name} needs a value {ranges[name]}: {option('--set', f'{name}=VALUE')}.")
+            raise InputError(f"{likelihood.name} needs a value {ranges[name]}: --set {name}=VALUE.")
         if name not in ranges and name not in asked:
             raise InputError(
-                f"the energy needs a value for {name}: give {option('--set', f'{name}=VALUE')}, or "
-                f"{option('--set', f'{name}=auto')} to tune it among positive numbers."
+                f"the energy needs a value for {name}: give --set {name}=VALUE, or "
+                f"--set {name}=auto to tune it among positive numbers."
             )
 
 

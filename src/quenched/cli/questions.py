@@ -150,7 +150,7 @@ def _more_labels(study: Study, further: Array, options: dict[str, Any]) -> Answe
     ]
     text = [
         f"The posterior variance that more labels would buy, from {len(further)} unlabelled inputs:",
-        text_table(["labels", "new", "posterior variance", "of today's"], rows),
+        text_table(["labels", "new", "posterior variance", "relative"], rows),
     ]
     content = {"inputs": len(further), "sizes": sizes, "posterior_variance": variances}
     return Answer("unlabelled", text, content, [f"With the unlabelled inputs: {text}" for text in curve.warnings])

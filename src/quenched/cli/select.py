@@ -128,7 +128,6 @@ def read_values(text: str) -> list[float]:
 
 def _report(study: "Study", model: "Model", grid: dict[str, list[float]], selection: Any, more: list[str]) -> None:
     from quenched.cli.options import SEARCH, command_line, number_text
-    from quenched.cli.outputs import new_axes, save_figure
     from quenched.display import plot_text, text_table
 
     arguments = study.arguments
@@ -155,10 +154,10 @@ def _report(study: "Study", model: "Model", grid: dict[str, list[float]], select
     fixed = type(model)(model.family, {name: value for name, value in model.values.items() if name not in grid})
     axes = [f"{model.short_name(name)}={number_text(values)}" for name, values in grid.items()]
     command = command_line(arguments, likelihood=study.likelihood, **fixed.options(), grid=axes)
-    if arguments.plot:
-        ax = new_axes()
+
+    def draw(ax: Any) -> None:
         selection.plot(ax=ax)
         ax.set(ylabel=plot_text(score), title=plot_text(f"Selection for {study.subject}"))
-        save_figure(ax.figure, arguments.plot)
+
     content = {**selection.to_dict(), "warnings": [*selection.warnings, *more], "curve_command": curve}
-    study.deliver(text, content, selection.to_frame, command)
+    study.deliver(text, content, command, selection.to_frame, draw)

@@ -1,9 +1,8 @@
 """What `curve`, `loo` and `select` have in common: a prepared table, a likelihood, and the target's own units."""
 
 import argparse
-import shlex
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from sympy import Float
 
 from quenched.cli.console import note
 from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
-from quenched.cli.outputs import check_outputs, save_table, to_json
+from quenched.cli.outputs import check_outputs, new_axes, save_figure, save_table, to_json
 from quenched.derivation.likelihood import Likelihood, read_likelihood
 from quenched.display import printable
 from quenched.distributions.pool import Pool
@@ -119,16 +118,29 @@ class Study:
             "notes": table.summary(),
         }
 
-    def deliver(self, text: list[str], content: dict[str, Any], frame: Any, command: str) -> None:
-        """Print the result, then its warnings, and save it if asked. `frame` makes the table when it is needed."""
+    def deliver(
+        self,
+        text: list[str],
+        content: dict[str, Any],
+        command: str,
+        frame: Callable[[], Any],
+        draw: Callable[[Any], None],
+    ) -> None:
+        """Print the result, then its warnings. If asked, save the table that `frame` makes, and what `draw` plots."""
         content = {**content, "table": self.describe(), "command": command}
         content["settings"] = {**content.get("settings", {}), "loss": self.loss_name}
-        if self.arguments.output:  # first, so that a closed pipe does not cost the file
-            about = [text[0], command, *self.whole.summary(), *content["warnings"]]
-            save_table(self.arguments.output, frame(), content, about)
-        print(to_json(content) if self.arguments.json else "\n".join(text), flush=True)
-        for message in content["warnings"]:
-            note(f"warning: {message}")
+        try:
+            print(to_json(content) if self.arguments.json else "\n".join(text), flush=True)
+            for message in content["warnings"]:
+                note(f"warning: {message}")
+        finally:  # a closed pipe must not cost the files, nor a full disk the printed result
+            if self.arguments.output:
+                about = [text[0], command, *self.whole.summary(), *content["warnings"]]
+                save_table(self.arguments.output, frame(), content, about)
+            if self.arguments.plot:
+                ax = new_axes()
+                draw(ax)
+                save_figure(ax.figure, self.arguments.plot)
 
 
 def open_study(arguments: argparse.Namespace) -> Study:
@@ -149,7 +161,7 @@ def open_study(arguments: argparse.Namespace) -> Study:
     lines = table.summary()
     say([f"Read {lines[0]}", *lines[1:]])
 
-    name = arguments.likelihood or ("probit" if table.classes else "gaussian")
+    name = arguments.likelihood if likelihood else "probit" if table.classes else "gaussian"
     theory = as_theory(name, arguments.estimator, tuple(variables))
     _check_target(theory.likelihood, table)
     if theory.likelihood.depends_on_residual and table.classes is None:
@@ -193,10 +205,6 @@ def _loss_in_own_units(loss: str | None, table: Table, binary: bool) -> tuple[st
 def say(lines: Iterable[str]) -> None:
     for line in lines:
         note(printable(line))
-
-
-def option(flag: str, value: str) -> str:
-    return f"{flag} {shlex.quote(value)}"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -96,8 +97,12 @@ def _descend(score: Callable[[tuple[int, ...]], float], point: tuple[int, ...], 
     while True:
         start = point
         for axis in range(len(point)):
-            trials = (_moved(point, axis, step) for step in (-stride, stride))
+            trials = [_moved(point, axis, step) for step in (-stride, stride)]
             point = next((trial for trial in trials if better(trial, point)), point)
+        if point == start and stride > 1:  # on the floor of a narrow valley, only a diagonal step goes down
+            pairs = product(combinations(range(len(point)), 2), (-stride, stride), (-stride, stride))
+            trials = [_moved(_moved(start, a, first), b, second) for (a, b), first, second in pairs]
+            point = next((trial for trial in trials if better(trial, start)), start)
         if point == start:
             return point
         move = [new - old for new, old in zip(point, start, strict=True)]
