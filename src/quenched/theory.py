@@ -16,7 +16,7 @@ from quenched.errors import InputError
 from quenched.expressions.symbols import G, R, V, m, y
 
 if TYPE_CHECKING:
-    from quenched.codegen import LocalModel
+    from quenched.codegen import Audit, LocalModel
     from quenched.derivation.observables import Observables
 
 _FORMAT_VERSION = 1
@@ -83,6 +83,11 @@ class Theory:
         """Whether no integral is left for quadrature."""
         return self.derivation.local.averages is not None
 
+    @property
+    def assumptions(self) -> tuple[Basic, ...]:
+        """The relations among the parameters that `equations` hold for. Elsewhere, `compile` derives them again."""
+        return self.derivation.local.assumptions
+
     @cached_property
     def observables(self) -> "Observables":
         """Errors, universal relations, cavity estimators and fluctuations (J30-J57), derived on first use."""
@@ -96,11 +101,18 @@ class Theory:
 
         return compile_model(self._concrete("compiled"), parameters, tolerance)
 
-    def check(self, parameters: Mapping[str, float] | None = None, **options: Any) -> Any:
-        """Audit the compiled terms against an independent mpmath evaluation, in digits of agreement."""
+    def check(
+        self,
+        parameters: Mapping[str, float] | None = None,
+        *,
+        points: Iterable[Iterable[float]] | None = None,
+        variables: Mapping[str, float] | None = None,
+        tolerance: float | None = None,
+    ) -> "Audit":
+        """Compare the terms compiled at `tolerance` with mpmath, at `points` (R, V, G, y), in digits of agreement."""
         from quenched.codegen import audit
 
-        return audit(self._concrete("checked"), parameters, **options)
+        return audit(self._concrete("checked"), parameters, points=points, variables=variables, tolerance=tolerance)
 
     def emit(self, path: str | os.PathLike[str] | None = None) -> str:
         """The source of a solver for this h that needs only NumPy and SciPy. It is also written to `path`."""
@@ -133,6 +145,7 @@ class Theory:
             "parameters": list(self.parameters),
             "variables": list(self.variables),
             "closed_form": self.closed_form,
+            "assumptions": [as_text(relation) for relation in self.assumptions],
             "equations": {name: as_text(value) for name, value in self.equations.items()},
             "equations_latex": {name: as_latex(value) for name, value in self.equations.items()},
             "steps": [step.to_dict() for step in self.steps],
@@ -146,7 +159,7 @@ class Theory:
         form = "in closed form" if self.closed_form else "with integrals left for quadrature"
         rule = f"The variational equations, {form}. The derivation is in .steps."
         equations = listed(self.equations) if self.closed_form else self.steps[-1].result
-        return Step(self._heading(), rule, Tuple(self.steps[0].result, *equations))
+        return Step(self._heading(), rule, Tuple(self.steps[0].result, *self.assumptions, *equations))
 
     def __repr__(self) -> str:
         return self._summary().text()

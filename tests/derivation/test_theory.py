@@ -61,6 +61,12 @@ def test_many_branches_do_not_multiply():
     assert qn.derive(branches).equations["free_energy"].has(sp.Integral)
 
 
+def test_the_summary_shows_what_a_closed_form_assumes():
+    theory = qn.derive("C*Max(0, 1 - y*f)", estimator="map")
+    assert theory.assumptions == (theory.parameters["C"] > 0,)
+    assert "C > 0" in repr(theory) and theory.to_dict()["assumptions"] == ["C > 0"]
+
+
 def test_as_theory():
     theory = as_theory("hinge")
     assert as_theory("hinge") is theory and as_theory(theory, "map") is theory

@@ -95,6 +95,12 @@ def test_a_product_over_replicas_is_a_weight():
     assert (inner.expr, power) == (sp.Heaviside(inner.variable), n)
 
 
+def test_a_kronecker_delta_picks_replicas():
+    measure = ReplicaGaussian(1, thermal=2, disorder=3)
+    assert measure.average(replica_sum(lambda a, b: sp.KroneckerDelta(a, b) * field(a) * field(b))) == 6 * n
+    assert measure.average(field(1) * replica_sum(lambda a: sp.KroneckerDelta(a, 2) * field(a))) == 4
+
+
 def test_linear_factors_stay_whole():
     R, G, V, y = sp.symbols("R G V y")
     measure = ReplicaGaussian(R, thermal=G, disorder=V)
@@ -117,6 +123,8 @@ ONE, TWO = ReplicaGaussian(0, thermal=1, disorder=1), ReplicaGaussian([0, 0], th
         (lambda: ONE.tilt(sp.exp(-replica_sum(lambda a: field(a) ** 4))), "quadratic"),
         (lambda: TWO.average(sp.Abs(field(1)) * field(1, 1)), "several points"),
         (lambda: ReplicaGaussian(0, thermal=1, disorder=1, n=2).average(field(3)), "only 2"),
+        (lambda: ONE.average(replica_sum(lambda a: a * field(a))), "not replica symmetric"),
+        (lambda: ONE.average(replica_sum(lambda a: field(a) * sp.KroneckerDelta(a**2, 4))), "not replica sym"),
         (lambda: field(0), "from 1 up"),
     ],
 )

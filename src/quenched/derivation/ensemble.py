@@ -8,6 +8,7 @@ from quenched.derivation.steps import Step, equation, label
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved, m, y
 from quenched.replicas import field, replica_sum
+from quenched.replicas.fields import ReplicaIndexed
 
 h = Function("h", real=True)
 fugacity = Reserved("zeta", positive=True)
@@ -46,7 +47,7 @@ class TrialAverage(_Bracket):
     text, latex = "<%s>_0", r"\left\langle %s\right\rangle_0"
 
 
-class _Conjugate(Function):
+class _Conjugate(ReplicaIndexed):
     """A variational parameter, with its replica indices."""
 
     is_real = True

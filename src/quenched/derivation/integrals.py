@@ -50,8 +50,9 @@ def _over_z(derivatives: list[Expr], cold: bool) -> dict[str, Expr]:
 def integral_averages(definition: Expr, energy: Expr, local: LocalForms) -> dict[str, Expr]:
     """The five averages over z. `definition` is L for an undefined h: the log of an average, or minus a Minimum."""
     cold = definition.has(Minimum)
-    if local.potential is not None:
-        derivatives = [form.xreplace({w: _FIELD}) for form in (local.potential, local.slope, local.curvature)]
+    closed = [form for form in (local.potential, local.slope, local.curvature) if form is not None]
+    if closed:
+        derivatives = [form.xreplace({w: _FIELD}) for form in closed]
     elif cold:
         derivatives = _envelope_derivatives(definition, energy)
     else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 
 from sympy import Dummy, Expr, Symbol, expand
 
@@ -123,6 +122,6 @@ def derive_observables(derivation: Derivation) -> Observables:
     symbols = (m, R, V, G, y, *second.values(), V12, G12, *fluctuations.TRAIN_AVERAGES, *_POSTERIOR)
     return Observables(
         Steps(Step(title, rule, listed(results)) for title, rule, results in parts),
-        MappingProxyType({name: value for _, _, results in parts for name, value in results.items()}),
-        MappingProxyType({symbol.name: symbol for symbol in symbols}),
+        {name: value for _, _, results in parts for name, value in results.items()},
+        {symbol.name: symbol for symbol in symbols},
     )

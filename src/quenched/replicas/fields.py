@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
-from sympy import Add, Dummy, Expr, Function, Mul, Product, S, Sum, Symbol, exp, log
+from sympy import Add, Dummy, Expr, Function, KroneckerDelta, Mul, Product, S, Sum, Symbol, exp, log
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved
@@ -19,7 +19,11 @@ _INDICES = tuple(Reserved(name, integer=True, positive=True) for name in "abcdij
 EVERY = Reserved("every", integer=True, positive=True)
 
 
-class Field(Function):
+class ReplicaIndexed(Function):
+    """A quantity that carries replica indices, and depends only on which of them coincide."""
+
+
+class Field(ReplicaIndexed):
     """Field(replica, point): see `field`."""
 
     nargs = 2
@@ -69,7 +73,8 @@ class Term:
 
     def patterns(self, n: Expr) -> Iterator[tuple[Expr, Expr]]:
         """(count, factor) for each way the indices can coincide with each other and with the marked replicas."""
-        marked = {part.args[0] for part in self.factor.atoms(Field)} - set(self.indices)
+        marked = {part.args[0] for part in self.factor.atoms(Field)}
+        marked = marked.union(*(part.args for part in self.factor.atoms(KroneckerDelta))) - set(self.indices)
         if loose := [index for index in marked if not index.is_Integer]:
             raise InputError(f"The replica index {loose[0]} is not summed over. Mark a replica with a whole number.")
         if n.is_Integer and n > 0 and max(marked, default=0) > n:
@@ -98,12 +103,18 @@ def _is_replica_loop(expr: Expr) -> bool:
 def _indices_of(loop: Expr, n: Expr) -> list[Symbol]:
     if any(tuple(limit[1:]) != (1, n) for limit in loop.limits):
         raise InputError(f"{loop} does not run over the replicas 1 to {n}. Give it the measure's n.")
+    labelled = [
+        part for part in loop.function.atoms(ReplicaIndexed, KroneckerDelta) if all(a.is_Atom for a in part.args)
+    ]
+    if loop.function.xreplace({part: Dummy() for part in labelled}).has(*loop.variables):
+        raise InputError(f"{loop} is not replica symmetric: use its index only in field() or in a KroneckerDelta.")
     return list(loop.variables)
 
 
 def _one_replica(loop: Expr, n: Expr) -> Expr:
     index, *others = _indices_of(loop, n)
-    if others or any(part.args[0] != index for part in loop.function.atoms(Field)):
+    coupled = any(part.args[0] != index for part in loop.function.atoms(Field))
+    if others or coupled or loop.function.has(KroneckerDelta):
         raise InputError(f"A weight must treat the replicas one at a time, but {loop} couples them.")
     return loop.function.xreplace({index: EVERY})
 
