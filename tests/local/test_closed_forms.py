@@ -352,9 +352,10 @@ def test_an_energy_that_only_looks_divergent_is_accepted(text):
     assert forms_of(text, "bayes").estimator == "bayes"
 
 
-def test_zero_noise_needs_the_normalising_constant():
-    with pytest.raises(InputError, match="Use gaussian"):
-        forms_of("(y - f)**2/(2*noise)", "bayes", {"noise": 0})
+def test_at_zero_noise_only_the_value_needs_the_normalising_constant():
+    forms = forms_of("(y - f)**2/(2*noise)", "bayes", {"noise": 0})
+    assert evaluate(forms.potential, noise=0, w=0.2, G=2, y=1) == -np.inf
+    assert evaluate(forms.slope, noise=0, w=0.2, G=2, y=1) == pytest.approx(0.4)
     for text, estimator in [("(y - f)**2/(2*s**2) + log(s)", "bayes"), ("(y - f)**2/s", "map")]:
         assert np.isfinite(evaluate(forms_of(text, estimator, {"s": 0}).potential, s=0, w=0.2, G=2, y=1))
 

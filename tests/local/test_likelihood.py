@@ -80,6 +80,7 @@ def test_dependence_on_the_residual(text, expected):
         ("gaussian", None, "missing a value for noise"),
         ("gaussian", {"nois": 1}, "no parameter nois.*missing a value for noise"),
         ("Piecewise((0, y*f > 1), (oo, True))", {}, "oo is a name like any other.*Heaviside"),
+        ("log(1 + e^(-y*f))", {}, "missing a value for e.*write exp"),
         ("probit", {"C": 1}, "no parameter C. It takes none"),
         ("gaussian", {"noise": -1}, "noise of gaussian must be at least 0"),
         ("laplace", {"scale": 0}, "scale of laplace must be above 0"),

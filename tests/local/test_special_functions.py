@@ -114,3 +114,11 @@ def test_derivatives_match_differences(expression):
     above, below = (expression.subs(x, point + side * step).evalf(40) for side in (1, -1))
     assert abs(expression.diff(x).subs(x, point).evalf(40) - (above - below) / (2 * step)) < 1e-20
     assert sp.latex(expression**2).count("{") == sp.latex(expression**2).count("}")
+
+
+def test_a_users_own_lambdify_works():
+    expression = LogPhi(sp.sqrt(x) - 42) + NormalPdf(sp.sqrt(x))
+    exact = expression.subs(x, 4).evalf(40)
+    assert sp.lambdify(x, expression)(np.array([4.0])) == pytest.approx(float(exact), rel=1e-15)
+    with mp.workdps(40):
+        assert abs(sp.lambdify(x, expression, "mpmath")(4) - exact) < 1e-35

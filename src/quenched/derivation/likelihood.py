@@ -100,6 +100,8 @@ class Likelihood:
             )
             if infinite := [name for name in missing if name.lower() in ("oo", "inf", "infinity")]:
                 problems.append(f"{infinite[0]} is a name like any other: write a constraint as -log(Heaviside(...)).")
+            if {"e", "E"} & set(missing) & {str(power.base) for power in self.energy.atoms(sympy.Pow)}:
+                problems.append("For a power of Euler's number, write exp(...).")
         if problems:
             raise InputError(" ".join(problems))
 
@@ -166,7 +168,7 @@ def _read(source: str | Basic, variables: tuple[str, ...]) -> Likelihood:
         raise InputError(f"h = {energy} must be explicit: no integral, sum, limit, derivative or delta function.")
     if absent := [name for name in variables if not energy.has(user_symbol(name))]:
         raise InputError(f"The row variable {', '.join(absent)} does not appear in h = {energy}.")
-    return Likelihood(energy, None, "binary" if _through_margin(energy) else "real", variables)
+    return Likelihood(energy, None, "binary" if energy.has(y) and _through_margin(energy) else "real", variables)
 
 
 def _refuse_unknown_name(text: str) -> None:

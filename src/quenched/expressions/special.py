@@ -21,6 +21,15 @@ class Special(sympy.Function):
     def precise(*arguments: Any) -> Any:
         raise NotImplementedError
 
+    @classmethod
+    def _imp_(cls, *arguments: Any) -> Any:
+        """What a user's own `sympy.lambdify` calls."""
+        if any(isinstance(argument, mpmath.mpf) for argument in arguments):
+            return cls.precise(*arguments)
+        from quenched.expressions import numeric
+
+        return getattr(numeric, cls.numeric)(*arguments)
+
     def _eval_mpmath(self) -> tuple[Any, tuple[Expr, ...]]:
         return self.precise, self.args
 

@@ -49,7 +49,7 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
         height = value_at(energy, {**values, "f": point})
         return inf if fragile and abs(point) > 5 and (height == -inf or mpmath.isnan(height)) else height
 
-    if has_zero_width(energy, values):
+    if _has_zero_width(energy, values):
         return None
     kinks = sorted({k for k in (value_at(kink, values) for kink in find_kinks(energy, f)) if mpmath.isfinite(k)})
     edges = kinks or [mpf(0)]
@@ -60,7 +60,7 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
         if mpmath.isnan(height):
             return (
                 f"is not a real number at f = {float(point):.3g}{{where}}. The field f takes every real value: use "
-                "a link such as exp(f), or add a constraint such as -log(Heaviside(f))."
+                "a link such as exp(f), add a constraint such as -log(Heaviside(f)), or end a Piecewise with True."
             )
         if height == -inf:
             return f"is minus infinity at f = {float(point):.3g}{{where}}, {_NO_SOLUTION}"
@@ -76,7 +76,7 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
     return None
 
 
-def has_zero_width(energy: Expr, values: dict[str, float]) -> bool:
+def _has_zero_width(energy: Expr, values: dict[str, float]) -> bool:
     """Whether h is a parabola of infinite curvature, as at zero noise. Its closed form is then the limit."""
     terms = quadratic(energy, f)
     return terms is not None and terms[2] != 0 and value_at(1 / terms[2], values) == 0

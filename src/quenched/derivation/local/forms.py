@@ -5,20 +5,19 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import mpmath
 import sympy
 from sympy import Basic, Eq, Expr
 
 from quenched.derivation.local.cases import Closed, solve_cases
-from quenched.derivation.local.defects import find_defect, has_zero_width, witnesses
+from quenched.derivation.local.defects import find_defect, witnesses
 from quenched.derivation.local.polynomials import quadratic, tidy
-from quenched.derivation.local.probing import satisfies, sign_at, value_at
+from quenched.derivation.local.probing import satisfies, sign_at
 from quenched.derivation.local.proximal import AVERAGES
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
-from quenched.expressions.symbols import G, R, V, f, w, y
+from quenched.expressions.symbols import G, f, w, y
 
 if TYPE_CHECKING:
     from quenched.derivation.likelihood import Likelihood
@@ -52,23 +51,9 @@ class LocalForms:
         """The forms that hold at these parameters: these, or those derived again under the signs found there."""
         values = {name: float(value) for name, value in parameters.items()}
         _check_solvable(self.likelihood, self.estimator, [values])
-        self._check_normalised(values)
         if all(satisfies(relation, sign_at(relation.lhs, values)) for relation in self.assumptions):
             return self
         return _solve_piecewise(self.likelihood, self.estimator, tuple(values.items()))
-
-    def _check_normalised(self, values: dict[str, float]) -> None:
-        """At zero noise the integral of exp(-h) vanishes, unless h includes its normalising constant."""
-        if self.estimator != "bayes" or self.averages is None or self.likelihood.name is not None:
-            return
-        point = {**dict.fromkeys([*self.likelihood.variables, "y"], 0.7), **values}
-        if has_zero_width(self.likelihood.energy, point):
-            value = value_at(self.averages["value"].xreplace({R: 0, V: 1, G: 1}), point)
-            if not mpmath.isfinite(value):
-                raise InputError(
-                    f"{self.likelihood.describe()} has zero width at these parameters, so its free energy is infinite. "
-                    "Use gaussian, which includes the term log(2*pi*noise)/2 and allows noise = 0."
-                )
 
 
 @lru_cache(maxsize=128)
