@@ -205,3 +205,17 @@ def test_any_text_gives_finite_numbers_or_a_message(rows, delimiter):
         assert str(error)
     else:
         assert np.isfinite(table.X).all() and np.isfinite(table.y).all()
+
+
+def test_awkward_headers_and_first_cells():
+    aligned = FRAME.to_csv(index=False, header=False).replace(",", "  ")
+    for top in ("Sepal length  Sepal width  Kind\n", "My flower data\nSepal_length Sepal_width Kind\n"):
+        assert qn.read_table(io.StringIO(top + aligned)).target == "Kind"
+    assert read(FRAME.assign(a=["#ff0", "#00f", "#0f0"] * 8)).X.shape == (24, 4)
+    counts = "".join(f"{i % 3},{(i + 1) % 2},{(i + 2) % 5}\n" for i in range(20))
+    assert len(qn.read_table(io.StringIO(counts))) == 20
+
+
+def test_a_column_of_measurements_stays_one_however_many_are_words():
+    with pytest.raises(qn.InputError, match="--missing=unknown"):
+        read(changed("a", dict.fromkeys(range(4, 20), "unknown")))

@@ -40,6 +40,10 @@ FORMS = {
     "bars": CLEAN.replace(",", "|"),
     "markdown": re.sub(r"(?m)^(.+)$", r"| \1 |", f"{HEADER}\n---,---,---,---\n{BODY}".replace(",", " | ")),
     "spaces": CLEAN.replace("New York", '"New York"').replace(",", "   "),
+    "no-break spaces": CLEAN.replace("New York", "New_York").replace(",", "\xa0"),
+    "remark in the margin": CLEAN.replace("\n", ",\n").replace(
+        BODY.split("\n")[3] + ",", BODY.split("\n")[3] + ",check"
+    ),
     "numpy header": "# " + CLEAN.replace("New York", "New_York").replace(",", " "),
     "padding": CLEAN.replace(",", "  , "),
     "padded quotes": FRAME.to_csv(index=False, quoting=1).replace(",", " , "),

@@ -88,7 +88,7 @@ def _is_numeric(read: Numbers, cells: Sequence[str] | NDArray[np.float64]) -> bo
         return True
     words = Counter(others)
     distinct = len({cells[row] for row in np.flatnonzero(readable).tolist()})
-    if distinct + len(words) <= FEW_LEVELS:
+    if distinct + len(words) <= FEW_LEVELS and distinct <= max(2, readable.sum() / 2):
         # Levels such as 2, 3, 4 and "more" are each common. A stray word is rare.
         if max(words.values()) >= max(5, 0.1 * len(cells)):
             return False
@@ -97,7 +97,7 @@ def _is_numeric(read: Numbers, cells: Sequence[str] | NDArray[np.float64]) -> bo
         return bool(readable.sum() > 0.1 * len(cells))  # mixed units
     if len(words) > max(FEW_LEVELS, 0.15 * len(cells)):
         return False  # codes, of which some happen to be all digits
-    return bool(readable.sum() > len(others)) or distinct > max(FEW_LEVELS, 2 * len(words))
+    return bool(readable.sum() > len(others)) or distinct > 2 * len(words)
 
 
 def _numbers(raw: RawTable, position: int, read: Numbers, decimal: str | None, marks: set[str]) -> Column:

@@ -12,11 +12,11 @@ from quenched.errors import InputError
 from quenched.tables.dates import is_date
 from quenched.tables.numbers import is_number, read_number
 from quenched.tables.raw import MISSING_NUMBER, RawTable, Reading, counted, distinct_names, listing, plain, quoted, tidy
-from quenched.tables.text import WHITESPACE
+from quenched.tables.text import COMMENT, WHITESPACE, without_comments
 
 _RULE = re.compile(r"[-=:+_ ]*---[-=:+_ ]*|```.*")
 _SUMMARY = re.compile(r"(grand |sub)?totals?\b.*|(sum|summe|gesamt|mean|average|avg|median|std|min|max|count):?", re.I)
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|%|//")
+_UNIT = re.compile(r"[\[(].*|.*[/%°$€£].*|-|[mcdk]?[mgls][23]?|h|min|days?|years?|k?[WJNV]|k?Pa|Hz|K|EUR|USD")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ class _Shape:
     def familiar(self, row: list[str]) -> int:
         return sum(plain(cell).casefold() in seen for cell, seen in zip(row, self.repeated, strict=False))
 
+    def is_prose(self, row: list[str]) -> bool:
+        return len(row) != self.width or not (self.values(row) or self.familiar(row))
+
     def is_data(self, row: list[str]) -> bool:
         if len(row) < self.width:
             return False
@@ -70,7 +73,7 @@ def find_table(rows: list[list[str]], lines: list[int], reading: Reading, delimi
     if not kept:
         raise InputError("the file is empty.")
     rows, lines = [rows[position] for position in kept], [lines[position] for position in kept]
-    shape = _Shape.of([row for row in rows if not _COMMENT.match(row[0])] or rows)
+    shape = _Shape.of(without_comments(rows, lambda row: row[0]))
     if delimiter == WHITESPACE:  # as NumPy writes a header: "# x y"
         rows[:50] = [row[1:] if row[0] == "#" and len(row) == shape.width + 1 else row for row in rows[:50]]
 
@@ -104,13 +107,13 @@ def _find_header(
             return 0, 1
         candidates = [position for position in range(first) if _could_name(rows[position], shape, delimiter)]
         if candidates:
-            header = max(candidates, key=lambda p: _merit(rows[p], shape, lines[first] - lines[p] == first - p))
+            header = max(reversed(candidates), key=lambda position: _merit(rows[position], shape))
             return header, _past_units(rows, header + 1, shape)
         if _numbered_names(rows[first], rows[first + 1 : first + 200], shape):
             return first, first + 1
         above = rows[first - 1] if first and delimiter != WHITESPACE else []
         misfit = _filled(above) > 1 and len(above) != shape.width
-        if misfit and not any(map(_is_value, above)) and not _COMMENT.match(above[0]):
+        if misfit and not any(map(_is_value, above)) and not COMMENT.match(above[0]):
             raise InputError(
                 f"line {lines[first - 1]} has {len(above)} names, but the rows below it have {shape.width} cells. "
                 "If numbers contain the delimiter, put them in quotes or save the file with semicolons. "
@@ -121,14 +124,15 @@ def _find_header(
     return None, first
 
 
-def _merit(row: list[str], shape: _Shape, adjoins_data: bool) -> tuple[int, ...]:
-    """Of equals the first wins, so that a row of data with a stray word in it never displaces the header."""
+def _merit(row: list[str], shape: _Shape) -> tuple[int, ...]:
+    """Neither a row of units nor a row of data with a stray word in it may displace the header."""
     names = len({cell for cell in row if cell.strip()}) + (not row[0].strip() or len(row) < shape.width)
-    return min(names, shape.width), adjoins_data, -shape.values(row), not _COMMENT.match(row[0])
+    units = sum(bool(_UNIT.fullmatch(plain(cell))) for cell in row) >= _filled(row) / 2
+    return min(names, shape.width), -shape.values(row), -shape.familiar(row), not COMMENT.match(row[0]), not units
 
 
 def _is_sparse_data(row: list[str], shape: _Shape, reading: Reading) -> bool:
-    if _COMMENT.match(row[0]) or _filled(row) < 2:
+    if COMMENT.match(row[0]) or _filled(row) < 2:
         return False
     return reading.header is None or not shape.numeric or shape.values(row) > 0
 
@@ -150,7 +154,8 @@ def _numbered_names(row: list[str], below: list[list[str]], shape: _Shape) -> bo
         return False
     whole = all(plain(cell).isdigit() for cell in row if is_number(cell))
     if whole and len(numbers) > 2 and numbers == list(range(len(numbers))):
-        return True
+        # Data can start so too, but then the same values come again below.
+        return not all(any(other[p : p + 1] == [cell] for other in below) for p, cell in enumerate(row))
     named = shape.words(row) > 0 or any(shape.repeated)
     even = len(numbers) > 2 and np.allclose(np.diff(numbers), numbers[1] - numbers[0], rtol=0.05)
     return bool(named and (even or (whole and all(1900 <= number <= 2100 for number in numbers))))
@@ -194,7 +199,7 @@ def _collect(
     width = max(shape.width, len(names or ()))
     body, numbers, short, other = [], [], [], []
     for row, line in zip(rows, lines, strict=True):
-        if row == names or (row[0][:1] in "#%/" and _COMMENT.match(row[0]) and not shape.is_data(row)):
+        if row == names or (row[0][:1] in "#%/" and COMMENT.match(row[0]) and shape.is_prose(row)):
             other.append(line)
             continue
         if len(row) > width and _filled(row[width:]):
@@ -212,7 +217,7 @@ def _collect(
         raise InputError("the table has a header, but no rows of data.")
 
     columns: list[Sequence[str]] = list(zip(*body, strict=True))
-    header = [""] * width if names is None else [tidy(name) for name in names]
+    header = [""] * width if names is None else [re.sub(r"^'(.*)'$", r"\1", tidy(name)) for name in names]
     header[0] = header[0].removeprefix("# ") if not header[0].startswith("# of ") else header[0]
     if len(header) == width - 1 and _filled(columns[-1]):
         if len(set(columns[0])) < len(body) - len(short):

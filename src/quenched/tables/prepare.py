@@ -89,7 +89,9 @@ def _find_target(raw: RawTable, target: str | int | None, spoken_for: set[int]) 
         return find_column(raw.names, target, "--target")
     if raw.target is not None:
         return raw.target
-    return max(set(range(len(raw.names))) - spoken_for, default=len(raw.names) - 1)
+    # A remark typed beside a row or two, under no heading, does not make a last column.
+    margins = {p for p in raw.unnamed if sum(bool(str(cell).strip()) for cell in raw.columns[p]) < len(raw) / 4}
+    return max(set(range(len(raw.names))) - spoken_for - margins, default=len(raw.names) - 1)
 
 
 def _leave_out(

@@ -5,7 +5,9 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
 from quenched.errors import InputError
 from quenched.tables.numbers import is_number
@@ -13,6 +15,9 @@ from quenched.tables.numbers import is_number
 WHITESPACE = " "
 DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", WHITESPACE: "space"}
 
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|%|//|```")  # #N/A and #DIV/0! are cells
+
+_SPACES = re.compile(r"\t|\xa0(?!(?<=\d\xa0)\d{3}\b)")  # but not the no-break space inside 1 234
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -82,12 +87,33 @@ def split(text: str, delimiter: str | None) -> tuple[list[list[str]], list[int],
             f"line {lines[-1]} has a quotation mark that does not enclose a whole cell ({error}). "
             "Mend the line, or give the --delimiter if that was misjudged."
         ) from None
+    if delimiter == WHITESPACE:
+        _rejoin_names(rows, lines, text)
     return rows, lines[:-1], delimiter
+
+
+def without_comments(rows: list[Any], start: Callable[[Any], str]) -> list[Any]:
+    """Unless the last rows are mostly such: then the mark is part of the data, as in #ff0000."""
+    last = rows[-20:]
+    if sum(bool(COMMENT.match(start(row))) for row in last) >= 0.9 * len(last):
+        return rows
+    return [row for row in rows if not COMMENT.match(start(row))]
+
+
+def _rejoin_names(rows: list[list[str]], lines: list[int], text: str) -> None:
+    """In a table aligned with spaces, "Sepal length  Sepal width" is two names."""
+    width = Counter(map(len, filter(None, rows))).most_common(1)
+    start = text.split("\n", 100)[:100]
+    for position, (row, line) in enumerate(zip(rows[:50], lines, strict=False)):
+        if width and len(row) > width[0][0] and line <= len(start):
+            names = re.split(r"\s{2,}|\t", start[line - 1].strip())
+            if len(names) == width[0][0] and not any(map(is_number, names)):
+                rows[position] = names
 
 
 def _lines(text: str, delimiter: str) -> io.StringIO:
     if delimiter == WHITESPACE:
-        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+        text = "\n".join(line.strip() for line in _SPACES.sub(" ", text).split("\n"))
     elif '" ' in text:
         text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
     return io.StringIO(text)
@@ -96,7 +122,7 @@ def _lines(text: str, delimiter: str) -> io.StringIO:
 def _choose_delimiter(text: str) -> str:
     """Of the delimiters that give rows of one length, the one that leaves the most numbers whole."""
     lines = [line for line in islice(io.StringIO(text), 300) if line.strip()]
-    lines = [line for line in lines if not line.startswith(("#", "%", "```"))] or lines
+    lines = without_comments(lines, str)
     sample = "".join(lines[-max(20, 50_000 // max(map(len, lines), default=1)) :])
 
     def score(delimiter: str) -> float:
