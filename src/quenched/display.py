@@ -17,7 +17,7 @@ def cell(value: Any) -> str:
         return "-"
     if isinstance(value, Real) and not isinstance(value, Integral):
         number = float(value)
-        return f"{number:.0f}" if 1e3 <= abs(number) < 1e9 else f"{number:.4g}"
+        return f"{number:.0f}" if 1e3 <= abs(number) < 1e6 else f"{number:.4g}"
     return printable(str(value))
 
 

@@ -60,6 +60,7 @@ def test_every_other_name_is_a_real_parameter(name):
         ("exp(1e100*log(2))", "exponent"),
         ("exp(exp(exp(9)))", "digits"),
         ("gamma(10**9)", "170"),
+        (f"Max({', '.join(f'a{i}' for i in range(13))})", "12 arguments"),
     ],
     ids=lambda value: value[:20],
 )

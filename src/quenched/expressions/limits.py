@@ -11,6 +11,7 @@ MAX_LENGTH = 2000
 MAX_DEPTH = 30
 MAX_EXPONENT = 64
 MAX_DIGITS = 308
+MAX_CHOICES = 12
 
 _EXACT_FACTORIALS = (sympy.gamma, sympy.loggamma, sympy.factorial)
 _LARGEST_FACTORIAL = 170
@@ -26,12 +27,15 @@ def check_power(base: Expr, exponent: Expr) -> None:
 
 
 def check_call(function: object, arguments: Sequence[Basic]) -> None:
-    """Refuse the calls that SymPy would expand into an enormous exact number."""
+    """Refuse the calls that SymPy would expand into an enormous exact number, or take minutes to order."""
     if function is sympy.exp:
         # exp(k log(b)) is rewritten to b**k as it is built.
         for term in sympy.Add.make_args(arguments[0]):
             if term.has(sympy.log) and not _moderate(term.as_coeff_Mul()[0]):
                 raise InputError(f"exp({term}) is a power with an exponent past the limit of {MAX_EXPONENT}")
+    elif function in (sympy.Max, sympy.Min):
+        if sum(len(argument.args) if argument.func is function else 1 for argument in arguments) > MAX_CHOICES:
+            raise InputError(f"{function} is limited to {MAX_CHOICES} arguments")
     elif function in _EXACT_FACTORIALS and arguments[0].is_Rational and abs(arguments[0]) > _LARGEST_FACTORIAL:
         raise InputError(f"{function} of a plain number is limited to {_LARGEST_FACTORIAL}")
 

@@ -24,7 +24,7 @@ from quenched.solvers.problem import FixedPoint, Problem, Settings
 # Past this chance of being trained on, holdout is nearly leave-one-out, which the dense field gives exactly.
 _NEARLY_ALL = 0.9
 # Diagnostics need no more accuracy than this, and the two-point matrices are formed only up to this many rows.
-_DIAGNOSTIC_TOLERANCE = 0.02
+_DIAGNOSTIC_TOLERANCE = 0.04
 _TWO_POINT_ROWS = 4000
 
 
@@ -223,11 +223,13 @@ class PoolProblem(Problem):
             self._revisited = None
             draw, fields = self.rows.draw(point.size), point.state
             moments = self.rows.moments(*fields)
-            tolerance = _DIAGNOSTIC_TOLERANCE if self.rows.holdout else self.tolerance
+            rank = point.fields["rank"] or len(fields.R)
+            # A lower rank than the solve's own will do, unless signs or the two-point matrices depend on it.
+            least = 1 if self.rows.holdout and not self.pool.binary else rank
             demand = self._demand(fields, draw, moments)
-            # Where signs count, a lower rank than the solve's own could lose them.
-            least = (point.fields["rank"] or len(fields.R)) if self.pool.binary else 1
-            choice = self.backends.choose(demand, tolerance, least=least)
+            choice = self.backends.choose(
+                demand, _DIAGNOSTIC_TOLERANCE, exact=least == len(fields.R), least=least, most=rank
+            )
             rounding = 0.0 if np.min(draw.rate) > _NEARLY_ALL else self.tolerance / 3
             last = take_pass(
                 fields, moments, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior
