@@ -119,7 +119,7 @@ def _report(study: Study, model: Model, command: str, results: _Results) -> None
     text += _table(study, curve, simulation)
     if baseline := study.baseline():
         text.append(f"Always predicting {baseline[0]} gives {cell(baseline[1])}.")
-    if simulation and not disagreements and curve.converged.all() and simulation.converged.all():
+    if simulation and not disagreements and curve.converged.all() and not results.failures:
         text.append(f"The simulation ({simulation.repeats} training sets a size) agrees, to within its own error.")
     for answer in results.answers:
         text += ["", *answer.text] if answer.text else []

@@ -99,7 +99,8 @@ def _reach(study: Study, curve: Curve, error: float, options: dict[str, Any]) ->
     wanted = f"a{'n' * study.error_name.startswith('e')} {study.error_name} of {error:g}"
     if size is None:
         best = min(solved, key=lambda solution: solution.test_error)
-        beyond = "The theory cannot see past the table" if solved[-1].size >= largest else "Try larger --sizes"
+        at_end = solved[-1].size >= len(study.whole) - 1
+        beyond = "The theory cannot see past the table" if at_end else "Try larger --sizes"
         text = (
             f"No size up to {solved[-1].size:g} reaches {wanted}: the least is "
             f"{cell(best.test_error * study.factor)}, at {best.size:g} rows. {beyond}."

@@ -48,7 +48,8 @@ def keep_quick(study: Study, model: Model) -> Study:
         return study
     if arguments.tolerance is None and arguments.method != "dense":
         arguments.tolerance = QUICK_TOLERANCE
-    if rows > _FEWEST_ROWS and not (arguments.rows or arguments.hard_rows or arguments.rows_output):
+    about_every_row = arguments.hard_rows or arguments.rows_output or arguments.unlabelled is not None
+    if rows > _FEWEST_ROWS and not (arguments.rows or about_every_row):
         affordable = _affordable_rows(study, model)
         if affordable < rows:
             arguments.rows = affordable
