@@ -26,7 +26,7 @@ results = []
 for index, parameters in enumerate(cases):
     module = importlib.import_module(f"solver{index}")
     terms, found = module.local_terms(*points, parameters), module.solve(K, y, 12, parameters, tolerance=1e-6)
-    results.append([[terms.free_energy.tolist(), *(t.tolist() for t in terms[1:])], found.test_error, found.free_energy])
+    results.append([[term.tolist() for term in terms], found.test_error, found.free_energy])
 print(json.dumps(results))
 """
 
@@ -81,7 +81,7 @@ def test_parameters_outside_the_closed_forms_assumptions_use_quadrature(tmp_path
 
 
 def test_names_stay_text(tmp_path):
-    f, y, odd, row = sympy.symbols("f y", real=True) + (sympy.Symbol('a"""\n1/0 \\'), sympy.Symbol("np"))
+    f, y, odd, row = map(sympy.Symbol, ("f", "y", 'a"""\n1/0 \\', "np"))
     theory = qn.derive(row * (y - f) ** 2 / odd, variables=["np"])
     exported = load(theory, tmp_path).local_terms(*POINTS, {odd.name: 2.0}, np=3.0)
     np.testing.assert_allclose(exported, theory.compile({odd.name: 2.0})(*POINTS, np=3.0))

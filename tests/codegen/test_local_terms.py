@@ -159,7 +159,17 @@ def test_bad_options_and_rows_are_refused():
     model = qn.derive("s*Max(0, 1 - y*f)", estimator="map", variables=["s"]).compile()
     with pytest.raises(qn.InputError, match="row variables are: s"):
         model(0, 1, 1, 1)
-    with pytest.raises(qn.InputError, match="s = -1"):
-        model(0, 1, 1, 1, s=-1)
     with pytest.raises(qn.InputError, match="tolerance"):
         model.with_tolerance(0)
+
+
+def test_rows_outside_the_closed_forms_use_quadrature():
+    theory = qn.derive("5*Abs(f**2 - y)", estimator="map")
+    assert theory.check(points=[(0.5, 0.3, 0.04, -1), (0.5, 0.3, 0.04, 1)]).digits > 7
+
+
+def test_an_unnormalised_gaussian_at_zero_noise_lacks_only_its_free_energy():
+    model = as_theory("(y - f)**2/(2*noise)").compile({"noise": 0})
+    assert model.moments(0.0, 1.0, 0.5, 1.0)[:4] == (-np.inf, 2, 2, 8)
+    with pytest.raises(qn.InputError, match="infinite"):
+        model(0.0, 1.0, 0.5, 1.0)

@@ -24,9 +24,9 @@ Compiled = Callable[..., Any]
 def vectorise(expressions: Any, symbols: Sequence[Symbol], *, backend: str = "numpy") -> Compiled:
     """Compile one expression, or a list of them, into a function of `symbols`, in that order.
 
-    With NumPy, each result is a float array of the arguments' common shape, NaN where the expression is not real, and no
-    warning is raised. With mpmath, arguments and results are numbers at the caller's precision, and nothing is rewritten.
-    A list of expressions gives a tuple of results.
+    With NumPy, each result is a float array of the arguments' common shape, NaN where the expression is not real, and
+    no warning is raised. With mpmath, arguments and results are numbers at the caller's precision, and nothing is
+    rewritten. A list of expressions gives a tuple of results.
     """
     if backend not in ("numpy", "mpmath"):
         raise InputError(f"backend must be 'numpy' or 'mpmath', not {backend!r}.")

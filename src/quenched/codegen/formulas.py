@@ -84,7 +84,7 @@ class Formulas:
             case "averages" if local.averages is not None:
                 results = [local.averages[moment] for moment in LocalMoments._fields]
                 return Recipe("E[L], E[L'], -E[L''], E[L'^2] and E[L''^2].", site, results)
-            case "potential" if local.potential is not None:
+            case "potential" if local.curvature is not None:
                 return Recipe("L, L' and -L''.", {w: "w", G: "G"}, [local.potential, local.slope, -local.curvature])
             case "admissible" if local.row_condition != sympy.true:
                 return Recipe("Whether the closed forms hold for this row.", {}, [local.row_condition])

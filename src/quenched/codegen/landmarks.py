@@ -16,7 +16,7 @@ _LOGISTIC_DISTANCE = sympy.Integer(3)
 
 
 def find_landmarks(energy: Expr, x: Symbol) -> list[tuple[Expr, Expr]]:
-    """(centre, width) for each linear or quadratic argument of a smooth nonlinear function. They may evaluate to NaN."""
+    """(centre, width) for each linear or quadratic argument of a smooth nonlinear function. Either may be NaN."""
     found = [mark for node in dict.fromkeys(sympy.preorder_traversal(energy)) for mark in _marks(node, x)]
     real = (mark for mark in found if not any(part.has(sympy.I, sympy.zoo, sympy.nan) for part in mark))
     return list(dict.fromkeys(real))[:_MAX_LANDMARKS]
@@ -57,7 +57,7 @@ def _transcendental(argument: Expr, x: Symbol, distance: Expr | None) -> Iterato
 
 
 def _algebraic(argument: Expr, x: Symbol) -> Iterator[tuple[Expr, Expr]]:
-    """The vertex and the zeros of a quadratic, with the distance between them, whether the zeros are real or complex."""
+    """The vertex and the zeros of a quadratic, real or complex, with the distance between them as the width."""
     if (terms := quadratic(argument, x)) is None or terms[2] == 0:
         return
     c, b, a = terms

@@ -44,7 +44,7 @@ class LocalModel(SiteModel):
 
         It is None if the answer depends on the label.
         """
-        if self.local.convex is not None:
+        if self.local.convex is not None and self.formulas.admissible is None:
             return self.local.convex
         labels = np.array(_TYPICAL_LABELS[self.likelihood.labels])
         with np.errstate(all="ignore"):
@@ -73,7 +73,7 @@ class LocalModel(SiteModel):
             return None
         shape, fields, labels = self.flatten((R, V, G), y, variables)
         with np.errstate(all="ignore"):
-            if (closed := self.formulas.support_probability) is not None:
+            if (closed := self.formulas.support_probability) is not None and self.is_admissible(labels):
                 chance = stack_values(closed(*fields, *labels, *self.values), labels.shape[1:])
             elif self.likelihood.kinks or self.likelihood.switches:
                 chance = self.in_batches(self._chance_of_force, 1, fields, labels)

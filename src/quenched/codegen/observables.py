@@ -81,7 +81,8 @@ def average_at_sites(
         for start in range(0, len(result), _SITES_AT_ONCE):
             part = slice(start, start + _SITES_AT_ONCE)
             if on == "test":
-                result[part] = _gaussian(observable, *fields[:, part], rows[:, part], model.tolerance)
+                R, V, G = fields[:, part]
+                result[part] = _gaussian(observable, R, V, G, rows[:, part], model.tolerance)
             else:
                 result[part] = _trained(observable, model, fields[:, part], rows[:, part], labels[:, part])
     if not np.isfinite(result).all():

@@ -1,11 +1,11 @@
 """The local terms from their definition, in mpmath. This is the yardstick for the compiled terms.
 
-It uses h as written and the positions of its kinks: no rewriting, no symbolic derivative, no closed form and none of the
-compiled quadrature. Floating point only decides where the nodes go.
+It uses h as written and the positions of its kinks: no rewriting, no symbolic derivative, no closed form and none of
+the compiled quadrature. Floating point only decides where the nodes go.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -133,16 +133,18 @@ def _survey(energy: _Energy, R: Any, spread: Any, G: Any, step: Any) -> tuple[li
 def _bayes_moments(energy: _Energy, R: Any, spread: Any, G: Any) -> list[Any]:
     grid, fields, total = _survey(energy, R, spread, G, 2 * mpmath.sqrt(G))
     lowest, likelihood = total.min(axis=0), cache(lambda x: mpmath.exp(-energy(x)))
-    table = []
+
+    def weighted(w: float, x: Any) -> list[Any]:
+        return [likelihood(x) * mpmath.exp(-((x - w) ** 2) / (2 * G))]
+
+    table: list[tuple[Any, Any]] = []
     for index, (left, right) in enumerate(pairwise(grid)):
         # Each panel is refined for the field w to which it matters most.
         excess = total[index : index + 2].min(axis=0) - lowest + 0.4 * np.linspace(-_REACH, _REACH, len(fields)) ** 2
         w, height = fields[excess.argmin()], lowest[excess.argmin()]
         if (total[index : index + 2].min(axis=0) - lowest).min() < _NEGLIGIBLE:
             allowed = _TARGET / 100 * mpmath.sqrt(G) * mpmath.exp(-height)
-            table += _refined(
-                lambda x, w=w: [likelihood(x) * mpmath.exp(-((x - w) ** 2) / (2 * G))], left, right, [allowed]
-            )
+            table += _refined(partial(weighted, w), left, right, [allowed])
     offsets = [x - R for x, _ in table]
     squares = [u * u for u in offsets]
     weights = [weight * likelihood(x) * mpmath.npdf(x, R, mpmath.sqrt(G)) for x, weight in table]
@@ -197,7 +199,7 @@ def _map_moments(energy: _Energy, R: Any, spread: Any, G: Any) -> list[Any]:
             (rough[1:-1] <= rough[:-2]) & (rough[1:-1] <= rough[2:]) & (rough[1:-1] < np.inf)
         ):
             found.append((min(side(index, -1)[1], side(index, 1)[1]) + (grid[index] - w) ** 2 / (2 * G), grid[index]))
-            for start in range(max(index - 2, 0), min(index + 2, len(grid) - 1)):
+            for start in range(max(int(index) - 2, 0), min(int(index) + 2, len(grid) - 1)):
                 (left, _, low), (right, _, high) = side(start, 1), side(start + 1, -1)
                 if left + G * low < w < right + G * high:
                     x = _root(
@@ -213,6 +215,9 @@ def _map_moments(energy: _Energy, R: Any, spread: Any, G: Any) -> list[Any]:
         slope, density = (x - w) / G, mpmath.npdf(z)
         return [-height * density, slope * density, z * (central - slope) / spread * density, slope**2 * density]
 
+    def is_beyond(divide: Any, w: Any) -> bool:
+        return bool(minimum(w)[1] > divide)
+
     central = (minimum(R)[1] - R) / G
     sides = [side(index, direction) for index, x in enumerate(grid) if x in energy.kinks for direction in (-1, 1)]
     breaks = [x + G * slope for x, _, slope in sides if mpmath.isfinite(slope)]
@@ -220,9 +225,7 @@ def _map_moments(energy: _Energy, R: Any, spread: Any, G: Any) -> list[Any]:
         ridge = (heights + (points - (left + right) / 2) ** 2 / (2 * float(G)))[before : after + 1]
         if after > before + 1 and 0 < ridge.argmax() < len(ridge) - 1:  # the minimiser jumps over a barrier
             divide, width = grid[before + ridge.argmax()], right - left
-            breaks.append(
-                _bisect(lambda w, divide=divide: minimum(w)[1] > divide, mpf(left - width), mpf(right + width), 50)
-            )
+            breaks.append(_bisect(partial(is_beyond, divide), mpf(left - width), mpf(right + width), 50))
     edges = {*mpmath.linspace(-_REACH, _REACH, 9), *((w - R) / spread for w in breaks if abs(w - R) < _REACH * spread)}
     allowed = [
         _TARGET * (1e-3 + max(map(abs, column))) for column in zip(*map(terms, map(mpf, (-1, 0, 1))), strict=True)

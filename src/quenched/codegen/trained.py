@@ -80,15 +80,13 @@ class TrainedSites:
         return R + spread * bracketed_newton(miss, start, -bound, bound, 0.0)[1]
 
     def posterior_mean(self, function: Callable[[Array, Array], Array], w: Array, site: Array, cuts: Array) -> Array:
-        """The average under J45 of `function(f, point)`, whose kinks are `cuts`. Points are numbered as in `w.ravel()`."""
+        """The average under J45 of `function(f, point)`, with kinks at `cuts`. Points count along `w.ravel()`."""
         fields, site = w.ravel(), np.tile(site, len(w))
-        result = np.empty(w.size)
-        for start in range(0, w.size, _POINTS_AT_ONCE):
-            part = slice(start, start + _POINTS_AT_ONCE)
-            tilted = Tilted(
-                self.landscape, fields[part], self.G[site[part]], self.column[site[part]], self.model.tolerance
-            )
-            result[part] = tilted.integrals(
-                lambda f, _, owner, start=start: function(f, start + owner), 1, cuts[:, part]
-            )[1]
-        return result.reshape(w.shape)
+
+        def average(points: Array) -> Array:
+            G, column = self.G[site[points]], self.column[site[points]]
+            tilted = Tilted(self.landscape, fields[points], G, column, self.model.tolerance)
+            return tilted.integrals(lambda f, _, owner: function(f, points[owner]), 1, cuts[:, points])[1]
+
+        batches = np.array_split(np.arange(w.size), -(-w.size // _POINTS_AT_ONCE))
+        return np.concatenate([average(points) for points in batches]).reshape(w.shape)

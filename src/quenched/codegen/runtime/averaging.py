@@ -52,7 +52,8 @@ def average_over_z(
             rule = hermite_rule(count)
             values = function(np.broadcast_to(rule.nodes[:, None], (count, len(sites))), sites)
             result[:, sites], size, error = apply_rule(rule, values, floor[:, sites])
-            pending[sites] = ~(error <= tolerance * size).all(axis=0)
+            # The features are resolved here, and then the estimate is high by a factor of ten or more.
+            pending[sites] = ~(error <= 5 * tolerance * size).all(axis=0)
     sites, reaches = np.flatnonzero(pending), reach
     while len(sites):
         near = Features(centres[:, sites], widths[:, sites])

@@ -88,7 +88,11 @@ class Landscape:
 
     def derivatives(self, f: Array, column: Array) -> Array:
         """h, h' and h'' at f, stacked."""
-        return stack_values(self.formulas.derivatives(f, *self.labels[:, column], *self.parameters), f.shape)
+        values = stack_values(self.formulas.derivatives(f, *self.labels[:, column], *self.parameters), f.shape)
+        if np.isnan(values[2].sum()):
+            # Where a finite h has levelled off, the chain rule can multiply an underflow by an overflow.
+            values[np.isnan(values) & np.isfinite(values[0])] = 0
+        return values
 
     def margin(self, f: Array, column: Array) -> Array:
         """A step that takes f clear of the rounding in a kink's position."""

@@ -26,12 +26,13 @@ def bracketed_newton(
 ) -> Array:
     """Roots of increasing functions, by Newton's method, bisecting when a step leaves the bracket or gains too little.
 
-    `function(x, index)` returns the residual, its derivative, the rounding error of the residual, and anything else. The
-    result stacks x and those other values. A bracket may be infinite. Where no root is reached the result is NaN.
+    `function(x, index)` returns the residual, its derivative, the rounding error of the residual, and anything else.
+    The result stacks x and those other values. A bracket may be infinite. Where no root is reached it is NaN.
     """
-    x, index = start, np.arange(len(start))
-    first_lower, first_upper, last_step = lower, upper, np.full(len(start), np.inf)
-    result = np.empty(0)
+    x, first_lower, first_upper = start, lower, upper
+    index: Array = np.arange(len(start))
+    last_step: Array = np.full(len(start), np.inf)
+    result: Array = np.empty(0)
     for iteration in range(_MAX_NEWTON_STEPS):
         residual, derivative, noise, *rest = function(x, index)
         if iteration == 0:
@@ -130,7 +131,9 @@ def _refine(landscape: Landscape, w: Array, G: Array, column: Array, interval: A
     height = np.minimum(height, landscape.energy(kink, column))
     result = np.array([kink, -height - (kink - w) ** 2 / (2 * G), (kink - w) / G, 1 / G])
     free = np.flatnonzero(np.isnan(kink))
-    result[:, free] = _free_minimum(landscape, *(x[free] for x in (w, G, column, start, lower, upper)), tolerance)
+    result[:, free] = _free_minimum(
+        landscape, w[free], G[free], column[free], start[free], lower[free], upper[free], tolerance
+    )
     return result
 
 

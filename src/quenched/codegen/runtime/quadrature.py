@@ -47,8 +47,8 @@ def hermite_rule(count: int) -> Rule:
 def panel_rule(count: int, closed: bool = True) -> Rule:
     """Gauss-Lobatto on (0, 1), or Gauss-Legendre if not `closed`.
 
-    A closed rule cannot overlook a step between its last node and the edge. Its ends are moved just inside, so that they
-    are on the right side of a kink that was made an edge.
+    A closed rule cannot overlook a step between its last node and the edge. Its ends are moved just inside, so that
+    they are on the right side of a kink that was made an edge.
     """
     if closed:
         nodes = np.concatenate([[-1.0], legendre.Legendre.basis(count - 1).deriv().roots(), [1.0]]) * (1 - 1e-7)
@@ -113,26 +113,25 @@ def integrate_panels(
 ) -> Array:
     """Halve panels until each errs by less than `tolerance` times (the integral of the size + `floor`).
 
-    `function(x, owner)` maps nodes of shape (nodes, panels) to values of shape (functions, nodes, panels). `floor` and the
-    result have shape (functions, integrals). A panel narrower than `resolution` is at the limit of rounding, and is kept.
-    An integral that does not settle is NaN.
+    `function(x, owner)` maps nodes of shape (nodes, panels) to values of shape (functions, nodes, panels). `floor` and
+    the result have shape (functions, integrals). A panel narrower than `resolution` is at the limit of rounding, and is
+    kept. An integral that does not settle is NaN.
     """
     total, settled = np.zeros(floor.shape), np.array(floor, dtype=float)
+    count = len(tolerance)
     for depth in range(_MAX_HALVINGS + 1):
         owner, left, right = panels
         if not len(owner):
             break
         value, size, error = _evaluate_panels(function, panels, rule)
-        scale = (settled + _sum_by_owner(size, owner, total.shape[1]))[:, owner]
+        scale = (settled + _sum_by_owner(size, owner, count))[:, owner]
         rough = (error > 0.3 * tolerance[owner] * scale).any(axis=0) & (right - left > resolution[owner])
-        spent = (np.bincount(owner[rough], minlength=total.shape[1])[owner] > _MAX_PANELS / 2) | (
-            depth == _MAX_HALVINGS
-        )
+        spent = (np.bincount(owner[rough], minlength=count)[owner] > _MAX_PANELS / 2) | (depth == _MAX_HALVINGS)
         # Rounding noise in the integrand also uses up the panels, but it leaves only a small error.
         value[:, rough & spent & (error > np.maximum(tolerance[owner], 1e-8) * scale).any(axis=0)] = np.nan
         rough &= ~spent
-        total += _sum_by_owner(value[:, ~rough], owner[~rough], total.shape[1])
-        settled += _sum_by_owner(size[:, ~rough], owner[~rough], total.shape[1])
+        total += _sum_by_owner(value[:, ~rough], owner[~rough], count)
+        settled += _sum_by_owner(size[:, ~rough], owner[~rough], count)
         owner, left, right = panels.select(rough)
         middle = (left + right) / 2
         panels = Panels(np.concatenate([owner, owner]), np.concatenate([left, middle]), np.concatenate([middle, right]))

@@ -100,7 +100,7 @@ class SiteModel:
             rows = (row.reshape(shape) for row in labels)
             terms = stack_values(self.formulas.terms(R, V, G, *moments, *rows, *self.values), shape)
         if not np.isfinite(terms).all():
-            raise InputError("The local terms overflow. Rescale R, V, G and y.")
+            raise InputError("A local term is infinite. Check for a width of 0 in h, or rescale R, V, G and y.")
         return LocalTerms(*terms)
 
     def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
@@ -110,7 +110,7 @@ class SiteModel:
         """The averages over w = R + sqrt(V) z. The arguments are not checked, but a result is never NaN."""
         shape, fields, labels = self.flatten((R, V, G), y, variables)
         with np.errstate(all="ignore"):
-            if (averages := self.formulas.averages) is not None:
+            if (averages := self.formulas.averages) is not None and self.is_admissible(labels):
                 result = stack_values(averages(*fields, *labels, *self.values), labels.shape[1:])
             else:
                 result = self.in_batches(self._average, 5, fields, labels)
@@ -125,7 +125,7 @@ class SiteModel:
             return self.potential(landscape, w[None], G, column)[:, 0]
 
         with np.errstate(all="ignore"):
-            if (potential := self.formulas.potential) is not None:
+            if (potential := self.formulas.potential) is not None and self.is_admissible(labels):
                 result = stack_values(potential(*fields, *labels, *self.values), labels.shape[1:])
             else:
                 result = self.in_batches(at_fields, 3, fields, labels)
@@ -167,6 +167,11 @@ class SiteModel:
         flat = stack_values(arrays, shape).reshape(len(arrays), math.prod(shape))
         return shape, flat[: len(fields)], flat[len(fields) :]
 
+    def is_admissible(self, labels: Array) -> bool:
+        """Whether the closed forms hold at all these rows. If they do not, quadrature takes their place."""
+        admissible = self.formulas.admissible
+        return admissible is None or bool(np.all(admissible(*labels, *self.values)[0]))
+
     def landscape(self, labels: Array) -> tuple[Landscape, Array]:
         """The survey of h at these labels, and each site's column in it. A solver brings the same labels every pass."""
         key = labels.tobytes()
@@ -195,7 +200,7 @@ class SiteModel:
     def potential(self, landscape: Landscape, w: Array, G: Array, column: Array) -> Array:
         """L, L' and -L'' of shape (3, fields, sites), for w of shape (fields, sites) that increases along axis 0."""
         G = np.maximum(G, SMALLEST_G)
-        if (closed := self.formulas.potential) is not None:
+        if (closed := self.formulas.potential) is not None and self.is_admissible(landscape.labels):
             return stack_values(closed(w, G, *landscape.labels[:, column], *self.values), w.shape)
         if self.formulas.estimator == "bayes":
             return bayes_potential(landscape, w, G, column, self.tolerance)
@@ -233,16 +238,15 @@ class SiteModel:
         return result[:5]
 
     def _require_finite(self, result: Array, names: tuple[str, ...], fields: Array, labels: Array) -> None:
-        if math.isfinite(result.sum()) or np.isfinite(result).all():
+        if math.isfinite(result.sum()):
             return
-        site = np.flatnonzero(~np.isfinite(result).all(axis=0))[0]
+        # L alone may be infinite: a Gaussian without its normalisation has finite derivatives at zero noise.
+        bad = np.isnan(result[0]) | ~np.isfinite(result[1:]).all(axis=0)
+        if not bad.any():
+            return
+        site = np.flatnonzero(bad)[0]
         pairs = zip((*names, "y", *self.formulas.variables), (*fields[:, site], *labels[:, site]), strict=True)
         where = ", ".join(f"{name} = {value:g}" for name, value in pairs)
-        if (admissible := self.formulas.admissible) is not None and not admissible(*labels[:, site], *self.values)[0]:
-            raise InputError(
-                f"The closed forms do not hold at {where}: there the energy is not convex, or has no finite "
-                "normalisation. Check the signs of the labels and the row variables."
-            )
         problem = "integral may diverge" if self.formulas.estimator == "bayes" else "minimum may not exist"
         raise ConvergenceError(
             f"The local terms are not finite at {where}. The {problem} there, or the values are beyond the range of "

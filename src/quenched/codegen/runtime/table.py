@@ -25,7 +25,7 @@ class _Layout(NamedTuple):
 
     middle: Array
     half: Array
-    count: Array
+    nodes: Array
     gentle: Array  # h is nearly quadratic over sqrt(G)
     simple: Array  # the tilted distribution is log-concave
 
@@ -36,15 +36,15 @@ def bayes_potential(landscape: Landscape, w: Array, G: Array, column: Array, tol
     layout = _lay_out(landscape, w, G, column, tolerance)
     # Fields that are far apart gain nothing from sharing.
     apart = w[-1] - w[0] > 8 * len(w) * np.sqrt(G)
-    sites = np.flatnonzero((layout.count <= _MAX_TABLE) & ~apart)
+    sites = np.flatnonzero((layout.nodes <= _MAX_TABLE) & ~apart)
     for _ in range(2):
-        for group in _groups(layout.count[sites], len(w)):
+        for group in _groups(layout.nodes[sites], len(w)):
             some = sites[group]
             part = _Layout(*(array[some] for array in layout))
             result[:, :, some], accurate = _sum_table(landscape, w[:, some], G[some], column[some], part, tolerance)
             pending[:, some] = ~accurate
-        sites = sites[pending[:, sites].any(axis=0) & (layout.count[sites] <= _MAX_TABLE / 2)]
-        layout = layout._replace(count=2 * layout.count)
+        sites = sites[pending[:, sites].any(axis=0) & (layout.nodes[sites] <= _MAX_TABLE / 2)]
+        layout = layout._replace(nodes=2 * layout.nodes)
     if len(w) > 1 and pending.any():
         row, site = np.nonzero(pending & (w[-1] - w[0] > 4 * np.sqrt(G)))
         if len(row):
@@ -74,7 +74,7 @@ def _lay_out(landscape: Landscape, w: Array, G: Array, column: Array, tolerance:
     distance = np.abs(centres - ends[0] - (lower + upper) / 2) - (upper - lower) / 2
     bend = np.abs(bend).max(axis=0)
     width = np.fmin.reduce(np.maximum(widths, simple * (distance / 2 - 4 * root)), axis=0, initial=np.inf)
-    gentle = (G < 0.12 * width**2) & (G * bend < 0.3)
+    gentle = (0.12 * width**2 > G) & (G * bend < 0.3)
     digits = np.where(gentle, 1.5, 6.0) - math.log(tolerance)
     depth = np.fmax(value.max(axis=0) - landscape.lowest[column], 0)
     reach = np.sqrt(2 * G * np.where(simple, digits / (1 - G * landscape.concavity[column]), digits + depth + 2))
@@ -90,7 +90,7 @@ def _groups(counts: Array, fields: int) -> list[Array]:
     order, groups = np.argsort(counts), []
     while len(order):
         top = counts[order[-1]]
-        size = max(len(order) - np.searchsorted(counts[order], 0.7 * top), 15_000 / (top * fields))
+        size = max(len(order) - np.searchsorted(counts[order], 0.7 * top), 40_000 / (top * fields))
         size = max(1, int(min(size, _PAIRS_AT_ONCE / (top * fields))))
         groups.append(order[-size:])
         order = order[:-size]
@@ -104,21 +104,30 @@ def _table_rows(count: int) -> tuple[Array, Array]:
     return x[:, None], np.array([np.ones(count), x, x * x, np.cos(phase), np.sin(phase)])
 
 
+def _weights(energy: Array, x: Array, tilt: Array, tolerance: float) -> tuple[Array, Array]:
+    """exp(x tilt - energy) of shape (nodes, fields, sites), relative to its largest exponent, and that exponent."""
+    lowest = energy.min(axis=0)
+    # Single precision has a much faster exp, and serves a loose tolerance while the exponents stay moderate.
+    kind = np.float32 if tolerance >= 5e-4 and np.abs(tilt).max() < 100 else np.float64
+    weight = x.astype(kind)[:, None] * tilt.astype(kind)
+    weight -= (energy - lowest).astype(kind)[:, None]
+    peak = weight.max(axis=0)
+    weight -= peak
+    return np.exp(weight, out=weight), peak - lowest
+
+
 def _sum_table(
     landscape: Landscape, w: Array, G: Array, column: Array, layout: _Layout, tolerance: float
 ) -> tuple[Array, Array]:
-    count = math.ceil(layout.count.max())
+    count = math.ceil(layout.nodes.max())
     x, rows = _table_rows(count)
     offset, away = x * layout.half, w - w[0] - layout.middle
     f = w[0] + layout.middle + offset
     gentle = layout.gentle.any()
     value, *derivatives = landscape.derivatives(f, column) if gentle else [landscape.energy(f, column)]
-    weight = offset[:, None] * (away / G)
-    weight -= (value + offset**2 / (2 * G))[:, None]
-    peak = weight.max(axis=0)
-    weight -= peak
-    np.exp(weight, out=weight)
-    mass, first, second, cosine, sine = (rows @ weight.reshape(count, -1)).reshape(5, *w.shape)
+    weight, peak = _weights(value + offset**2 / (2 * G), x, layout.half * away / G, tolerance)
+    sums = rows.astype(weight.dtype) @ weight.reshape(count, -1)
+    mass, first, second, cosine, sine = sums.astype(float).reshape(5, *w.shape)
     first, second = first / mass, second / mass
     spacing = 2 * layout.half / (count - 1)
     potential = peak - away**2 / (2 * G) + np.log(mass * (spacing / np.sqrt(2 * math.pi * G)))
@@ -128,7 +137,9 @@ def _sum_table(
         # The moments of f would cancel here. Integration by parts gives L' = -<h'> and -L'' = <h''> - Var h'.
         central = derivatives[0][count // 2]
         excess = derivatives[0] - central
-        mean, rest = np.einsum("ijn,cin->cjn", weight, np.array([excess, derivatives[1] - excess**2])) / mass
+        mean, rest = (
+            np.einsum("ijn,cin->cjn", weight, np.array([excess, derivatives[1] - excess**2], weight.dtype)) / mass
+        )
         slope = np.where(layout.gentle, -central - mean, slope)
         curvature = np.where(layout.gentle, rest + mean**2, curvature)
     limit = tolerance * np.where(layout.gentle, 1.0, 0.02)
