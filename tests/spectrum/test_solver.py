@@ -197,6 +197,22 @@ def test_cold_starts(theory, ridge, alpha):
     assert solution.replicon > 0
 
 
+def test_a_symmetric_likelihood_learns_nothing_until_the_threshold():
+    # The sign of |f| - 1 is even in f. Zero overlap is always a fixed point, but it is stable only at small sizes.
+    h = "-log(Phi(2*y*(f^2 - 1)))"
+    labels = "sign(f^2 - 1 + z/2)"
+    few, many = qn.learning_curve(h, isotropic(labels=labels), [0.5, 3], tolerance=1e-3)
+    assert abs(few.overlap) < 1e-4
+    assert few.posterior_variance == pytest.approx(1, rel=1e-3)
+    assert abs(many.overlap) == pytest.approx(many.norm, rel=1e-3)  # Nishimori
+    assert many.norm > 0.3
+
+
+def test_an_intercept_needs_two_classes():
+    with pytest.raises(qn.InputError, match="Every label is the same"):
+        qn.solve("logistic", isotropic(labels="1"), 2, intercept=True)
+
+
 def test_averages_with_indicator_weights():
     solution = qn.solve("logistic", isotropic(0.1, labels="sign(f - 1)"), 50, estimator="map", intercept=True)
     slope, spread = solution.overlap, math.sqrt(solution.norm - solution.overlap**2)

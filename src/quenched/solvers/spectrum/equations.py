@@ -106,6 +106,10 @@ class Equations:
         shrinkage = np.maximum(1 + stiffness, 0.05 * np.exp(depth))
         # Below this, y - R is rounding error.
         least = _LEAST_NOISE + (0 if self.one_site else 1e-8 * np.abs(gain) * math.sqrt(self.prior.rho))
+        if self.model.convex is not True and not self.one_site:
+            # With a symmetry f -> -f the student may be exactly 0, and L' is then the error of its quadrature.
+            thermal = np.sqrt(self.prior.largest * np.exp(-depth))
+            least = least + (1e-5 * thermal if self.model.estimator == "bayes" else 1e-8 * math.sqrt(self.prior.rho))
         noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean["slope_squared"])) / shrinkage, least)
         pull = rate * mean["alignment"] + (slope - gain) * stiffness - gain
         steps = [

@@ -24,6 +24,11 @@ from quenched.solvers.spectrum.quadrature import Layout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
 from quenched.solvers.spectrum.search import Search
 
+_HEAVY_TAILS = (
+    "The labels have no finite variance, so a squared error is really infinite. Use a bounded loss, or compare the "
+    "student with the teacher through average('(f - teacher)^2')."
+)
+
 
 @dataclass(frozen=True)
 class State:
@@ -146,7 +151,7 @@ class SpectrumProblem(Problem):
         self._feasible = size
 
     def _advice(self, size: float) -> str:
-        if self.model.convex is False:
+        if self.model.convex is not True:
             return "The energy is not convex, and there may be no stable replica-symmetric solution at this size."
         if abs(size / self.spectrum.rank - 1) < 1e-3:
             return "This size is at the interpolation peak, where the error diverges unless there is enough of a ridge."
@@ -188,7 +193,6 @@ class SpectrumProblem(Problem):
             free_energy = free_energy if self.model.estimator == "map" else None
         if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
-        heavy = "The labels have no finite variance, so a squared error is infinite. Use loss='absolute'."
         return FixedPoint(
             size,
             True,
@@ -198,7 +202,7 @@ class SpectrumProblem(Problem):
             free_energy=free_energy,
             fields=fields,
             replicon=1 - size * mean["curvature_squared"] * float(prior.counts @ responses**2),
-            warnings=() if spectrum.channel.finite_variance else (heavy,),
+            warnings=() if spectrum.channel.finite_variance else (_HEAVY_TAILS,),
             state=State(state, amplitude),
         )
 
@@ -230,5 +234,7 @@ def _check(model: Any, spectrum: Spectrum, settings: Settings) -> None:
             f"{model.likelihood.describe()} needs labels of -1 and +1, but this Spectrum has {spectrum.channel}. "
             "Pass labels='sign'."
         )
+    if settings.intercept and model.likelihood.is_classification and np.ptp(spectrum.label_nodes()[1]) == 0:
+        raise InputError("Every label is the same, so an intercept would grow without bound. Leave out intercept.")
     fields = math.sqrt(spectrum.teacher_power) * np.linspace(-3.1, 3, 8)
     model.likelihood.check_labels(spectrum.channel.typical_labels(fields), model.parameters)
