@@ -123,3 +123,11 @@ def test_a_narrow_kernel_keeps_the_signs_of_its_tiny_predictions(length_scale):
     tuned = qn.solve(*problem, **options).test_error
     assert_allclose(tuned, qn.solve(*problem, method="dense", **options).test_error, atol=0.002)
     assert_allclose(tuned, qn.simulate(*problem[:2], [200], repeats=100, **options).test_error, atol=0.03)
+
+
+def test_broken_replica_symmetry_warns():
+    pool = qn.Pool(X, Y + 2.0 * (np.arange(120) % 4 == 0))
+    with pytest.warns(qn.TheoryWarning) as caught:
+        solution = qn.solve("Min(20*(y - f)**2, 2)", pool, 30, kernel=RBF, estimator="map")
+    assert solution.replicon < 0
+    assert any("Replica symmetry is unstable" in str(warning.message) for warning in caught)

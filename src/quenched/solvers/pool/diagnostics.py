@@ -54,6 +54,9 @@ def replicon(last: Pass, draw: Draw) -> float:
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     moments, kept, G = last.moments, _kept(last, draw), last.fields.G
+    if np.isinf(moments.curvature_squared).any():
+        # The minimiser of a non-convex h jumps, so L'' holds a delta function and its square has no mean.
+        return -np.inf
     variance = draw.rate * (moments.curvature_squared - (draw.rate * moments.curvature**2 if draw.holdout else 0))
     root = np.sqrt(np.maximum(variance, 0.0))
 
