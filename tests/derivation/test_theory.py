@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 
+import mpmath as mp
 import pytest
 import sympy as sp
 
@@ -59,6 +60,15 @@ def test_theories_pickle(energy):
 def test_many_branches_do_not_multiply():
     branches = " + ".join(f"Piecewise((exp(f/{k}), f > {k}*y), (f**2, True))" for k in range(1, 13))
     assert qn.derive(branches).equations["free_energy"].has(sp.Integral)
+
+
+def test_an_integral_over_a_maximum_binds_its_variable_and_evaluates():
+    theory = qn.derive("Max(f**4, a*f**2, y)")
+    integral = theory.steps[-1].result[0].rhs.args[0]
+    assert {symbol.name for symbol in integral.free_symbols} == {"w", "G", "a", "y"}
+    smooth = integral.subs({symbol: int(symbol.name == "G") for symbol in integral.free_symbols})
+    expected = mp.quad(lambda z: mp.npdf(z) * mp.exp(-(z**4)), [-5, 0, 5])
+    assert float(smooth.evalf(8)) == pytest.approx(float(expected))
 
 
 def test_the_summary_shows_what_a_closed_form_assumes():

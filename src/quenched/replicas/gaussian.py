@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sympy import Add, Dummy, Expr, Integral, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
+from sympy import Add, Dummy, Expr, Integral, Max, Min, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
 
 from quenched.errors import InputError
 from quenched.replicas.matrices import symbolic
@@ -15,12 +15,20 @@ def normal_density(variable: Expr, mean: Expr, variance: Expr) -> Expr:
 
 
 class UnfoldedIntegral(Integral):
-    """An Integral that leaves its Piecewise factors alone. SymPy's own merges them, at a cost of 2^count."""
+    """An Integral that never rebuilds its integrand.
+
+    SymPy's own merges Piecewise factors, at a cost of 2^count, and sorts every Max again to list its free symbols.
+    """
 
     def __new__(cls, function: Expr, *limits: Any) -> "UnfoldedIntegral":
         integral = Expr.__new__(cls, function, *(Tuple(*limit) for limit in limits))
         integral.is_commutative = True
         return integral  # type: ignore[no-any-return]
+
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        ends = (end.free_symbols for limit in self.limits for end in limit[1:])
+        return set(self.function.free_symbols - set(self.variables)).union(*ends)
 
     def _eval_evalf(self, prec: int) -> Expr:
         return Integral(*self.args)._evalf(prec)
@@ -28,7 +36,7 @@ class UnfoldedIntegral(Integral):
 
 def line_integral(integrand: Expr, variable: Symbol) -> Integral:
     """The unevaluated integral over the whole real line."""
-    kind = UnfoldedIntegral if integrand.has(Piecewise) else Integral
+    kind = UnfoldedIntegral if integrand.has(Piecewise, Max, Min) else Integral
     return kind(integrand, (variable, -oo, oo))
 
 
