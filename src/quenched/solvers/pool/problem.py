@@ -155,8 +155,12 @@ class PoolProblem(Problem):
         return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), fit, sensitivity)
 
     def _shown_fields(self, size: float, last: Pass, choice: Choice) -> dict[str, Any]:
-        terms = self.model(*last.fields, self.rows.y, **self.rows.variables)
-        shown = last.fields._asdict() | {n: size * getattr(terms, n) for n in ("delta_Q_hat", "Q_hat", "R_hat")}
+        moments = last.moments
+        shown = last.fields._asdict() | {
+            "delta_Q_hat": size * moments.curvature,
+            "Q_hat": -size * moments.slope_squared,
+            "R_hat": -size * (moments.slope + last.fields.R * moments.curvature),
+        }
         return {name: self.rows.for_each_row(values) for name, values in shown.items()} | {
             "points": self.pool.X,
             "rank": None if choice.blocks is None else choice.rank,
