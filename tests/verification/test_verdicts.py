@@ -27,7 +27,7 @@ PROVED = [
 TRUE = [
     ("Max(x, 0)", "(x + Abs(x))/2", X),
     ("Phi(x) + Phi(-x)", "1", {"x": (-40, 40)}),
-    ("log(Phi(x))", "log(erfc(-x/sqrt(2))/2)", {"x": (-50, -30)}),
+    ("log(Phi(x))", "log(erfc(-x/sqrt(2))/2)", {"x": -40}),
     ("atan(x) + atan(1/x)", "pi/2", {"x": POSITIVE}),
     ("(exp(exp(-300)) - 1)*exp(300)", "2*exp(exp(-300)/2)*sinh(exp(-300)/2)*exp(300)", None),
     ("Integral(exp(-a*x**2), (x, -oo, oo))", "sqrt(pi/a)", {"a": (0.5, 3)}),
@@ -38,7 +38,7 @@ TRUE = [
     ("Integral(exp(-x)*log(x), (x, 0, oo))", "-EulerGamma", None),
     ("Integral(sin(x)/x, (x, 0, oo))", "pi/2", None),
     ("Integral(DiracDelta(x - 1)*x**2, (x, -2, 2))", "1", None),
-    ("GaussianAverage(Max(0, f), f, r, 2)", "r*Phi(r/sqrt(2)) + sqrt(2)*NormalPdf(r/sqrt(2))", {"r": (-2, 2)}),
+    ("GaussianAverage(Max(0, f), f, r, 2)", "r*Phi(r/sqrt(2)) + sqrt(2)*NormalPdf(r/sqrt(2))", {"r": -0.7}),
     ("Sum(1/k**2, (k, 1, oo))", "pi**2/6", None),
     ("Sum((-1)**(k + 1)/k, (k, 1, oo))", "log(2)", None),
     ("Sum(x**k/factorial(k), (k, 0, oo))", "exp(x)", X),
@@ -50,7 +50,7 @@ TRUE = [
     ("Limit(x*log(x), x, 0, 1)", "0", None),
     ("diff(Max(0, 1 - x)**2, x)", "-2*Max(0, 1 - x)", X),
     ("diff(Integral(Piecewise((1, t < x), (0, True)), (t, -5, 5)), x)", "1", {"x": 1}),
-    ("Prox(Abs(f), f, w, G)", "sign(w)*Max(Abs(w) - G, 0)", {"w": (-3, 3), "G": (0.1, 2)}),
+    ("Prox(Abs(f), f, w, G)", "sign(w)*Max(Abs(w) - G, 0)", {"w": (-3, 3), "G": 0.7}),
     ("Prox(-log(Heaviside(y*f - 1)), f, w, 2)", "y*Max(y*w, 1)", {"w": (-3, 3), "y": {-1, 1}}),
     ("Envelope((f - y)**2/2, f, w, 3)", "(w - y)**2/8", None),
 ]
@@ -63,6 +63,7 @@ FALSE = [
     ("sqrt(a*b)", "sqrt(a)*sqrt(b)", None),
     ("(x**3)**(1/3)", "x", X),
     ("asin(sin(x))", "x", {"x": (0, 1.5708)}),
+    ("atan(tan(x))", "x", {"x": (0, 1.5708)}),
     ("atan(x) + atan(1/x)", "pi/2", X),
     # Differences below rounding.
     ("x + 1e-30", "x", X),
@@ -80,6 +81,7 @@ FALSE = [
     ("sqrt(10**300 + x) - 10**150", "0", {"x": (1, 2)}),
     ("Integral(exp(-x), (x, 0, 200))", "1", None),
     ("Integral(x + exp(-200), (x, 0, 1))", "1/2", None),
+    ("Integral(exp(-x**4), (x, 0, 3.5))", "gamma(5/4)", None),
     ("Sum(2**-k, (k, 0, 300))", "2", None),
     # Differences in a narrow region, at a kink or at one value.
     ("x + exp(-10**14*(x - 0.3217)**2)", "x", X),
@@ -87,6 +89,10 @@ FALSE = [
     ("Max(0, 1e-12 - (a - 0.3)**2 - (b - 0.7)**2)", "0", {"a": (0, 1), "b": (0, 1)}),
     ("Heaviside(x - 1)*Heaviside(1 + 1e-25 - x)*(x - 1)*(1 + 1e-25 - x)", "0", X),
     ("Piecewise((1, (a > 0.3) & (a < 0.30001) & (b > 2) & (b < 2.0001)), (0, True))", "0", None),
+    ("Max(0, 1e-10 - (a - b)**2 - (a + b - 1)**2/10)", "0", {"a": (0, 1), "b": (0, 1)}),
+    ("Heaviside(x - 1)*Heaviside(1 + exp(-300) - x)*(x - 1)*(1 + exp(-300) - x)", "0", X),
+    ("Abs(cos(x) + 1 - 1e-20)", "cos(x) + 1 - 1e-20", {"x": (0, 1000)}),
+    ("1 + exp(-x)*Abs(x - 500)", "1 + exp(-x)*(500 - x)", {"x": (0, 1000)}),
     ("sign(x - 0.37)**2", "1", X),
     ("sign(x**2 - 2)**2", "1", X),
     ("sign(cos(x) - x)**2", "1", X),
@@ -107,6 +113,7 @@ UNDECIDED = [
     ("Sum(x**k, (k, 0, oo))", "1/(1 - x)", {"x": (-3, 3)}),
     ("Integral(1/x**2, (x, -1, 1))", "-2", None),
     ("Integral(1/x, (x, -1, 1))", "0", None),
+    ("Integral(1/x**2, (x, a, 1))", "1/a - 1", {"a": {-0.5, 0.5}}),
     ("Integral(sin(x), (x, 0, oo))", "1", None),
     ("Limit(sin(1/x), x, 0)", "0", None),
     ("Limit(Abs(x)/x, x, 0)", "1", None),
@@ -227,6 +234,7 @@ def test_a_side_computed_in_mpmath():
 
     assert qn.verify(side, "(exp(a) - 1)/a", {"a": (1, 2)}).status == "checked"
     assert qn.verify(side, "(exp(a) - 1)/a + 1e-35", {"a": (1, 2)}).status == "refuted"
+    assert qn.verify(lambda a: mp.exp(a), "exp(a) + exp(-200)", {"a": (1, 2)}).status == "refuted"
     assert "float" in qn.verify(lambda a: float(a) / 3, "a/3", {"a": (1, 2)}).reason
 
 

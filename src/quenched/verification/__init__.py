@@ -16,7 +16,7 @@ def verify(
     domain: Mapping[Any, Any] | None = None,
     *,
     where: Any = None,
-    time_limit: float = 30,
+    time_limit: float = 60,
     points: int | None = None,
     seed: int = 0,
     id: str | None = None,

@@ -117,6 +117,7 @@ _SAME_NAME = {
 # How many digits the second term of f(x) lies below the first, for functions that flatten out or become exponential.
 _TAILS: dict[str, Callable[[Number], Number]] = {
     **dict.fromkeys(("tanh", "coth", "sinh", "cosh", "sech", "csch"), lambda x: abs(x) / 1.15),
+    "zeta": lambda x: max(x, 0) / 3.3,
     "erf": lambda x: x**2 / 2.3,
     "erfc": lambda x: min(x, 0) ** 2 / 2.3,
     "Phi": lambda x: max(x, 0) ** 2 / 4.6,

@@ -53,7 +53,13 @@ def _integral(node: sympy.Integral) -> Evaluator:
         edges = [low, *all_landmarks(body, variable, values, low, high), high]
         frequency = min((abs(evaluate(rate, values)) for rate in rates), default=0)
         with _depth_kept(ledger):
-            total = quadrature.integrate(_along(body, variable, values, ledger), edges, frequency, ledger)
+            integrand = _along(body, variable, values, ledger)
+            total = quadrature.integrate(integrand, edges, frequency, ledger)
+            # Where the integrand has died away, the position of the end is a small term like any other.
+            for index, end in enumerate((low, high)):
+                with suppress(NoValue):
+                    if total and end and mp.isfinite(end) and mp.isfinite(last := integrand(end)) and last:
+                        ledger.note((hash(node), index), arithmetic.digits(max(mp.mag(total / (last * end)), 0)))
         return total if a < b else -total
 
     return value
@@ -93,7 +99,9 @@ def _series(node: Any) -> Evaluator:
         terms = [term(mp.mpf(k)) for k in range(a, b + 1)]
         if not is_sum:
             return mp.fprod(terms)
-        return arithmetic.add(terms, [hash(node)] * len(terms), [0] * len(terms), ledger)
+        # The first and the last term count for themselves: a series cut short differs from its limit by them.
+        names = [(hash(node), k == a, k == b) for k in range(a, b + 1)]
+        return arithmetic.add(terms, names, [0] * len(terms), ledger)
 
     def tail(term: Callable[[Number], Number], start: int, ledger: Ledger) -> Number:
         with _depth_kept(ledger):

@@ -9,7 +9,7 @@ from mpmath import mp
 from quenched.errors import InputError
 from quenched.verification.arithmetic import Ledger, Number
 from quenched.verification.domain import Domain
-from quenched.verification.sampling import Point, position
+from quenched.verification.sampling import INTERIOR, Point, position
 from quenched.verification.sides import Path, Side
 from quenched.verification.verdict import DIGITS, REFUTED, NoValue, Undefined, Unresolved, Verdict
 
@@ -93,7 +93,7 @@ class Comparison:
                 reading = self.read(point, digits)
             except Missing as missing:
                 # A divisor can look like zero for want of digits.
-                if self.costly or not missing.undefined or digits > 1000:
+                if self.costly or not missing.undefined or digits >= 400:
                     raise
                 digits *= 4
                 continue
@@ -117,8 +117,7 @@ class Comparison:
         if a == b or not (mp.isfinite(a) and mp.isfinite(b)):
             return bool(a == b or (self.order and self.order * mp.re(a - b) < 0))
         gap, size = abs(a - b), max(abs(a), abs(b))
-        opaque = bool(self.first.computed or self.second.computed)
-        if gap <= size * mp.mpf(10) ** (-DIGITS - 2 if opaque and not before else 8 - reading.digits):
+        if gap <= size * mp.mpf(10) ** (8 - reading.digits):
             return True
         if before is None:
             return False
@@ -137,7 +136,7 @@ class Comparison:
         if reading.cancelled:
             others.append(self.read(point, reading.digits, dither=True).pairs[path])
         if not (mp.isfinite(a) and mp.isfinite(b)):
-            if point.kind != "interior":
+            if point.kind != INTERIOR:
                 raise Missing({"right" if mp.isfinite(a) else "left": Undefined("it is infinite")})
             return all((mp.isinf(a), mp.isinf(b)) == (mp.isinf(c), mp.isinf(d)) for c, d in others)
         error = 1000 * max(ledger.error for ledger in reading.ledgers) * max(abs(a), abs(b))
@@ -203,4 +202,4 @@ def paired(left: dict[Path, Any], right: dict[Path, Any]) -> list[tuple[Path, An
 
 def show(x: Number, digits: int = 12) -> str:
     """A number for a message."""
-    return str(mp.nstr(x, digits)).removesuffix(".0")
+    return str(mp.nstr(mp.convert(x), digits)).removesuffix(".0")

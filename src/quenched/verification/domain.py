@@ -60,7 +60,7 @@ class Domain:
         self.declared = declared
         self.constraints: list[Boolean] = []
         self.solved: dict[Symbol, Expr] = {}
-        given = {getattr(key, "name", key): value for key, value in (ranges or {}).items()}
+        given: dict[Any, Any] = {getattr(key, "name", key): value for key, value in (ranges or {}).items()}
         for condition in [where] if isinstance(where, (str, sympy.Basic)) else where or ():
             self._constrain(condition)
         axes = {name: self._axis(name, value) for name, value in given.items()}

@@ -26,6 +26,7 @@ class Survey:
     skipped: int = 0
     undefined: str | None = None  # no proof can mend this
     unresolved: str | None = None
+    buried: str | None = None
 
 
 def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds: float) -> Iterator[Verdict]:
@@ -40,12 +41,14 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
     if outcome is not None:
         yield outcome
         return
-    problem = survey.undefined or survey.unresolved
+    problem = survey.undefined or survey.unresolved or survey.buried
     if not survey.passed:
         yield Verdict(UNDECIDED, problem or "no point was found that meets the constraints of the domain")
         return
     yield Verdict(UNDECIDED, problem) if problem else Verdict(CHECKED, _summary(comparison, survey))
-    if not (survey.undefined or comparison.first.computed or comparison.second.computed):
+    # SymPy integrates straight across a pole, so it is not trusted where a numerical method failed to converge.
+    doubtful = survey.undefined or (survey.unresolved and comparison.costly)
+    if not (doubtful or comparison.first.computed or comparison.second.computed):
         rest = None
         with cpu_budget(proof_seconds):
             rest = _reduce(comparison)
@@ -99,8 +102,8 @@ def _unearth(comparison: Comparison, survey: Survey) -> Verdict | None:
         return None
     if isinstance(found, Verdict):
         return found
-    if found is not None and not survey.unresolved:
-        survey.unresolved = f"a term lies {found:.0f} digits or more below its neighbours, too deep to be tested"
+    if found is not None:
+        survey.buried = f"a term lies {found:.0f} digits or more below its neighbours, too deep to be tested"
     return None
 
 

@@ -36,9 +36,9 @@ def run_isolated(job: Job, seconds: float) -> tuple[list[Any], str | None]:
         in_time = (_fork if CAN_FORK else _spawn)(job, channel, deadline)
         messages = list(_read(channel))
     results = [value for kind, value in messages if kind == "result"]
-    kind, value = messages[-1] if messages else (None, None)
+    kind = messages[-1][0] if messages else None
     if kind == "error":
-        raise value
+        raise messages[-1][1]
     if kind == "done":
         return results, None
     return results, "the process that was deciding it died" if in_time else f"the time limit of {seconds:g} s ran out"

@@ -22,6 +22,10 @@ _BRANCH_AT_ONE = (sympy.asin, sympy.acos, sympy.acosh, sympy.atanh)
 _MOST_ZEROS = 200
 
 
+class _Pole(Exception):
+    """A sign change through infinity. It is the zero of a divisor, which is found as a feature of its own."""
+
+
 @lru_cache(maxsize=2000)
 def features(node: Basic) -> tuple[Expr, ...]:
     """Expressions in the free symbols whose zeros and turning points are the landmarks of `node`."""
@@ -107,6 +111,24 @@ def all_landmarks(node: Basic, variable: Symbol, values: Values, low: Number, hi
     return found[:1] + [b for a, b in pairwise(found) if b - a > close * abs(b)]
 
 
+def turning_point(g: Expr, variables: list[Symbol], values: Values) -> dict[Symbol, Number] | None:
+    """An isolated point near `values` where a small polynomial g is stationary in all its variables at once."""
+    variables = [variable for variable in variables if g.has(variable)]
+    if not 1 < len(variables) < 6 or sympy.count_ops(g) > 60 or not g.is_polynomial(*variables):
+        return None
+    gradient = [slope(g, variable) for variable in variables]
+    point = {variable: values[variable] for variable in variables}
+    with suppress(NoValue, ZeroDivisionError, TypeError):  # mpmath raises either of the last two if it is singular
+        for _ in range(30):
+            here = {**values, **point}
+            hessian = mp.matrix([[real(evaluate(slope(part, v), here)) for v in variables] for part in gradient])
+            step = mp.lu_solve(hessian, [real(evaluate(part, here)) for part in gradient])
+            point = {variable: point[variable] - change for variable, change in zip(variables, step, strict=True)}
+            if mp.norm(step) < mp.sqrt(mp.eps):
+                return point
+    return None
+
+
 def _polynomial(coefficients: list[Number]) -> tuple[list[Number], list[Number]]:
     """Real zeros and turning points. Between two turning points there is at most one zero."""
     while coefficients and not coefficients[0]:
@@ -125,7 +147,8 @@ def _scan(g: Expr, variable: Symbol, values: Values, low: Number, high: Number) 
         return lambda x: real(evaluate(expression, {**values, variable: x}))
 
     inner = all_landmarks(g, variable, values, low, high)
-    grid = sorted({*grid_over(low, high, 96 if g.has(sympy.sin, sympy.cos) else 12), *inner})
+    narrow = high - low < mp.mpf(10) ** -20 * abs(high)  # a landmark that is being found again, to more digits
+    grid = sorted({*grid_over(low, high, 1 if narrow else 96 if g.has(sympy.sin, sympy.cos) else 12), *inner})
     turns = crossings(along(slope(g, variable)), grid)
     return sorted({x for x in (*crossings(along(g), sorted({*grid, *turns})), *turns) if low < x < high})
 
@@ -149,13 +172,15 @@ def crossings(function: Callable[[Number], Number], grid: list[Number]) -> list[
     found = [b for (_, before), (b, at) in pairwise(samples) if before and not at]
     for (a, at_a), (b, at_b) in pairwise(samples):
         if at_a and at_b and (at_a < 0) != (at_b < 0) and len(found) < _MOST_ZEROS:
-            found.append(refine(function, a, at_a, b, at_b))
+            with suppress(_Pole):
+                found.append(refine(function, a, at_a, b, at_b))
     return sorted(found)
 
 
 def refine(function: Callable[[Number], Number], a: Number, at_a: Number, b: Number, at_b: Number) -> Number:
     """The sign change in [a, b] to working precision: secant steps, and bisection where they stall or at a jump."""
     floor = mp.ldexp(min(abs(b - a), 1), -2 * mp.prec)
+    ceiling = 10**30 * max(abs(at_a), abs(at_b))
     last, before, widths = (a, at_a), (b, at_b), [mp.inf] * 4
     while (width := abs(b - a)) > (tolerance := mp.ldexp(abs(a) + abs(b), 3 - mp.prec) + floor):
         x = (a + b) / 2
@@ -171,6 +196,8 @@ def refine(function: Callable[[Number], Number], a: Number, at_a: Number, b: Num
             return x
         if not at_x:
             return x
+        if abs(at_x) > ceiling:
+            raise _Pole
         last, before = (x, at_x), last
         a, b = (x, b) if (at_x < 0) == (at_a < 0) else (a, x)
     return mp.zero if a <= 0 <= b else (a + b) / 2

@@ -3,10 +3,11 @@
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, pairwise, product
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy
 from mpmath import mp
@@ -15,10 +16,12 @@ from sympy import Expr, Symbol
 from quenched.verification.arithmetic import Number, digits
 from quenched.verification.domain import Axis, Domain
 from quenched.verification.evaluation import evaluate
-from quenched.verification.landmarks import KINKED, features, landmarks
+from quenched.verification.landmarks import KINKED, features, landmarks, turning_point
+from quenched.verification.operators import is_costly
+from quenched.verification.verdict import NoValue
 
 # An exact number, or a function that finds a landmark again at the current precision.
-Coordinate = Expr | Callable[[], Number]
+Coordinate: TypeAlias = Expr | Callable[[], Number]
 Place = Mapping[Symbol, Coordinate]
 INTERIOR, KINK, EDGE = "interior", "kink", "edge"
 _MOST_COMBINATIONS = 4096
@@ -54,9 +57,15 @@ def _rounded(x: Number, resolution: Number) -> Expr:
 
 
 def constant_digits(expressions: Iterable[sympy.Basic]) -> int:
-    """The length of the longest number written in the expressions."""
-    numbers = (number for expression in expressions for number in expression.atoms(sympy.Rational))
-    return int(max((digits(max(abs(number.p), number.q).bit_length()) for number in numbers), default=0))
+    """The most digits that a constant in the expressions spans: 1e-30 spans 30, and exp(-200) spans 87."""
+    bits = [0]
+    for node in {node for expression in expressions for node in expression.atoms(sympy.Rational, sympy.exp, sympy.Pow)}:
+        if node.is_Rational:
+            bits.append(max(abs(node.p), node.q).bit_length())
+        elif not node.free_symbols and not is_costly(node):
+            with suppress(NoValue):
+                bits.append(abs(mp.mag(evaluate(node, {}) or 1)))
+    return int(min(digits(max(bits)), 2000))
 
 
 class Sampler:
@@ -200,9 +209,12 @@ class Sampler:
             yield from self._boxes(bases[0])
 
     def _walks(self, bases: list[Place], marks: list[Expr]) -> Iterator[Place]:
-        """A peak that is narrow in several directions is reached one coordinate at a time."""
+        """A peak that is narrow in several directions is reached by Newton's method, or one coordinate at a time."""
         for group in [[g] for g in marks if len(g.free_symbols) > 1] + [marks] * 3:
             place = self.rng.choice(bases)
+            movable = [symbol for symbol in self.continuous if not self.axes[symbol].whole]
+            if len(group) == 1 and (peak := turning_point(group[0], movable, position(place))):
+                yield {**place, **{symbol: self._nearest_fraction(x) for symbol, x in peak.items()}}
             for symbol in self.continuous:
                 options = [p for p in self._along(place, symbol, group, True) if self._inside(position(p))]
                 if options:
@@ -240,10 +252,13 @@ class Sampler:
             if b - a > mp.ldexp(abs(a) + abs(b), 60 - mp.prec):
                 yield {**base, symbol: _rounded(a + (b - a) * self.rng.uniform(0.3, 0.7), (b - a) / 1000)}
 
+    def _nearest_fraction(self, x: Number) -> Expr:
+        return sympy.Rational(_fraction(x).limit_denominator(10 ** (self.digits // 3)))
+
     def _landmark(self, x: Number, g: Expr, symbol: Symbol, base: Place) -> Coordinate:
         """The landmark as a fraction if it is one, else as a recipe: it must be hit exactly at every precision."""
         if abs(mp.mag(x) if x else 0) < 10_000:
-            guess = sympy.Rational(_fraction(x).limit_denominator(10 ** (self.digits // 3)))
+            guess = self._nearest_fraction(x)
             if abs(_value(guess) - x) <= mp.ldexp(abs(x), 40 - mp.prec):
                 return guess
         reach = (abs(x) or 1) * mp.mpf(10) ** (-self.digits // 2)
