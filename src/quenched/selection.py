@@ -241,7 +241,7 @@ def _check_criterion(criterion: str, size: float | None, pool: Pool) -> float | 
 def _score(search: _Search, point: dict[str, float]) -> _Outcome:
     kernel, parameters = search.model_at(point)
     try:
-        if search.criterion == "error":
+        if search.size is not None:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", TheoryWarning)
                 solution = solve(

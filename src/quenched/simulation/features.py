@@ -80,8 +80,10 @@ def _expected_loss(loss: Expr, mean: Array, deviation: float, labels: Array, rng
         return ndtr(-labels * mean / deviation)
     if (rule := _exact_rule(loss)) is None:
         # With a random shift, an even grid is unbiased even for a loss that jumps.
-        z = (np.arange(-32, 32) + rng.random((len(mean), 1))) / 5
-        rule = z, np.exp(-(z**2) / 2) / (5 * math.sqrt(2 * math.pi))
+        half = int(np.clip(50_000 // len(mean), 32, 1024))
+        step = 6.4 / half
+        z = step * (np.arange(-half, half) + rng.random((len(mean), 1)))
+        rule = z, step * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
     return (loss_function(loss)(mean[:, None] + deviation * rule[0], labels[:, None]) * rule[1]).sum(axis=1)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def tilted_moments(
         mass += np.bincount(rows[done], sums[done, 0], count)
         finished.append((rows[done], low[done], width[done], top[rows[done]], sums[done]))
         if done.all():
-            return _combine(*map(np.concatenate, zip(*finished, strict=True)), top, c)
+            return _combine(finished, top, c)
         if rough.sum() > 2000 * count:
             break
         cuts = low[rough, None] + width[rough, None] * SPLIT
@@ -122,7 +122,8 @@ def _may_hide_a_peak(logs: Array, peak: Array, top: Array) -> Array:
     return hidden
 
 
-def _combine(rows: Array, low: Array, width: Array, level: Array, sums: Array, top: Array, c: Array) -> Moments:
+def _combine(panels: list[Any], top: Array, c: Array) -> Moments:
+    rows, low, width, level, sums = map(np.concatenate, zip(*panels, strict=True))
     zeroth, first, second = sums[:, :3].T * np.exp(level - top[rows])
     mass = np.bincount(rows, zeroth, len(top))
     if not (np.isfinite(mass) & (mass > 0)).all():
