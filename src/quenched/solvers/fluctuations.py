@@ -21,7 +21,7 @@ from quenched.derivation.local import find_kinks
 from quenched.distributions.panels import gauss_rule
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
-from quenched.solvers.two_point import Pairs, TwoPoint
+from quenched.solvers.two_point import MatrixTwoPoint, Pairs, TwoPoint
 
 _HERMITE_TERMS = 24
 # Three equally likely points in the plane with zero mean and unit covariance.
@@ -91,7 +91,7 @@ class Fluctuations:
 
     def posterior_variance_correction(self) -> float | None:
         """2 d(J53) / dU0, where U0 p(x) is added to the potential J25 and J47 is solved again."""
-        if not self._gaussian:
+        if not self._gaussian or self.model.estimator == "map":
             return None
         shrinkage, G, tangent = self._shrinkage, self.two_point.G, _variance_tangent()
         # dA / dG = -A^2 for every quadratic L, so the change u of the potential obeys u = 1 + m A^2 [G^2 u].
@@ -161,7 +161,7 @@ class Fluctuations:
         """The covariance of two functions of unit normals with correlation r is the sum of a_k b_k r^k, from k = 1."""
         step = max(1, 4000 // self.labels.shape[1])
         parts = [slice(start, start + step) for start in range(0, len(self.R), step)]
-        coefficients = np.hstack([self._hermite_coefficients(loss, part) for part in parts])
+        *coefficients, remainder = np.hstack([self._hermite_coefficients(loss, part) for part in parts])
 
         def integrand(pairs: Pairs) -> Array:
             V1, V2, V12 = pairs.sandwich(-self.Q_hat)
@@ -171,10 +171,12 @@ class Fluctuations:
                 total = correlation * (total + pairs.first(term) * pairs.second(term))
             return total
 
-        return self.two_point.average(integrand)
+        # The series converges slowly only at r = 1. That matters for a table, where a row is paired with itself.
+        own = self.two_point.weights**2 @ remainder if isinstance(self.two_point, MatrixTwoPoint) else 0.0
+        return self.two_point.average(integrand) + float(own)
 
     def _hermite_coefficients(self, loss: sp.Expr, sites: slice) -> Array:
-        """E[loss(R + sqrt(V) z, y) He_k(z)] / sqrt(k!) for k = 1, 2, ..., with z cut at the kinks of the loss."""
+        """E[loss(R + sqrt(V) z, y) He_k(z)] / sqrt(k!) for k = 1, 2, ..., and last the variance that they leave out."""
         function, kinks = _compiled_loss(loss)
         R, labels = self.R[sites, None, None], self.labels[sites, :, None]
         deviation = np.sqrt(self.V[sites, None, None])
@@ -185,12 +187,13 @@ class Fluctuations:
         z = (edges[..., :-1, :] + widths * nodes).reshape(*labels.shape[:2], -1)
         weight = (widths * weights).reshape(z.shape) * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
         values = function(R + deviation * z, labels)
-        values = (values - (weight * values).sum(axis=-1, keepdims=True)) * weight * self.chances[sites, :, None]
+        centred = values - (weight * values).sum(axis=-1, keepdims=True)
+        values = centred * weight * self.chances[sites, :, None]
         previous, current, found = np.ones_like(z), z, []
         for k in range(1, _HERMITE_TERMS + 1):
             found.append(np.einsum("ijk,ijk->i", values, current))
             previous, current = current, (z * current - math.sqrt(k) * previous) / math.sqrt(k + 1)
-        return np.array(found)
+        return np.array([*found, np.einsum("ijk,ijk->i", values, centred) - np.square(found).sum(axis=0)])
 
     def _over_labels(self, values: Array) -> Array:
         return (self.chances * values).sum(axis=1)

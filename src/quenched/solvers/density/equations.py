@@ -50,6 +50,11 @@ class GridSolution:
     residual: float
     iterations: int
 
+    @property
+    def at_rounding(self) -> bool:
+        """Whether G is so small, somewhere that matters, that the floor under it moves the results."""
+        return self.last is not None and self.equations.mean(100 * self.equations.floor > self.last.field.G) > 1e-3
+
 
 class Equations:
     """The equations for one size on one grid.
@@ -60,7 +65,7 @@ class Equations:
     def __init__(self, model: Any, density: Density, grid: Grid, size: float, homogeneous: bool) -> None:
         self.model, self.density, self.grid, self.size, self.homogeneous = model, density, grid, size, homogeneous
         self.labels = Labels(model, density.channel, density.teacher_at(grid.x))
-        self.floor = grid.rounding * grid.prior
+        self.floor = grid.rounding * self.mean(grid.prior)
 
     def on(self, grid: Grid) -> "Equations":
         return Equations(self.model, self.density, grid, self.size, self.homogeneous)
@@ -104,6 +109,7 @@ class Equations:
         field = self.grid.field(delta_Q_hat)
         # V is a sum of positive terms, so only rounding or a grid that is about to be refined can make it negative.
         R, V = field.mean(-R_hat), np.abs(field.squared(-Q_hat))
+        # Without noise G may go to 0. A smooth floor at the level of rounding keeps the iteration defined.
         G = self._smoothed(np.hypot(field.G, self.floor))
         image = np.stack([R, np.sqrt(V), np.log(G)])
         return image, Pass(Fields(self.grid.x, R, V, G), local, delta_Q_hat, Q_hat, R_hat, field)
@@ -128,9 +134,9 @@ class Equations:
         return np.stack([inverse, inverse, np.ones_like(inverse)])
 
     def free_energy(self, last: Pass) -> float:
-        """J16 at n -> 0: the local terms, plus the divergence of the trial measure from the prior."""
+        """J16 at n -> 0: the local terms, plus -ln Z0 - <H0> of the trial measure."""
         V, G = last.fields.V, last.field.G
-        norm = last.field.norm(-last.R_hat) - self.mean(last.Q_hat * G + last.delta_Q_hat * V)
+        norm = last.field.norm(-last.R_hat) - self.mean(last.delta_Q_hat * V)
         thermal = last.field.log_det - self.mean(last.delta_Q_hat * G) if self.model.estimator == "bayes" else 0.0
         return (norm + thermal) / 2 - self.size * self.mean(last.local.value)
 
@@ -138,7 +144,7 @@ class Equations:
         """Profiles whose averages must be accurate, each with the level below which it is only rounding."""
         R, V = fields.R, fields.V
         rounding = max(1e-20, 10 * self.grid.rounding) * self.mean(R**2)
-        profiles = [(fields.G, self.mean(self.floor)), (V, rounding), ((R - self.labels.mean) ** 2 + V, rounding)]
+        profiles = [(fields.G, self.floor), (V, rounding), ((R - self.labels.mean) ** 2 + V, rounding)]
         if self.density.binary:
             wrong = ndtr(-self.labels.y * (R / np.sqrt(V + 1e-300))[:, None])
             profiles.append(((wrong * self.labels.chances).sum(axis=1), 1e-14))
