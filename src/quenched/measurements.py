@@ -214,7 +214,7 @@ def _warnings(size: float, tally: Tally, samples: dict[str, Array]) -> list[str]
     missing = {name: ~np.isfinite(values) for name, values in samples.items() if not np.isfinite(values).all()}
     if missing:
         count = np.any(list(missing.values()), axis=0).sum()
-        free = "intercept" in samples and not missing.keys().isdisjoint(("intercept", *VARIANCES))
+        free = "intercept" in samples and not missing.keys().isdisjoint(("intercept", "response"))
         cause = " Their rows left the intercept free, as one class alone does." * free
         names = ", ".join("margin" if name == "squared_norm" else name for name in missing)
         messages.append(f"On {count} {of_all} there was no finite value, and so no mean, of: {names}.{cause}")

@@ -170,7 +170,7 @@ def test_a_sample_of_one_class_predicts_that_class_and_says_so(estimator):
     one_class = np.isneginf(found.samples["intercept"])
     assert one_class.any()
     np.testing.assert_allclose(found.samples["test_error"][one_class], 4 / 34)
-    assert np.isnan(found.posterior_variance[0])
+    assert np.isnan(found.response[0])
     assert f"On {one_class.sum()} of 12" in found.warnings[0]
 
 
@@ -249,7 +249,9 @@ def test_the_result_prints_plots_pickles_and_rescales():
     np.testing.assert_array_equal(found.to_frame()["support_fraction_se"], found.support_fraction_se)
     scaled = found.rescaled(100, variance=4)
     np.testing.assert_allclose(scaled.test_error_se, 100 * found.test_error_se)
-    np.testing.assert_allclose(scaled.posterior_variance, 4 * found.posterior_variance)
+    assert scaled.posterior_variance is None
+    bayesian = qn.simulate("gaussian", regression(), [5], repeats=2, **GAUSSIAN)
+    np.testing.assert_allclose(bayesian.rescaled(1, variance=4).posterior_variance, 4 * bayesian.posterior_variance)
     np.testing.assert_array_equal(scaled.margin, found.margin)
     figure, ax = plt.subplots()
     assert found.plot(ax=ax).ax_ is ax

@@ -91,14 +91,18 @@ def _run_repeat(experiment: Experiment, size: float, repeat: int, tally: Tally) 
         runaway = math.isinf(fit.predictor.intercept)
         cause = "these labels send the intercept to infinity" if runaway else "the loss is not, at some prediction"
         raise ConvergenceError(f"The test error is not finite, because {cause}.")
-    values = score.values | _training_values(source, sample, energies, fit)
+    values = score.values | _training_values(source, sample, energies, fit, experiment.estimator)
+    if experiment.estimator == "map":
+        values.pop("posterior_variance", None)  # at zero temperature there is only the response
     tally.values.append({k: v for k, v in values.items() if not (source.ridgeless and k in NEED_A_RIDGE)})
     tally.singular += fit.posterior is not None and fit.posterior.singular
     tally.restricted += fit.restricted
     _add_fields(tally.sums, score)
 
 
-def _training_values(source: Source, sample: Sample, energies: RowEnergies, fit: Fit) -> dict[str, float]:
+def _training_values(
+    source: Source, sample: Sample, energies: RowEnergies, fit: Fit, estimator: str
+) -> dict[str, float]:
     predictor = fit.predictor
     values = {"free_energy": float(fit.free_energy) / source.examples_per_size}
     if source.intercept:
@@ -106,7 +110,7 @@ def _training_values(source: Source, sample: Sample, energies: RowEnergies, fit:
     if not len(energies):
         return values
     values["train_error"] = float(loss_function(source.loss)(predictor.field, sample.labels).mean())
-    if source.variances:
+    if source.variances and estimator == "bayes":
         variance = math.inf if fit.posterior is None else fit.posterior.marginals()[0].mean()
         values["train_posterior_variance"] = float(variance)
     if fit.supports is not None:

@@ -137,7 +137,7 @@ class PoolSource(Source):
             predictions, variances = self._predict(fit, cross, self.diagonal[tested])
         values = {"test_error": float(loss_function(self.loss)(predictions, self.labels[tested]).mean())}
         if variances is not None:
-            values["posterior_variance"] = float(variances.mean())
+            values["response"] = values["posterior_variance"] = float(variances.mean())
         return Score(values, tested, predictions, variances)
 
 
@@ -171,7 +171,7 @@ class DensitySource(Source):
         losses = loss_function(self.loss)(predictions[:, None], self.test_labels)
         values = {"test_error": float(np.sum(self.test_weights * losses, where=self.test_weights > 0))}
         if variances is not None:
-            values["posterior_variance"] = float(self.weights @ variances)
+            values["response"] = values["posterior_variance"] = float(self.weights @ variances)
         return Score(values, slice(None), predictions, variances)
 
 
