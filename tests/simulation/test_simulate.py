@@ -95,6 +95,13 @@ def test_a_densitys_test_error_includes_the_label_noise():
     np.testing.assert_allclose(found.test_error, 0.5 + 0.25, rtol=1e-5)
 
 
+@pytest.mark.parametrize("data", [qn.Density(1, (0, 1), noise=0.04), qn.Spectrum([1e-12], [0], noise=0.04)], ids=repr)
+def test_an_absolute_loss_is_averaged_across_its_kink(data):
+    kernel = qn.kernels.RBF(1.0, amplitude=1e-12) if isinstance(data, qn.Density) else None
+    found = qn.simulate("gaussian", data, [3], repeats=8, kernel=kernel, parameters={"noise": 1}, loss="absolute")
+    assert found.test_error[0] == pytest.approx(0.2 * np.sqrt(2 / np.pi), rel=5e-5)
+
+
 def test_ridgeless_regression_on_both_sides_of_the_peak():
     d, m, noise = 40, np.array([20, 80]), 0.25
     spectrum = qn.Spectrum.isotropic(0, noise=noise)

@@ -14,10 +14,10 @@ from sympy import Expr, degree
 from quenched.arrays import Array
 from quenched.distributions.spectrum import Spectrum
 from quenched.expressions.losses import NAMED_LOSSES
-from quenched.expressions.symbols import f
+from quenched.expressions.symbols import f, y
 from quenched.simulation.fit import Fit
 from quenched.simulation.gaussian import FeaturePrior
-from quenched.simulation.sources import Sample, Score, Source, loss_function
+from quenched.simulation.sources import Sample, Score, Source, loss_function, shifted_normal_rule
 
 
 class SpectrumSource(Source):
@@ -30,6 +30,8 @@ class SpectrumSource(Source):
         self.spectrum = spectrum
         self.ridgeless = spectrum.ridgeless
         self.nodes = None if spectrum.random_teacher else spectrum.label_nodes()
+        # To a loss in f - y, noise on the label is noise on the prediction, whose rule copes with kinks.
+        self.folded_noise = None if self.loss.subs(f, f + y).has(y) else spectrum.channel.additive_noise
 
     def working_entries(self, count: float) -> float:
         modes = self.spectrum.degeneracies.sum()
@@ -61,6 +63,8 @@ class SpectrumSource(Source):
         field, labels, weights = self.nodes or self.spectrum.label_nodes(teacher_power=power)
         slope = overlap / power if power else 0.0
         deviation = math.sqrt(max(norm - slope * overlap, 0.0))
+        if self.folded_noise:
+            labels, deviation = field, math.sqrt(deviation**2 + self.folded_noise)
         losses = _expected_loss(self.loss, fit.predictor.intercept + slope * field, deviation, labels, rng)
         values = {"test_error": float(weights @ losses), "overlap": overlap, "norm": norm}
         if self.variances:
@@ -78,12 +82,7 @@ def _expected_loss(loss: Expr, mean: Array, deviation: float, labels: Array, rng
         return loss_function(loss)(mean, labels)
     if loss == NAMED_LOSSES["zero_one"]:
         return ndtr(-labels * mean / deviation)
-    if (rule := _exact_rule(loss)) is None:
-        # With a random shift, an even grid is unbiased even for a loss that jumps.
-        half = int(np.clip(50_000 // len(mean), 32, 1024))
-        step = 6.4 / half
-        z = step * (np.arange(-half, half) + rng.random((len(mean), 1)))
-        rule = z, step * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+    rule = _exact_rule(loss) or shifted_normal_rule(len(mean), rng)
     return (loss_function(loss)(mean[:, None] + deviation * rule[0], labels[:, None]) * rule[1]).sum(axis=1)
 
 

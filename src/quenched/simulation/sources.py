@@ -31,6 +31,14 @@ def loss_function(loss: Expr) -> Callable[[Array, Array], Array]:
     return vectorise(loss, [f, y])
 
 
+def shifted_normal_rule(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """`count` rules for a standard normal average. With a random shift, an even grid is unbiased across any kink."""
+    half = int(np.clip(50_000 // count, 32, 1024))
+    step = 6.4 / half
+    z = step * (np.arange(-half, half) + rng.random((count, 1)))
+    return z, step * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+
+
 @dataclass(frozen=True)
 class Sample:
     """One training set. `rows` are its places in a table and `names` their numbers. `context` is for its source."""
@@ -151,8 +159,11 @@ class DensitySource(Source):
         nodes, self.weights = density.quadrature(int(np.clip(4 * largest, 256, 8192)))
         self.points, self.inputs = nodes, nodes[:, None]
         self.diagonal = kernel.diagonal(self.inputs)
-        self.test_labels, chances = density.channel.nodes(density.teacher_at(nodes), 1e-6)
-        self.test_weights = self.weights[:, None] * chances
+        self.teacher = density.teacher_at(nodes)
+        # A loss may have a kink in y at the prediction, which fixed label nodes know nothing of.
+        smooth = self.loss.is_polynomial(y)
+        self.shifted_noise = None if smooth else density.channel.additive_noise
+        self.label_rule = density.channel.nodes(self.teacher, 1e-6 if smooth else 1e-12)
 
     def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
         return self.density.channel.typical_labels(self.density.teacher_at(self.inputs[::8, 0])), {}
@@ -168,8 +179,12 @@ class DensitySource(Source):
             return self.kernel.matrix(sample.context, self.inputs[part])
 
         predictions, variances = self._predict(fit, cross, self.diagonal)
-        losses = loss_function(self.loss)(predictions[:, None], self.test_labels)
-        values = {"test_error": float(np.sum(self.test_weights * losses, where=self.test_weights > 0))}
+        labels, chances = self.label_rule
+        if self.shifted_noise:
+            z, chances = shifted_normal_rule(len(predictions), rng)
+            labels = self.teacher[:, None] + math.sqrt(self.shifted_noise) * z
+        losses = loss_function(self.loss)(predictions[:, None], labels)
+        values = {"test_error": float(self.weights @ np.sum(chances * losses, axis=1, where=chances > 0))}
         if variances is not None:
             values["response"] = values["posterior_variance"] = float(self.weights @ variances)
         return Score(values, slice(None), predictions, variances)
