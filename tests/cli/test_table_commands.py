@@ -261,3 +261,14 @@ def test_bad_input_exits_with_2_before_any_work(command, line, message):
 def test_settings_are_plain_json(command):
     command("loo", "classes.csv", "--length-scale", "1,2,3", "--output", "loo.json")
     assert json.loads(Path("loo.json").read_text())["table"]["classes"] == ["no", "yes"]
+
+
+def test_a_weak_signal_is_found_as_well_as_least_squares_finds_it(command):
+    X = np.random.default_rng(3).normal(size=(200, 9))
+    y = X[:, 0] + 0.35 * X[:, 1]
+    pd.DataFrame(X[:, 1:]).add_prefix("x").assign(y=y).to_csv("weak.csv", index=False)
+    X[:, 0] = 1
+    hat = X @ np.linalg.pinv(X)
+    least_squares = np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
+    result = command("loo", "weak.csv", "--json")
+    assert "--amplitude" in result.err and result.json["loo_error"] < 1.01 * least_squares < y.var()

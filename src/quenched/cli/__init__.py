@@ -5,8 +5,6 @@ libraries only inside `run`, so that `--help` answers at once.
 """
 
 import argparse
-import importlib
-import importlib.util
 import os
 import re
 import sys
@@ -15,12 +13,12 @@ import warnings
 from collections.abc import Sequence
 
 from quenched import __version__
+from quenched.cli import curve, demo, derive, loo, select, verify
 from quenched.cli.console import HelpFormatter, note
 from quenched.errors import InputError, QuenchedError
 
 __all__ = ["main"]
 
-COMMANDS = ("demo", "derive", "curve", "loo", "select", "verify")
 FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 DESCRIPTION = """\
@@ -46,9 +44,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"quenched {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
-    for name in COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            importlib.import_module(f"{__name__}.{name}").register(subparsers)
+    for command in (demo, derive, curve, loo, select, verify):
+        command.register(subparsers)
     return parser
 
 

@@ -5,14 +5,18 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+from sympy import Heaviside
+
 from quenched import kernels
 from quenched.cli import tuning
 from quenched.cli.console import note, progress_bar
 from quenched.cli.options import AUTO, KERNELS, assignments, command_line, number, number_text
-from quenched.cli.study import Study, say
+from quenched.cli.study import Study, keeping_warnings, say
 from quenched.derivation.catalogue import catalogue
+from quenched.distributions.pool import Pool
 from quenched.errors import InputError
-from quenched.loo import leave_one_out
+from quenched.loo import LeaveOneOut, leave_one_out
 
 KERNEL = "kernel."
 _KERNEL_PARAMETERS = {
@@ -105,8 +109,9 @@ def read_model(study: Study) -> Model:
     if family == "polynomial" and of_kernel.get("degree", AUTO) == AUTO:
         raise InputError("the polynomial kernel needs its degree, such as --kernel-set degree=2.")
     shape = "length_scale" if "length_scale" in allowed else "offset"
-    if shape not in of_kernel and not values:
+    if shape not in of_kernel and not values and not likelihood.energy.has(Heaviside):
         # With no parameter in the likelihood, only the amplitude can say how noisy the labels are.
+        # Under a hard constraint it changes no decision.
         of_kernel.setdefault("amplitude", AUTO)
     for name, text in {shape: AUTO, **of_kernel}.items():
         flag = "--" + name.replace("_", "-") if name in flags else f"--kernel-set {name}"
@@ -154,16 +159,7 @@ def choose_model(study: Study, model: Model) -> Model:
     normalised = name is not None and catalogue[name].estimator == study.theory.estimator == "bayes"
     evidence = normalised and study.arguments.loss is None and set(model.parameters) <= set(centres)
 
-    def score(values: dict[str, float]) -> float:
-        options = {"loss": study.loss, "intercept": study.arguments.intercept, **model.at(values).keywords}
-        result = leave_one_out(study.theory, pool, **options)
-        if evidence:
-            # The search ignores gains below a part in 5000, which this makes a tenth of a nat.
-            return math.inf if result.free_energy is None else math.exp(min(result.free_energy / 500, 700))
-        return tuning.smoothed_error(result.predictions, pool.y) if study.loss_name == "zero_one" else result.error
-
-    with progress_bar("tuning", "fit") as progress:
-        values, at_edge = tuning.search(score, centres, progress)
+    values, at_edge = _tune(study, model, pool, centres, evidence)
     criterion = "marginal likelihood" if evidence else "leave-one-out error"
     rows = f"all {len(pool)} rows" if len(pool) == len(study.pool) else f"a sample of {len(pool)} distinct rows"
     chosen = ", ".join(f"{model.short_name(name)} = {value:g}" for name, value in values.items())
@@ -171,6 +167,38 @@ def choose_model(study: Study, model: Model) -> Model:
     for name in at_edge:
         say([f"The search for {model.short_name(name)} stopped at the edge of its range."])
     return model.at(values)
+
+
+def _tune(
+    study: Study, model: Model, pool: Pool, centres: dict[str, float], evidence: bool
+) -> tuple[dict[str, float], list[str]]:
+    def fit(values: Mapping[str, float]) -> LeaveOneOut:
+        options = {"loss": study.loss, "intercept": study.arguments.intercept, **model.at(values).keywords}
+        return leave_one_out(study.theory, pool, **options)
+
+    with keeping_warnings(), progress_bar("tuning", "fit") as progress:
+        values, at_edge = tuning.search(lambda trial: _score(fit(trial), study, evidence), centres, progress)
+        if evidence and _may_shrink(study, model) and np.mean((fit(values).predictions - pool.y) ** 2) > 0.8:
+            # Little of the target's variance is signal. At amplitude 1 the kernel has to pose as noise, and loses it.
+            weak = {name: value for name, value in centres.items() if name not in model.parameters}
+            weak[KERNEL + "amplitude"] = 0.125
+            noise = {name: centres[name] for name in model.parameters}
+            noise, _ = tuning.search(lambda trial: _score(fit(trial | weak), study, evidence), noise, progress)
+            values, at_edge = tuning.search(lambda trial: _score(fit(trial), study, evidence), noise | weak, progress)
+    return values, at_edge
+
+
+def _score(result: LeaveOneOut, study: Study, evidence: bool) -> float:
+    if evidence:
+        # The search ignores gains below a part in 5000, which this makes a tenth of a nat.
+        return math.inf if result.free_energy is None else math.exp(min(result.free_energy / 500, 700))
+    return tuning.smoothed_error(result.predictions, result.labels) if study.loss_name == "zero_one" else result.error
+
+
+def _may_shrink(study: Study, model: Model) -> bool:
+    """Whether the target has variance 1, and the user has fixed neither the length scale nor the amplitude."""
+    open_kernel = KERNEL + "length_scale" in model.free and KERNEL + "amplitude" not in model.values
+    return open_kernel and study.theory.likelihood.depends_on_residual
 
 
 def repeat_command(study: Study, model: Model, **more: Any) -> str:

@@ -100,7 +100,7 @@ def _plan(study: "Study", given: "Model") -> tuple["Model", dict[str, list[float
     if fixed := [name for name in grid if given.values.get(name) is not None]:
         raise InputError(f"{given.short_name(fixed[0])} is both fixed and on the --grid. Keep one of the two.")
     if KERNEL + "length_scale" in grid and study.arguments.amplitude is None and not given.parameters:
-        del given.values[KERNEL + "amplitude"]  # a length scale that is given keeps the amplitude at 1
+        given.values.pop(KERNEL + "amplitude", None)  # a length scale that is given keeps the amplitude at 1
     require_tunable(study, given, grid)
     middles = {name: sorted(values)[len(values) // 2] for name, values in grid.items()}
     free = [name for name in given.free if name not in grid]
