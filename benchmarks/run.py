@@ -82,7 +82,10 @@ def ratio_table(results: Results) -> str:
     ]
     for module in ("local_terms", "spectrum_speed"):
         measured = child(1, "-c", f"import json, {module}; print(json.dumps({module}.measure()))")
-        rows += [(row["case"], row["baseline"], row["seconds"] / row["baseline_seconds"]) for row in measured]
+        for baseline in dict.fromkeys(row["baseline"] for row in measured):
+            group = [(row["case"], baseline, 1 / row["ratio"]) for row in measured if row["baseline"] == baseline]
+            case, _, ratio = max(group, key=lambda row: row[2])
+            rows.append((case + f" (the worst of {len(group)} cases)" * (len(group) > 1), baseline, ratio))
     words = [(a, b, f"{_figure(r)} times as much" if r > 0.5 else f"{_figure(1 / r)} times less") for a, b, r in rows]
     return markdown(["This", "Against", "Takes"], words)
 
