@@ -125,12 +125,15 @@ claims.equal(
     note="The derivative in n has been taken already. Only n = 1 leads to D.15.",
 )
 claims.equal("JD.10", local["delta_Q_hat"], "m/(noise + G)", domain=positive, note="The one variational equation")
+mean_variance = sum(over_mode(f**2, eigenvalue) / over_mode(1, eigenvalue) for eigenvalue in (a, b, c))
 claims.equal(
     "JD.11",
-    sum(over_mode(f**2, eigenvalue) / over_mode(1, eigenvalue) for eigenvalue in (a, b, c)),
-    sp.log(product).diff(Q),
+    [mean_variance, mean_variance],
+    [-2 * sp.log(one_replica).diff(Q), sp.log(product).diff(Q)],
     domain=positive | {"n": {0, 2, 3}},
-    printed=claims.Misprint(-2 * sp.log(one_replica**n).diff(Q), reads=replicated, should_read=single),
+    printed=claims.Misprint(
+        [-2 * sp.log(one_replica**n).diff(Q), sp.log(product).diff(Q)], reads=replicated, should_read=single
+    ),
     note="With n replicas the middle expression is n times the posterior variance.",
 )
 

@@ -72,6 +72,15 @@ def test_against_the_equations_typed_in_on_explicit_matrices(estimator):
     assert found.average("x*f") == pytest.approx(w @ (x * R), rel=1e-7)
 
 
+@pytest.mark.parametrize("method", ["auto", "dense"])
+def test_averages_with_kinks_of_their_own(method):
+    found = gaussian(UNIFORM.replace(teacher="sin(2*pi*x)"), 50, PeriodicRBF(0.1), 0.01, method=method)
+    gain = found.average("f*y") * 2
+    assert found.average("Heaviside(x - 0.3)") == pytest.approx(0.7, rel=1e-12)
+    assert found.average("Heaviside(y - 1/2)") == pytest.approx(1 / 3, rel=1e-12)
+    assert found.average("f", weights="Heaviside(teacher - 1/2)") == pytest.approx(gain * 27**0.5 / (2 * np.pi))
+
+
 def test_wiener_at_a_million_examples():
     m = 1e6
     found = gaussian(UNIFORM, m, Wiener(), 0)

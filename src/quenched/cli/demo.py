@@ -87,7 +87,7 @@ def _show_wiener_check() -> None:
         values = m * wiener.posterior_variance(m), m * wiener.variational_posterior_variance(m), gap
         rows.append([f"{m}", *(f"{float(value):.4f}" for value in values)])
     _table(["m", "m G, exact", "m G, theory", "(F - F0) / m"], rows)
-    print("\n   The posterior variance G is 1/(3m) exactly, and 1/(4m) in the theory.")
+    print("\n   The posterior variance G tends to 1/(3m). The theory gives 1/(4m).")
     print("   The gap in free energy tends to -0.0955 m. Two independent routes give\n")
     with mp.workdps(35):
         for method in ("closed_form", "extrapolation"):

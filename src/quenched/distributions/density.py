@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -14,7 +14,7 @@ from quenched.distributions.panels import Panels, Survey, crossings, survey
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 
-Function = str | sp.Expr | float | Callable[[Array], Any]
+Function: TypeAlias = str | sp.Expr | float | Callable[[Array], Any]
 _ARGUMENTS = ("pdf", "interval", "teacher", "noise", "labels")
 
 
@@ -124,11 +124,8 @@ class Density:
         return Density(**arguments | changes)
 
     def __repr__(self) -> str:
-        scaled = "" if abs(self.mass - 1) < 1e-9 else f" / {self.mass:.6g}"
-        return (
-            f"Density({self._pdf}{scaled}, {self.interval}, teacher={self._teacher}, "
-            f"noise={self.noise}, labels={self.labels!r})"
-        )
+        pdf = self._pdf if abs(self.mass - 1) < 1e-9 else f"({self._pdf})/{self.mass:.6g}"
+        return f"Density({pdf}, {self.interval}, teacher={self._teacher}, noise={self.noise}, labels={self.labels!r})"
 
     def _integrals(self, panels: Panels, function: Callable[[Array], Any]) -> Array:
         """The integral of p(x) function(x) over each panel, from much finer panels."""

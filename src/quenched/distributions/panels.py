@@ -93,7 +93,7 @@ def survey(function: Callable[[Array], Array], low: float, high: float) -> Surve
     highest = np.linalg.inv(chebyshev.chebvander(2 * probes - 1, _PROBES - 1))[-3:].T
     start = np.linspace(low, high, 258)
     left, right = start[:-1], start[1:]
-    scale, done, stuck = None, [], []
+    scale, done, stuck = None, list[Array](), list[Array]()
     while len(left):
         width = right - left
         values = _probe(function, left, right, probes)
@@ -105,7 +105,7 @@ def survey(function: Callable[[Array], Array], low: float, high: float) -> Surve
         slope = np.median(np.abs(np.diff(values, axis=1)) / np.diff(probes), axis=1) / width
         rough = missed > 1e-11 * np.maximum(size, scale) + blur * slope
         narrow = (width < 30 * blur) | (width * size < 1e-16 * span * scale) | (width < 1e-150 * span)
-        if sum(map(len, done)) + 2 * len(left) > _MOST_PANELS:
+        if sum(len(part) for part in done) + 2 * len(left) > _MOST_PANELS:
             narrow[:] = True
         finished = ~rough | narrow
         done.append(left[finished])

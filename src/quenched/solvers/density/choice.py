@@ -69,7 +69,7 @@ def _fourier_sites(model: Any, density: Density, kernel: Any, homogeneous: bool)
         return 0
     labels = Labels(model, density.channel, teacher)
     if not homogeneous:
-        curvature = labels.averages(*np.zeros((2, _PROBES)), np.ones(_PROBES)).curvature
+        curvature = labels.averages(np.zeros(_PROBES), np.zeros(_PROBES), np.ones(_PROBES)).curvature
         if np.ptp(curvature) > 1e-13 * np.abs(curvature).max():
             return 0
     amplitudes = np.abs(fft.rfft(labels.mean))

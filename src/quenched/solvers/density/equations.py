@@ -140,6 +140,13 @@ class Equations:
         thermal = last.field.log_det - self.mean(last.delta_Q_hat * G) if self.model.estimator == "bayes" else 0.0
         return (norm + thermal) / 2 - self.size * self.mean(last.local.value)
 
+    def replicon(self, last: Pass) -> float:
+        """1 minus the largest factor by which a pass multiplies a small difference between replicas."""
+        factor = self.size * last.local.curvature_squared
+        if self.homogeneous and np.isfinite(factor).all():
+            return 1 - self.mean(last.field.squared(self._smoothed(factor)))
+        return 1 - last.field.largest_eigenvalue(factor)
+
     def errors(self, fields: Fields) -> list[tuple[Array, float]]:
         """Profiles whose averages must be accurate, each with the level below which it is only rounding."""
         R, V = fields.R, fields.V

@@ -24,6 +24,7 @@ class FourierGrid(Grid):
     def __init__(self, kernel: Any, low: float, count: int, most_sites: int) -> None:
         self.kernel, self.low, self.most_sites = kernel, low, most_sites
         self.x, self.weights = low + (np.arange(count) + 0.5) / count, np.full(count, 1 / count)
+        self.edges = low + np.linspace(0, 1, count // 4 + 1)
         self.prior = kernel.diagonal(self.x)
         # Modes up to `head` are summed one by one. A shift by a wavenumber of the grid reaches count / 2 further.
         self.head = max(1024, count)
@@ -39,6 +40,11 @@ class FourierGrid(Grid):
 
     def field(self, delta_Q_hat: Array) -> "FourierField":
         return FourierField(self, float(delta_Q_hat.mean()))
+
+    def interpolate(self, values: Array, x: Array) -> Array:
+        from scipy.interpolate import make_interp_spline
+
+        return make_interp_spline(self.x, values, k=7)(x)
 
     def doubled(self) -> Self | None:
         count = 2 * len(self.x)

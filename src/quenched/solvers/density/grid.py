@@ -36,6 +36,7 @@ class Grid(ABC):
 
     x: Array
     weights: Array
+    edges: Array  # of pieces on which a Gauss rule resolves the fields
     prior: Array  # K(x, x)
     rounding: float  # the smallest G / K that the back end can tell from 0
 
@@ -55,6 +56,10 @@ class Grid(ABC):
     def doubled(self) -> Self | None:
         """The grid with half the spacing, or None if that is past the limit on its size."""
 
+    @abstractmethod
+    def interpolate(self, values: Array, x: Array) -> Array:
+        """Values at the sites, carried to any x in the interval."""
+
     def adapted(self, profiles: Sequence[Array], tolerance: float) -> Self | None:
         """A grid that is finer where the profiles are rough, or None if there is no call or no room for one."""
         return None
@@ -65,7 +70,7 @@ class PanelGrid(Grid):
 
     def __init__(self, density: Density, kernel: Kernel, panels: Panels, most_sites: int) -> None:
         self.density, self.kernel, self.panels, self.most_sites = density, kernel, panels, most_sites
-        self.x, self.weights = panels.nodes, density.weights(panels)
+        self.x, self.weights, self.edges = panels.nodes, density.weights(panels), panels.edges
         self.prior = kernel.diagonal(self.x)
 
     def doubled(self) -> Self | None:
@@ -87,6 +92,10 @@ class PanelGrid(Grid):
             return None
         # Room is left for one doubling, since that is how the error is measured.
         return self._split(errors > max(tolerance / len(errors), errors.max() / 1000), self.most_sites // 2)
+
+    def interpolate(self, values: Array, x: Array) -> Array:
+        panel, position = self.panels.locate(x)
+        return (self.panels.by_panel(values)[panel] * lagrange_basis(self.panels.order, position)).sum(axis=1)
 
     def _split(self, chosen: Array, most_sites: int) -> Self | None:
         finer = self.panels.split(chosen)

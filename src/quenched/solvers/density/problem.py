@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from quenched.arrays import Array
+from quenched.derivation.local import find_kinks
 from quenched.distributions.density import Density
+from quenched.distributions.panels import Panels, crossings
 from quenched.errors import InfeasibleError, InputError
+from quenched.expressions.symbols import user_symbol
 from quenched.kernels import Precomputed, as_kernel
 from quenched.solvers.density.equations import Equations, Fields, GridSolution
 from quenched.solvers.density.grid import Grid
@@ -62,6 +65,19 @@ class DensityProblem(Problem):
             failure = "At the start the local terms are not finite, or K^-1 + U is not positive. Rescale the teacher."
         return FixedPoint(size, False, solved.residual, work.iterations, failure=failure)
 
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Any]) -> Sites:
+        """An expression in x or the teacher may have kinks of its own, so it gets panels that end at them."""
+        names = {symbol.name for expression in expressions for symbol in expression.free_symbols}
+        grid, fields = point.state.grid, point.state.fields
+        cuts = [cut for expression in expressions for cut in _kinks_in_x(expression, self.density, grid.x)]
+        if not (cuts or names & {"x", "teacher"}):
+            return super().sites_for(point, expressions)
+        panels = Panels(np.union1d(grid.edges, cuts))
+        x = panels.nodes
+        R, V, log_G = (grid.interpolate(values, x) for values in (fields.R, fields.V, np.log(fields.G)))
+        labels = Labels(self.model, self.density.channel, self.density.teacher_at(x))
+        return _sites(self.density.weights(panels), labels, Fields(x, R, np.abs(V), np.exp(log_G)))
+
     def test_error_std(self, point: FixedPoint, loss: Any) -> float | None:
         return self._fluctuations(point).test_error_std(loss)
 
@@ -97,10 +113,10 @@ class DensityProblem(Problem):
             True,
             solved.residual,
             iterations,
-            sites=_sites(equations, fields),
+            sites=_sites(grid.weights, equations.labels, fields),
             free_energy=equations.free_energy(last) if self.finite_energy else None,
             fields={name: values[grid.weights > 0] for name, values in shown.items()} | {"discretisation_error": error},
-            replicon=1 - last.field.largest_eigenvalue(size * last.local.curvature_squared),
+            replicon=equations.replicon(last),
             spread=last.field.spread(size, last.local.curvature),
             warnings=self._warnings(solved, error),
             state=_State(grid, fields, last.delta_Q_hat, last.Q_hat, consistent),
@@ -120,6 +136,8 @@ class DensityProblem(Problem):
                 f"The discretisation error is about {error:.1g}, and {len(grid.x)} grid points could not make it "
                 "smaller. The kernel, the teacher or the labels are too rough for this many examples."
             )
+        if not self.density.channel.finite_variance:
+            texts.append("The labels have no finite variance, so a squared error means nothing. Use a bounded loss.")
         if not self.finite_energy:
             texts.append(
                 f"The free energy is infinite, and is left out: at x = {self.density.interval[0]:g} the prior pins f "
@@ -155,9 +173,20 @@ def _check_settings(settings: Settings) -> None:
         raise InputError("intercept=True serves a Pool or a Spectrum. For a Density, add a constant to the kernel.")
 
 
-def _sites(equations: Equations, fields: Fields) -> Sites:
-    y, chances = equations.labels.nodes_near(fields.R, fields.V)
-    weight = equations.grid.weights[:, None] * chances
+def _kinks_in_x(expression: Any, density: Density, probes: Array) -> Array:
+    """The inputs at which an expression has a kink in x, in the teacher's field, or in a label that equals it."""
+    names = ("teacher", "y") if density.channel.additive_noise == 0 else ("teacher",)
+    levels = {
+        name: [float(kink) for kink in find_kinks(expression, user_symbol(name)) if kink.is_number and kink.is_real]
+        for name in ("x", *names)
+    }
+    passes = [crossings(density.teacher_at, level, probes) for name in names for level in levels[name]]
+    return np.clip(np.concatenate([levels["x"], *passes]), *density.interval)
+
+
+def _sites(weights: Array, labels: Labels, fields: Fields) -> Sites:
+    y, chances = labels.nodes_near(fields.R, fields.V)
+    weight = weights[:, None] * chances
     site, node = np.nonzero(weight > 0)
-    values = {"x": fields.x[site], "teacher": equations.labels.teacher[site]}
+    values = {"x": fields.x[site], "teacher": labels.teacher[site]}
     return Sites(weight[site, node], fields.R[site], fields.V[site], fields.G[site], y[site, node], values)
