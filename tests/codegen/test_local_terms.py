@@ -173,3 +173,44 @@ def test_an_unnormalised_gaussian_at_zero_noise_lacks_only_its_free_energy():
     assert model.moments(0.0, 1.0, 0.5, 1.0)[:4] == (-np.inf, 2, 2, 8)
     with pytest.raises(qn.InputError, match="infinite"):
         model(0.0, 1.0, 0.5, 1.0)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+@pytest.mark.parametrize(
+    ("h", "R", "y", "slope"),
+    [
+        ("-y*log(1 - exp(-exp(f))) + (1 - y)*exp(f)", -800, 1, -1),
+        ("-y*log(1 - exp(-exp(f))) + (1 - y)*exp(f)", 800, 1, 0),
+        ("log(1 + exp(f)) - y*log(log(1 + exp(f)))", -800, 3, -3),
+        ("log(1 + exp(f)) - y*log(log(1 + exp(f)))", -800, 0, 0),
+        ("-log((1 + y*tanh(f))/2)", 800, -1, 2),
+    ],
+)
+def test_an_energy_that_is_linear_far_out_gives_the_terms_of_that_line(h, R, y, slope, estimator):
+    terms = as_theory(h, estimator).compile()(R, 1, 1, y)
+    assert terms[:3] == pytest.approx((slope * R - slope**2 / 2, 0, -(slope**2)), abs=1e-7)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+def test_a_wall_made_by_rounding_is_refused(estimator):
+    model = as_theory("-log(1 - sqrt(Phi(f)))", estimator).compile()
+    assert np.isfinite(model(1, 0.1, 1, 0)).all()
+    with pytest.raises(qn.InputError, match="rounds to 0"):
+        model(30, 0.1, 1, 0)
+
+
+def test_closed_forms_reach_a_response_of_zero_unless_there_is_a_constraint():
+    hinge = as_theory("hinge").compile({"C": 2})
+    np.testing.assert_allclose(hinge(0.2, [0, 1], 0, 1), hinge(0.2, [0, 1], 1e-12, 1), atol=1e-9)
+    with pytest.raises(qn.InputError, match="G is above 0"):
+        as_theory("hard_margin").compile()(0.2, 1, 0, 1)
+
+
+def test_sympy_functions_outside_the_grammar():
+    f, y = sympy.symbols("f y")
+    plain = 3 * sympy.log(1 + sympy.exp(f)) - y * f
+    with_constant = qn.derive(plain - sympy.log(sympy.binomial(3, y))).compile()(0.3, 0.2, 0.5, 1)
+    assert with_constant[0] == pytest.approx(qn.derive(plain).compile()(0.3, 0.2, 0.5, 1)[0] - np.log(3))
+    assert qn.derive(-sympy.log(sympy.sech(y - f))).compile()(-800, 0.2, 0.5, 1).Q_hat == pytest.approx(-1)
+    with pytest.raises(qn.InputError, match="jumps without end"):
+        qn.derive(sympy.floor(f - y) ** 2)

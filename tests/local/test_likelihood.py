@@ -141,3 +141,10 @@ def test_rows_without_a_solution_are_refused():
     weighted.check_labels([1.0, 2.0], {}, {"weight": [0.0, 3.0]})
     with pytest.raises(InputError, match="weight = -1"):
         weighted.check_labels([1.0, 2.0], {}, {"weight": [-1.0, 3.0]})
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+@pytest.mark.parametrize("h", ["tan(f - y)", "1/(1 - f^2)", "log((2 - exp(f))^2)"])
+def test_a_pole_that_is_no_kink_is_refused(h, estimator):
+    with pytest.raises(InputError, match="minus infinity"):
+        solve_local(read_likelihood(h), estimator)

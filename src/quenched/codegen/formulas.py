@@ -8,7 +8,7 @@ import sympy
 from sympy import Basic, Expr, Symbol
 
 from quenched.codegen.compiler import compile_bare
-from quenched.codegen.functions import piece_by_piece
+from quenched.codegen.functions import gate_terms, piece_by_piece
 from quenched.codegen.landmarks import find_landmarks
 from quenched.codegen.runtime.landscape import Generated
 from quenched.codegen.runtime.sites import LocalMoments, LocalTerms
@@ -52,7 +52,8 @@ class Formulas:
 
     @cached_property
     def stable_energy(self) -> Expr:
-        return piece_by_piece(stabilise(self.likelihood.energy, f))
+        row = {y, *self.likelihood.variables.values()}
+        return gate_terms(piece_by_piece(stabilise(self.likelihood.energy, f)), f, row)
 
     @cached_property
     def periodic(self) -> bool:

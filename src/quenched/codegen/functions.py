@@ -38,6 +38,32 @@ class Sigmoid(Special):
         return True
 
 
+class LogSoftplus(Special):
+    """ln ln(1 + exp(x))."""
+
+    numeric = "log_softplus"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.log(Softplus.precise(*arguments))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sympy.exp(-Softplus(-self.args[0]) - self)
+
+
+class LogGompertz(Special):
+    """ln(1 - exp(-exp(x)))."""
+
+    numeric = "log_gompertz"
+
+    @staticmethod
+    def precise(*arguments: Any) -> Any:
+        return mpmath.log(-mpmath.expm1(-mpmath.exp(arguments[0])))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sympy.exp(self.args[0] - sympy.exp(self.args[0]) - self)
+
+
 class LogCosh(Special):
     """ln cosh(x)."""
 
@@ -120,6 +146,20 @@ class Larger(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return Indicator(self.args[argindex - 1] - self.args[2 - argindex], sympy.S.Half)
+
+
+def gate_terms(energy: Expr, x: sympy.Symbol, row: set[sympy.Symbol]) -> Expr:
+    """The same sum, in which a term such as (1 - y) exp(x) is 0 at y = 1 even where the rest of it overflows."""
+
+    def gated(term: Expr) -> Expr:
+        weight, rest = term.as_independent(x, as_Add=False)
+        if rest.is_Add:
+            rest = gate_terms(rest, x, row)
+        if weight.free_symbols & row and rest.has(sympy.exp, sympy.log, LogMixture):
+            weight *= Indicator(Magnitude(weight), 0)
+        return weight * rest
+
+    return sympy.Add(*map(gated, sympy.Add.make_args(energy)))
 
 
 def piece_by_piece(expression: Expr) -> Expr:

@@ -9,7 +9,8 @@ from math import prod
 import sympy
 from sympy import Add, Basic, Expr, Mul, S, Symbol, exp, log
 
-from quenched.codegen.functions import LogCosh, LogMixture, Sigmoid, Softplus
+from quenched.codegen.functions import LogCosh, LogGompertz, LogMixture, LogSoftplus, Sigmoid, Softplus
+from quenched.derivation.local.polynomials import coefficients
 from quenched.expressions.special import LogPhi, NormalPdf, Phi
 
 Terms = list[tuple[Expr, Expr]]
@@ -38,13 +39,28 @@ class _Rewriter:
 
     def _apply_rules(self, node: Basic) -> Basic:
         if isinstance(node, log):
-            stable = self._logarithm(self._terms(node.args[0]))
-            return node if stable is None else stable
+            return self._log_of_product(node.args[0])
         if node.is_Pow:
             return _as_sigmoid(node)
         if node.is_Mul:
             return self._quotient(node)
         return _complement(node) if node.is_Add else node
+
+    def _log_of_product(self, argument: Expr) -> Expr:
+        """ln of the argument. A factor that has a stable logarithm only as a whole is taken out first."""
+        for factor in Mul.make_args(argument):
+            base, power = factor.as_base_exp()
+            if isinstance(base, Softplus):
+                return power * LogSoftplus(*base.args) + self._log_of_product(argument / factor)
+            if self.variable is not None and base.is_Add and power.is_integer and power != 1:
+                terms = self._terms(base)
+                # As in r + exp(f): the sum is positive if its coefficients are, which only their values can tell.
+                known = any(c.is_nonpositive or c.has(self.variable) for c, _ in terms)
+                if len(terms) > 1 and not known and (size := self._logarithm(terms)) is not None:
+                    split = power * size + self._log_of_product(argument / factor)
+                    return sympy.Piecewise((split, sympy.And(*(c >= 0 for c, _ in terms))), (log(argument), True))
+        stable = self._logarithm(self._terms(argument))
+        return log(argument) if stable is None else stable
 
     def _logarithm(self, terms: Terms) -> Expr | None:
         """ln of the sum of the terms, or None where there is nothing to gain."""
@@ -52,6 +68,11 @@ class _Rewriter:
             return None
         if len(terms) == 1:
             return log(terms[0][0]) + terms[0][1]
+        if len(terms) == 2 and terms[0][0] == -terms[1][0] and terms[0][0].is_number:
+            (c, upper), (_, lower) = sorted(terms, key=lambda term: not term[0].is_positive)
+            (factor, rate), *others = self._terms(upper - lower)
+            if not others and rate != 0 and not factor.is_negative:
+                return log(c) + upper + LogGompertz(rate + log(factor))
         terms = [(S.One, a + log(c)) if c.is_positive else (c, a) for c, a in terms]
         if self.variable is not None and any(c.has(self.variable) for c, _ in terms):
             return None
@@ -103,6 +124,7 @@ class _Rewriter:
             node = _complement(sympy.expand_mul(node.xreplace(saturating), deep=False))
         if (difference := self._difference(node)) is not None:
             return difference
+        node = self._between_limits(node)
         merged: dict[Expr, Expr] = {}
         for argument in Add.make_args(node):
             for c, a in self._terms(argument):
@@ -111,6 +133,18 @@ class _Rewriter:
         if 1 < len(terms) <= _MAX_TERMS and all(c.is_positive for c, _ in terms):
             return [(S.One, self._logarithm(terms))]
         return terms
+
+    def _between_limits(self, node: Expr) -> Expr:
+        """k + c S(x) as (k + c) S(x) + k S(-x). If the sum is never negative, then neither is either term."""
+        found = [] if self.variable is None else [x for x in node.atoms(*_SATURATING) if x.has(self.variable)]
+        if not found:
+            return node
+        step, share = min(found, key=sympy.default_sort_key), sympy.Dummy()
+        mirror = step.func(-step.args[0])
+        line = coefficients(node.xreplace({step: share, mirror: 1 - share}), share, 1)
+        if line is None or len(line) != 2 or any(part.has(self.variable) for part in line) or line[1].is_positive:
+            return node
+        return sympy.expand_mul(line[0] + line[1]) * step + line[0] * mirror
 
     def _difference(self, node: Expr) -> Terms | None:
         """S(a) - S(b) for a > b, taken in whichever tail keeps its digits."""
@@ -154,6 +188,7 @@ def _function_terms(node: Expr) -> Terms | None:
         NormalPdf: lambda: -(x**2) / 2 - log(2 * sympy.pi) / 2,
         Sigmoid: lambda: -Softplus(-x),
         sympy.cosh: lambda: LogCosh(x),
+        sympy.sech: lambda: -LogCosh(x),
         sympy.gamma: lambda: sympy.loggamma(x),
         sympy.factorial: lambda: sympy.loggamma(x + 1),
     }

@@ -166,6 +166,8 @@ def _read(source: str | Basic, variables: tuple[str, ...]) -> Likelihood:
         raise InputError(f"h = {energy} does not depend on f. Write it in the field f and the label y: (y - f)**2/2.")
     if energy.has(sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, sympy.Derivative, sympy.DiracDelta):
         raise InputError(f"h = {energy} must be explicit: no integral, sum, limit, derivative or delta function.")
+    if stairs := [node for node in energy.atoms(sympy.floor, sympy.ceiling, sympy.Mod, sympy.frac) if node.has(f)]:
+        raise InputError(f"{stairs[0]} has jumps without end. Write the ones that matter with Piecewise or Heaviside.")
     if absent := [name for name in variables if not energy.has(user_symbol(name))]:
         raise InputError(f"The row variable {', '.join(absent)} does not appear in h = {energy}.")
     return Likelihood(energy, None, "binary" if energy.has(y) and _through_margin(energy) else "real", variables)

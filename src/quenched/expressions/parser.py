@@ -92,6 +92,9 @@ def as_expression(value: Any, what: str = "the expression") -> Expr:
     elif isinstance(value, Basic):
         expression = value.xreplace({symbol: user_symbol(symbol.name) for symbol in value.free_symbols})
         expression = expression.xreplace({number: _decimal(number) for number in expression.atoms(sympy.Float)})
+        expression = expression.replace(sympy.UnevaluatedExpr, lambda inner: inner)
+        if expression.has(sympy.binomial, sympy.beta):
+            expression = expression.rewrite([sympy.binomial, sympy.beta], sympy.gamma)
     elif isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < float("inf"):
         expression = _decimal(value)
     else:

@@ -16,6 +16,17 @@ def sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
+def log_softplus(x: Any) -> Any:
+    """ln ln(1 + exp(x))."""
+    return np.log(softplus(np.maximum(x, -40.0))) + np.minimum(x + 40, 0.0)
+
+
+def log_gompertz(x: Any) -> Any:
+    """ln(1 - exp(-exp(x)))."""
+    rate = np.exp(np.maximum(x, -40.0))
+    return np.where(x > 0, np.log1p(-np.exp(-rate)), np.log(-np.expm1(-rate)) + np.minimum(x + 40, 0.0))
+
+
 def log_cosh(x: Any) -> Any:
     """ln cosh(x)."""
     size = np.abs(x)

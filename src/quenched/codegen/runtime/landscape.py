@@ -79,7 +79,9 @@ class Landscape:
         )
         kinks = stack_values(formulas.kinks(*labels, *parameters), self.columns.shape)
         self._survey(kinks)
-        if len(hidden := self._hidden_kinks()):
+        hidden = self._hidden_kinks()
+        self.trusted = self._trusted_range()
+        if len(hidden):
             self._survey(np.vstack([kinks, hidden]))
 
     def energy(self, f: Array, column: Array) -> Array:
@@ -143,6 +145,33 @@ class Landscape:
             same = signs(middle, column)[test, each] == at_probes[test, row, column]
             left, right = np.where(same, middle, left), np.where(same, right, middle)
         return pad_by_owner(right, column, len(self.columns))
+
+    def _trusted_range(self) -> Array | None:
+        """Bounds on f, short of where rounding makes a finite h infinite, as in ln(1 - tanh(f)^2). None if it never does.
+
+        A true wall is at a kink or a switch, and an overflow is too high for any minimum to be near it.
+        """
+        row, column = np.nonzero((self.finite[1:] != self.finite[:-1]) & np.isnan(self.between))
+        inner = row + self.finite[row + 1, column]
+        inside, outside = self.probes[inner, column], self.probes[2 * row + 1 - inner, column]
+        for _ in range(24 if len(row) else 0):
+            middle = (inside + outside) / 2
+            finite = self.energy(middle, column) < np.inf
+            inside, outside = np.where(finite, middle, inside), np.where(finite, outside, middle)
+        false = self.energy(inside, column) < 1e30
+        switches = (self.formulas.switches(f, *self.labels[:, column], *self.parameters) for f in (inside, outside))
+        for before, after in zip(*switches, strict=True):
+            false &= (before > 0) == (after > 0)
+        if not false.any():
+            return None
+        bounds = np.array([[-np.inf], [np.inf]]).repeat(len(self.columns), axis=1)
+        # The digits are lost some way before the wall. A bowl's floor can be flat, so measure from its nearer end.
+        floor = self.values[:, column] <= self.lowest[column] + 1
+        distance = np.where(floor, np.abs(self.probes[:, column] - inside), np.inf).min(axis=0)
+        rising = outside > inside
+        np.minimum.at(bounds[1], column[false & rising], (inside - 0.3 * distance)[false & rising])
+        np.maximum.at(bounds[0], column[false & ~rising], (inside + 0.3 * distance)[false & ~rising])
+        return bounds
 
     @cached_property
     def concavity(self) -> Array:

@@ -69,12 +69,19 @@ def bracketed_newton(
 def lowest_minimum(landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> Minimum:
     """The global minimum, for flat arrays."""
     minima = all_minima(landscape, w, G, column, tolerance)
-    return Minimum(*(minima[:, 0] if minima.shape[1] == 1 else pick_lowest(minima)))
+    return Minimum(*pick_lowest(landscape, minima, column))
 
 
-def pick_lowest(minima: Array) -> Array:
-    """The lowest of the candidates that `all_minima` gives."""
-    return minima[:, np.fmax(minima[1], -np.inf).argmax(axis=0), np.arange(minima.shape[2])]
+def pick_lowest(landscape: Landscape, minima: Array, column: Array) -> Array:
+    """The lowest of the candidates that `all_minima` gives. It is NaN where h is lost to rounding."""
+    if minima.shape[1] == 1:
+        best = minima[:, 0]
+    else:
+        best = minima[:, np.fmax(minima[1], -np.inf).argmax(axis=0), np.arange(minima.shape[2])]
+    if landscape.trusted is None:
+        return best
+    lower, upper = landscape.trusted[:, column]
+    return np.where((best[0] >= lower) & (best[0] <= upper), best, np.nan)
 
 
 def has_one_well(landscape: Landscape, G: Array, column: Array) -> Array:

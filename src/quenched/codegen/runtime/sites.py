@@ -111,7 +111,7 @@ class SiteModel:
         shape, fields, labels = self.flatten((R, V, G), y, variables)
         with np.errstate(all="ignore"):
             if (averages := self.formulas.averages) is not None and self.is_admissible(labels):
-                result = stack_values(averages(*fields, *labels, *self.values), labels.shape[1:])
+                result = self._closed_averages(averages, fields, labels)
             else:
                 result = self.in_batches(self._average, 5, fields, labels)
             self._require_finite(result[:4], ("R", "V", "G"), fields, labels)
@@ -207,6 +207,15 @@ class SiteModel:
         minimum = lowest_minimum(landscape, w.ravel(), np.tile(G, len(w)), np.tile(column, len(w)), self.tolerance / 10)
         return np.array(minimum[1:]).reshape(3, *w.shape)
 
+    def _closed_averages(self, averages: Generated, fields: Array, labels: Array) -> Array:
+        result = stack_values(averages(*fields, *labels, *self.values), labels.shape[1:])
+        if not fields[2].all():
+            # At a kink the forms divide by G. They have a limit, unless a constraint makes them grow as 1 / G.
+            limit = stack_values(averages(*fields[:2], np.float64(SMALLEST_G), *labels, *self.values), labels.shape[1:])
+            exists = (fields[2] == 0) & (np.abs(limit[:4]) < SMALLEST_G**-0.5).all(axis=0)
+            result = np.where(exists & ~np.isfinite(result[1:4]).all(axis=0), limit, result)
+        return result
+
     def _average(self, landscape: Landscape, column: Array, R: Array, V: Array, G: Array) -> Array:
         spread, bayes = np.sqrt(V), self.formulas.estimator == "bayes"
         # L'' holds a delta function where the minimiser jumps, and as good as one at a kink that G hardly widens.
@@ -249,6 +258,7 @@ class SiteModel:
         where = ", ".join(f"{name} = {value:g}" for name, value in pairs)
         problem = "integral may diverge" if self.formulas.estimator == "bayes" else "minimum may not exist"
         raise ConvergenceError(
-            f"The local terms are not finite at {where}. The {problem} there, or the values are beyond the range of "
-            "floating point. Check that h is bounded below and finite for some f, and that G is above 0."
+            f"The local terms are not finite at {where}. The {problem} there, or h overflows or cancels in floating "
+            "point. Check that h is bounded below and finite for some f, that G is above 0, and that h takes no "
+            "logarithm of a difference that rounds to 0."
         )

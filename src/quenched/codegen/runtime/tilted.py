@@ -23,7 +23,7 @@ class Tilted:
     def __init__(self, landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> None:
         self.landscape, self.G, self.column = landscape, G, column
         minima = all_minima(landscape, w, G, column, 1e-8)
-        self.mode, peak, self.force, _ = pick_lowest(minima)
+        self.mode, peak, self.force, _ = pick_lowest(landscape, minima, column)
         self.height = -peak - G * self.force**2 / 2
         margin = landscape.margin(self.mode, column)
         value, slope, bend = landscape.derivatives(np.array([self.mode - margin, self.mode + margin]), column)

@@ -9,7 +9,7 @@ import mpmath
 from mpmath import inf, mpf
 from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, log, sign
 
-from quenched.derivation.local.kinks import find_kinks, unsolved_switches
+from quenched.derivation.local.kinks import find_kinks, find_poles, unsolved_switches
 from quenched.derivation.local.polynomials import quadratic
 from quenched.derivation.local.probing import DIGITS, NoValueError, value_at
 from quenched.expressions.symbols import f, y
@@ -68,7 +68,8 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
         return "is infinite for every f{where}: its constraints leave no range. Check their signs and parameters."
     if _falls_too_fast(h, -1) or _falls_too_fast(h, 1):
         return f"falls as fast as -f**2 or faster for large |f|{{where}}, {_NO_SOLUTION}"
-    for kink in kinks:
+    poles = (value_at(pole, values) for pole in find_poles(energy, f))
+    for kink in (*kinks, *filter(mpmath.isfinite, poles)):
         # exp(-h) ~ |f - kink|^-order can be integrated for an order below 1, but h has no minimum for any above 0.
         if max(_pole_order(h, kink, -1), _pole_order(h, kink, 1)) > (1 - 1e-6 if estimator == "bayes" else 1e-4):
             reason = "its integral diverges" if estimator == "bayes" else "it is unbounded below and has no minimum"

@@ -11,6 +11,7 @@ from quenched.derivation.local.polynomials import quadratic, tidy
 
 _MAX_BRANCHES = 32
 _MAX_EQUATIONS = 256
+_NOT_REAL = (S.ImaginaryUnit, S.NaN, S.ComplexInfinity, S.Infinity, -S.Infinity)
 _INVERSES = {
     sympy.exp: sympy.log,
     sympy.log: sympy.exp,
@@ -32,6 +33,18 @@ def unsolved_switches(expression: Expr, variable: Symbol) -> tuple[Expr, ...]:
 
 
 @lru_cache(maxsize=256)
+def find_poles(expression: Expr, variable: Symbol) -> tuple[Expr, ...]:
+    """Candidates for the points where a denominator or the argument of a logarithm is 0. Most are not real."""
+    poles: list[Expr] = []
+    for node in dict.fromkeys(sympy.postorder_traversal(expression)):
+        if isinstance(node, sympy.tan) and node.has(variable):
+            poles += _zeros(node.args[0], variable, sympy.pi / 2) or ()
+        elif (isinstance(node, sympy.log) or (node.is_Pow and node.exp.is_negative)) and node.args[0].has(variable):
+            poles += _zeros(node.args[0], variable) or ()
+    return tuple(pole for pole in poles if not pole.has(*_NOT_REAL))
+
+
+@lru_cache(maxsize=256)
 def _search(expression: Expr, x: Symbol) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
     kinks: list[Expr] = []
     unsolved: list[Expr] = []
@@ -47,7 +60,7 @@ def _search(expression: Expr, x: Symbol) -> tuple[tuple[Expr, ...], tuple[Expr, 
     for node in nodes:
         if isinstance(node, sympy.log) or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)):
             kinks += _singular_points(node.args[0], x)
-    real = (kink for kink in kinks if not kink.has(S.ImaginaryUnit, S.NaN, S.ComplexInfinity, S.Infinity, -S.Infinity))
+    real = (kink for kink in kinks if not kink.has(*_NOT_REAL))
     return tuple(dict.fromkeys(real)), tuple(unsolved)
 
 
