@@ -10,6 +10,7 @@ import quenched as qn
 
 isotropic = qn.Spectrum.isotropic
 normal = stats.norm
+COMPARED = ("test_error", "train_error", "free_energy", "overlap", "response", "norm_hat", "replicon", "intercept")
 UNIT_NOISE = {"parameters": {"noise": 1.0}}
 
 
@@ -146,16 +147,7 @@ def test_the_one_site_shortcut_equals_nodes_over_field_and_label(theory):
     short = qn.solve(theory, isotropic(0.5, noise=0.25), 30, **options)
     labels = qn.channels.likelihood("gaussian", {"noise": 0.25})
     general = qn.solve(theory, isotropic(0.5, labels=labels), 30, **options)
-    for name in (
-        "test_error",
-        "train_error",
-        "free_energy",
-        "overlap",
-        "response",
-        "norm_hat",
-        "replicon",
-        "intercept",
-    ):
+    for name in COMPARED:
         assert getattr(general, name) == pytest.approx(getattr(short, name), rel=1e-5, abs=1e-7), name
 
 
@@ -165,16 +157,7 @@ def test_the_threshold_shortcut_equals_nodes_over_field_and_label(theory, estima
     short, general = (
         qn.solve(theory, isotropic(0.1, labels=y), 20, estimator=estimator, intercept=True) for y in labels
     )
-    for name in (
-        "test_error",
-        "train_error",
-        "free_energy",
-        "overlap",
-        "response",
-        "norm_hat",
-        "replicon",
-        "intercept",
-    ):
+    for name in COMPARED:
         assert getattr(general, name) == pytest.approx(getattr(short, name), rel=1e-5), name
 
 
@@ -254,3 +237,30 @@ def test_options_that_do_not_apply_are_refused(options, message):
 def test_too_few_iterations_are_reported():
     with pytest.raises(qn.ConvergenceError):
         qn.solve("hard_margin", isotropic(labels="sign"), 100, max_iterations=3)
+
+
+@pytest.mark.parametrize(("theory", "limit"), [("hard_margin", 0.5005), ("step", 0.4417)])
+@pytest.mark.parametrize(("labels", "intercept"), [("sign", False), ("sign(f - 1.28)", True)])
+def test_the_perceptron_keeps_its_limit_at_huge_sizes(theory, limit, labels, intercept):
+    spectrum = qn.Spectrum(np.full(7, 1 / 7), np.full(7, 7**-0.5), labels=labels)
+    for alpha in (1e4, 1e6, 1e8):
+        solution = qn.solve(theory, spectrum, 7 * alpha, intercept=intercept)
+        assert alpha * solution.test_error == pytest.approx(limit, abs=5e-5)
+        assert solution.replicon >= 0
+
+
+def test_a_sharp_boundary_gives_what_plain_coordinates_give():
+    labels = "sign(f - 0.8)", "2*Heaviside(f - 0.8) - 1"
+    options = {"parameters": {"C": 1.0}, "intercept": True}
+    sharp, plain = (qn.solve("hinge", isotropic(0.1, labels=y, outside=0.2), 8, **options) for y in labels)
+    for name in COMPARED:
+        assert getattr(sharp, name) == pytest.approx(getattr(plain, name), rel=1e-6), name
+
+
+@pytest.mark.parametrize(
+    ("theory", "parameters"), [("laplace", {"scale": 0.1}), ("student_t", {"nu": 3, "scale": 0.3})]
+)
+def test_labels_that_are_all_zero_leave_the_student_at_zero(theory, parameters):
+    curve = qn.learning_curve(theory, qn.Spectrum(np.ones(7), 0), [0.1, 1, 7, 1e3], parameters=parameters)
+    assert (curve.test_error < 1e-8).all()
+    assert (np.diff(curve.posterior_variance) < 0).all()

@@ -63,7 +63,11 @@ class Equations:
         """A change in each entry of the state that changes the student's field by about its own size."""
         student, rho = self.prior.student(state), self.prior.rho or 1.0
         field = math.sqrt(student.slope**2 * rho + student.V)
-        return np.array([1.0, max(abs(state[1]), field / math.sqrt(rho)), 1.0, field + 0.1 * abs(state[3])])
+        width = field
+        if self.prior.pivot and self.channel.threshold is not None:
+            a, _, c = self.channel.threshold
+            width = min(field, 30 * (math.sqrt(student.V + student.G) + abs(student.slope * c / a)))
+        return np.array([1.0, max(abs(state[1]), field / math.sqrt(rho)), 1.0, width + 0.1 * abs(state[3])])
 
     def nodes(self, state: Array, tolerance: float) -> Nodes | None:
         """The nodes that `averages` needs near `state`."""
@@ -99,19 +103,22 @@ class Equations:
         students = [self.prior.student(state) for state in states]
         mean = self.averages(students, nodes)
         depth, gain, log_noise, _ = states.T
-        slope = np.array([student.slope for student in students])
+        lag = np.array([student.lag for student in students])
         rate = self.size * self.prior.largest
         stiffness = rate * mean["curvature"]
         # A non-convex h can ask for a negative response on the way. This keeps the direction, and moves no fixed point.
         shrinkage = np.maximum(1 + stiffness, 0.05 * np.exp(depth))
-        # Below this, y - R is rounding error.
-        least = _LEAST_NOISE + (0 if self.one_site else 1e-8 * np.abs(gain) * math.sqrt(self.prior.rho))
-        if self.model.convex is not True and not self.one_site:
-            # With a symmetry f -> -f the student may be exactly 0, and L' is then the error of its quadrature.
+        # Below this, y - R is rounding error. Two classes are never fitted that closely, however sharp the student.
+        rounding = 0.0 if self.one_site else 1e-14 if self.channel.binary else 1e-8
+        least = _LEAST_NOISE + rounding * np.abs(gain) * math.sqrt(self.prior.rho)
+        blank = self.prior.rho == 0 and self.channel.additive_noise == 0 and not self.model.quadratic
+        if blank or (self.model.convex is not True and not self.one_site):
+            # With every label 0, or a symmetry f -> -f, the student may be 0, and L' is then all numerical error.
             thermal = np.sqrt(self.prior.largest * np.exp(-depth))
             least = least + (1e-5 * thermal if self.model.estimator == "bayes" else 1e-8 * math.sqrt(self.prior.rho))
         noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean["slope_squared"])) / shrinkage, least)
-        pull = rate * mean["alignment"] + (slope - gain) * stiffness - gain
+        alignment = mean["alignment"] - self.prior.pivot * mean["slope"] / (self.prior.rho or 1)
+        pull = rate * alignment - lag * stiffness - gain
         steps = [
             np.log(shrinkage) - depth,
             pull / shrinkage,
@@ -119,6 +126,18 @@ class Equations:
             rate * mean["slope"] / shrinkage,
         ]
         return np.stack(steps, axis=-1)
+
+
+def pivot(model: Any, channel: Channel, rho: float) -> float:
+    """The teacher's field at a sharp boundary between the classes, or 0 if there is none.
+
+    A good student's boundary lies within 1 / alpha of it. Its slope and its intercept are then tied together, but its
+    slope and its level at the boundary are not.
+    """
+    if channel.threshold is None or not model.likelihood.is_classification:
+        return 0.0
+    a, b, c = channel.threshold
+    return -b / a if abs(c) < 0.1 * abs(a) * math.sqrt(rho) else 0.0
 
 
 def is_costly(model: Any, channel: Channel) -> bool:

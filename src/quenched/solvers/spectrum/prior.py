@@ -14,7 +14,8 @@ class Student:
     """Given the teacher's field s, the cavity field is Normal(slope s + intercept, V), with the response G.
 
     `variance` is the part of V that changes with the training set (J21). The rest comes from the modes that the student
-    shrinks by different amounts. `unlearned` is the share of the teacher's power that shrinkage takes away.
+    shrinks by different amounts. `unlearned` is the share of the teacher's power that shrinkage takes away, and
+    `lag` is what the slope falls short of the best learned mode's.
     """
 
     slope: float
@@ -23,6 +24,7 @@ class Student:
     G: float
     variance: float
     unlearned: float
+    lag: float = 0.0
 
     def mean(self, field: Array) -> Array:
         return self.slope * field + self.intercept
@@ -32,11 +34,12 @@ class Prior:
     """Mode k has the response G_k = lambda_k / (1 + lambda_k response_hat).
 
     Its coefficient has mean overlap_hat teacher_k G_k and variance norm_hat G_k^2. With G_1 the largest response, the
-    solver's state is (ln(lambda_1 / G_1), overlap_hat G_1, ln(sqrt(norm_hat) G_1), intercept), any value of which is
-    a valid Gaussian.
+    solver's state is (ln(lambda_1 / G_1), overlap_hat G_1, ln(sqrt(norm_hat) G_1), level), any value of which is a
+    valid Gaussian. The level is the student's mean where the teacher's field is `pivot`: at 0, the intercept.
     """
 
-    def __init__(self, spectrum: Spectrum, amplitude: float = 1.0) -> None:
+    def __init__(self, spectrum: Spectrum, amplitude: float = 1.0, pivot: float = 0.0) -> None:
+        self.pivot = pivot
         spanned = spectrum.eigenvalues > 0
         power = spectrum.degeneracies * spectrum.teacher**2
         self.largest = amplitude * float(spectrum.eigenvalues.max())
@@ -56,7 +59,7 @@ class Prior:
         return 1 - self.ratios + self.ratios * math.exp(depth)
 
     def student(self, state: Array) -> Student:
-        depth, gain, log_noise, intercept = map(float, state)
+        depth, gain, log_noise, level = map(float, state)
         kept = 1 / self.shrinkage(depth)
         relative = self.ratios * math.exp(depth) * kept
         lost = (1 - self.ratios) * kept  # 1 - relative, without the cancellation
@@ -66,11 +69,12 @@ class Prior:
         variance = math.exp(2 * log_noise) * float(self.counts @ relative**2)
         return Student(
             slope=gain * mean,
-            intercept=intercept,
+            intercept=level - gain * mean * self.pivot,
             V=variance + gain**2 * (float(self.power @ deviation**2) + self.outside * mean**2),
             G=self.largest * math.exp(-depth) * float(self.counts @ relative),
             variance=variance,
             unlearned=float(self.power @ kept + self.outside) / rho,
+            lag=gain * mean_lost,
         )
 
     def responses(self, depth: float) -> Array:

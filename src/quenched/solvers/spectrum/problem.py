@@ -18,7 +18,7 @@ from quenched.expressions.symbols import f, user_symbol, y
 from quenched.solvers.loop import Iteration
 from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
 from quenched.solvers.spectrum.capacity import capacity
-from quenched.solvers.spectrum.equations import Equations, place_nodes, probe
+from quenched.solvers.spectrum.equations import Equations, pivot, place_nodes, probe
 from quenched.solvers.spectrum.prior import Prior, Student
 from quenched.solvers.spectrum.quadrature import Layout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
@@ -69,7 +69,7 @@ class SpectrumProblem(Problem):
     def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> Sites:
         """The sites of `point`, placed again if `expressions` have kinks or jumps in f, y or the teacher's field."""
         assert point.sites is not None
-        student = Prior(self.spectrum, point.state.amplitude).student(point.state.vector)
+        student = self._prior(point.state.amplitude).student(point.state.vector)
         cuts = self._switches(expressions, student)
         if not cuts:
             return point.sites
@@ -114,9 +114,13 @@ class SpectrumProblem(Problem):
                 found.append(lambda s, label, g=function, c=fixed: g(student.mean(s), label, s, *c.values()))
         return found  # type: ignore[return-value]
 
+    def _prior(self, amplitude: float) -> Prior:
+        spectrum = self.spectrum
+        boundary = pivot(self.model, spectrum.channel, spectrum.teacher_power) if self.settings.intercept else 0.0
+        return Prior(spectrum, amplitude, boundary)
+
     def _equations(self, size: float, amplitude: float) -> Equations:
-        prior = Prior(self.spectrum, amplitude)
-        return Equations(self.model, self.spectrum.channel, prior, size, self.settings.intercept)
+        return Equations(self.model, self.spectrum.channel, self._prior(amplitude), size, self.settings.intercept)
 
     def _search(self, size: float, amplitude: float, start: Array | None) -> tuple[Equations, Iteration]:
         equations = self._equations(size, amplitude)
@@ -193,6 +197,7 @@ class SpectrumProblem(Problem):
             free_energy = free_energy if self.model.estimator == "map" else None
         if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
+        replicon = 1 - size * mean["curvature_squared"] * float(prior.counts @ responses**2)
         return FixedPoint(
             size,
             True,
@@ -201,7 +206,8 @@ class SpectrumProblem(Problem):
             sites=_sites(nodes, student),
             free_energy=free_energy,
             fields=fields,
-            replicon=1 - size * mean["curvature_squared"] * float(prior.counts @ responses**2),
+            # For a perceptron it falls as 1 / alpha^2. Within the tolerance of 0, its sign says nothing.
+            replicon=0.0 if -10 * self.tolerance < replicon < 0 else replicon,
             warnings=() if spectrum.channel.finite_variance else (_HEAVY_TAILS,),
             state=State(state, amplitude),
         )
