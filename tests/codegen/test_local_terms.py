@@ -214,3 +214,18 @@ def test_sympy_functions_outside_the_grammar():
     assert qn.derive(-sympy.log(sympy.sech(y - f))).compile()(-800, 0.2, 0.5, 1).Q_hat == pytest.approx(-1)
     with pytest.raises(qn.InputError, match="jumps without end"):
         qn.derive(sympy.floor(f - y) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("residual", "centre"), [(lambda f: 10 - sympy.exp(f), np.log(10)), (lambda f: 10 - f**3 - f, 2)]
+)
+def test_a_narrow_well_behind_a_link_is_found(residual, centre):
+    f = sympy.Symbol("f")
+    h = -sympy.log(0.01 + sympy.exp(-1000 * residual(f) ** 2))
+    w, G = 1.9, 0.1
+    grid = centre + np.linspace(-0.03, 0.03, 60_001)
+    well, prior = np.exp(-1000 * sympy.lambdify(f, residual(f))(grid) ** 2), np.exp(-((grid - w) ** 2) / (2 * G))
+    bayes = np.log(0.01 + (well * prior).sum() * 1e-6 / np.sqrt(2 * np.pi * G))
+    assert qn.derive(h).compile().pointwise(w, G, 0).value == pytest.approx(bayes, abs=1e-8)
+    peak = np.log((0.01 + well) * prior).max()
+    assert qn.derive(h, estimator="map").compile().pointwise(w, G, 0).value == pytest.approx(peak, abs=1e-7)

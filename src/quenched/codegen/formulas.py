@@ -9,7 +9,7 @@ from sympy import Basic, Expr, Symbol
 
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import gate_terms, piece_by_piece
-from quenched.codegen.landmarks import find_landmarks
+from quenched.codegen.landmarks import find_landmarks, find_residuals
 from quenched.codegen.runtime.landscape import Generated
 from quenched.codegen.runtime.sites import LocalMoments, LocalTerms
 from quenched.codegen.stable import stabilise
@@ -41,7 +41,7 @@ class _Compiled:
 class Formulas:
     """The `SiteFormulas` of a derivation. The parameters stay arguments, so new values need no new code."""
 
-    energy, derivatives, kinks, switches, landmarks = (_Compiled() for _ in range(5))
+    energy, derivatives, kinks, switches, landmarks, residuals = (_Compiled() for _ in range(6))
     terms, averages, potential, admissible, support_probability = (_Compiled() for _ in range(5))
 
     def __init__(self, derivation: Derivation, local: LocalForms) -> None:
@@ -76,6 +76,9 @@ class Formulas:
             case "landmarks":
                 parts = [part for mark in find_landmarks(self.stable_energy, f) for part in mark]
                 return Recipe("The centre and the width of each place where h bends.", {}, parts)
+            case "residuals":
+                results = find_residuals(self.stable_energy, f)
+                return Recipe("Values whose changes of sign are further places where h may bend.", {f: "f"}, results)
             case "terms":
                 moments = {self.derivation.moment_symbols[moment]: moment for moment in LocalMoments._fields}
                 terms = [

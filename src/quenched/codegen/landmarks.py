@@ -22,6 +22,18 @@ def find_landmarks(energy: Expr, x: Symbol) -> list[tuple[Expr, Expr]]:
     return list(dict.fromkeys(real))[:_MAX_LANDMARKS]
 
 
+def find_residuals(energy: Expr, x: Symbol) -> list[Expr]:
+    """The inner sums whose zeros have to be found and measured numerically, such as y - exp(x) in a narrow well."""
+    found = []
+    for node in dict.fromkeys(sympy.preorder_traversal(energy)):
+        if node.is_Add and node != energy and quadratic(node, x) is None:
+            found.append(node)
+        elif node.is_Pow and node.base.has(x) and node.exp != 2 and not node.exp.is_negative:
+            found.append(node.base)
+    # The innermost come last, and are the ones that a narrow width divides.
+    return list(dict.fromkeys(found))[-_MAX_LANDMARKS:]
+
+
 def _marks(node: Basic, x: Symbol) -> Iterator[tuple[Expr, Expr]]:
     if not node.has(x) or isinstance(node, (Indicator, Larger, Magnitude, Signum, sympy.Piecewise)):
         return

@@ -19,7 +19,8 @@ from quenched.codegen.functions import piece_by_piece
 from quenched.codegen.landmarks import find_landmarks
 from quenched.codegen.model import LocalModel
 from quenched.codegen.runtime.averaging import Features, average_over_z
-from quenched.codegen.runtime.landscape import Generated, compact_rows, stack_values
+from quenched.codegen.runtime.landscape import Generated
+from quenched.codegen.runtime.stacking import compact_rows, stack_values
 from quenched.codegen.stable import stabilise
 from quenched.codegen.trained import TrainedSites
 from quenched.derivation.local.averages import gaussian_average

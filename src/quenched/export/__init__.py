@@ -18,7 +18,10 @@ from quenched.files import replacing
 
 __all__ = ["emit"]
 
-_RECIPES = ("energy", "averages", "potential", "admissible", "terms", "derivatives", "kinks", "switches", "landmarks")
+_RECIPES = (
+    *("energy", "averages", "potential", "admissible", "terms", "derivatives"),
+    *("kinks", "switches", "landmarks", "residuals"),
+)
 _HOMES = ("quenched.codegen.runtime.elementary", "quenched.expressions.numeric")
 _ENTRY_POINTS = (
     ("quenched.codegen.runtime.standalone", "StandaloneModel"),

@@ -8,6 +8,8 @@ import numpy as np
 
 from quenched.arrays import Array
 from quenched.codegen.runtime.averaging import Features
+from quenched.codegen.runtime.bisection import hidden_kinks, hidden_landmarks, trusted_range
+from quenched.codegen.runtime.stacking import compact_rows, stack_values
 
 # A generated function. Its last arguments are y, the row variables and the parameters, and it returns a list.
 Generated = Callable[..., list[Any]]
@@ -41,22 +43,12 @@ class EnergyFormulas(Protocol):
         """-> [centre, width, centre, width, ...] of the places where h bends."""
 
     @property
+    def residuals(self) -> Generated:
+        """f -> values whose changes of sign are further places where h may bend."""
+
+    @property
     def periodic(self) -> bool:
         """Whether h has wells without end, which no list of landmarks covers."""
-
-
-def stack_values(values: list[Any], shape: tuple[int, ...]) -> Array:
-    """What a generated function returned, as one array of shape (len(values), *shape)."""
-    stacked = np.empty((len(values), *shape))
-    for index, value in enumerate(values):
-        stacked[index] = value
-    return stacked
-
-
-def compact_rows(values: Array) -> Array:
-    """Each column sorted, with infinities as NaN, and without the rows that are then all NaN."""
-    values = np.sort(np.where(np.isfinite(values), values, np.nan), axis=0)
-    return values[~np.isnan(values).all(axis=1)]
 
 
 class Landscape:
@@ -79,9 +71,11 @@ class Landscape:
         )
         kinks = stack_values(formulas.kinks(*labels, *parameters), self.columns.shape)
         self._survey(kinks)
-        hidden = self._hidden_kinks()
-        self.trusted = self._trusted_range()
-        if len(hidden):
+        hidden = hidden_kinks(self)
+        self.trusted = trusted_range(self)
+        centres, widths = hidden_landmarks(self)
+        if len(hidden) or len(centres):
+            self.centres, self.widths = np.vstack([self.centres, centres]), np.vstack([self.widths, widths])
             self._survey(np.vstack([kinks, hidden]))
 
     def energy(self, f: Array, column: Array) -> Array:
@@ -127,52 +121,6 @@ class Landscape:
         for kink in self.kinks:
             self.between = np.where((self.probes[:-1] < kink) & (kink < self.probes[1:]), kink, self.between)
 
-    def _hidden_kinks(self) -> Array:
-        """The kinks that could not be solved for, and the ends of the range where h is real, by bisection."""
-
-        def signs(f: Array, column: Array) -> Array:
-            arguments = (f, *self.labels[:, column], *self.parameters)
-            tests = [value > 0 for value in self.formulas.switches(*arguments)]
-            if self.undefined.any():
-                tests.append(np.isnan(self.formulas.energy(*arguments)[0]))
-            return stack_values(tests, f.shape)
-
-        at_probes = signs(self.probes, self.columns)
-        test, row, column = np.nonzero((at_probes[:, 1:] != at_probes[:, :-1]) & np.isnan(self.between))
-        left, right, each = self.probes[row, column], self.probes[row + 1, column], np.arange(len(row))
-        for _ in range(70 if len(row) else 0):
-            middle = (left + right) / 2
-            same = signs(middle, column)[test, each] == at_probes[test, row, column]
-            left, right = np.where(same, middle, left), np.where(same, right, middle)
-        return pad_by_owner(right, column, len(self.columns))
-
-    def _trusted_range(self) -> Array | None:
-        """Bounds on f, short of where rounding makes a finite h infinite, as in ln(1 - tanh(f)^2). None if it never does.
-
-        A true wall is at a kink or a switch, and an overflow is too high for any minimum to be near it.
-        """
-        row, column = np.nonzero((self.finite[1:] != self.finite[:-1]) & np.isnan(self.between))
-        inner = row + self.finite[row + 1, column]
-        inside, outside = self.probes[inner, column], self.probes[2 * row + 1 - inner, column]
-        for _ in range(24 if len(row) else 0):
-            middle = (inside + outside) / 2
-            finite = self.energy(middle, column) < np.inf
-            inside, outside = np.where(finite, middle, inside), np.where(finite, outside, middle)
-        false = self.energy(inside, column) < 1e30
-        switches = (self.formulas.switches(f, *self.labels[:, column], *self.parameters) for f in (inside, outside))
-        for before, after in zip(*switches, strict=True):
-            false &= (before > 0) == (after > 0)
-        if not false.any():
-            return None
-        bounds = np.array([[-np.inf], [np.inf]]).repeat(len(self.columns), axis=1)
-        # The digits are lost some way before the wall. A bowl's floor can be flat, so measure from its nearer end.
-        floor = self.values[:, column] <= self.lowest[column] + 1
-        distance = np.where(floor, np.abs(self.probes[:, column] - inside), np.inf).min(axis=0)
-        rising = outside > inside
-        np.minimum.at(bounds[1], column[false & rising], (inside - 0.3 * distance)[false & rising])
-        np.maximum.at(bounds[0], column[false & ~rising], (inside + 0.3 * distance)[false & ~rising])
-        return bounds
-
     @cached_property
     def concavity(self) -> Array:
         """The largest -h'' found: 0 for a convex h, and infinite at a jump, a concave kink or a gap in the support."""
@@ -211,12 +159,3 @@ class Landscape:
         points, widths, slope, bend = self._feature_points[:, :, column]
         widths = np.where(widths > 0, widths * (1 + G * bend), widths)
         return Features(points + G * slope, np.sqrt(widths**2 + 2.25 * G) if smoothed else widths)
-
-
-def pad_by_owner(values: Array, owner: Array, count: int) -> Array:
-    """Values that belong to owners 0, ..., count - 1 as one column for each owner, filled up with NaN."""
-    order = np.argsort(owner, kind="stable")
-    sizes = np.bincount(owner, minlength=count)
-    padded = np.full((sizes.max(initial=0), count), np.nan)
-    padded[np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner[order]], owner[order]] = values[order]
-    return padded

@@ -8,8 +8,9 @@ import numpy as np
 
 from quenched.arrays import Array, finite_array
 from quenched.codegen.runtime.averaging import average_over_z, fixed_nodes
-from quenched.codegen.runtime.landscape import EnergyFormulas, Generated, Landscape, stack_values
+from quenched.codegen.runtime.landscape import EnergyFormulas, Generated, Landscape
 from quenched.codegen.runtime.proximal import has_one_well, lowest_minimum
+from quenched.codegen.runtime.stacking import stack_values
 from quenched.codegen.runtime.table import bayes_potential
 from quenched.errors import ConvergenceError, InputError
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from quenched.arrays import Array, finite_array
-from quenched.codegen.runtime.landscape import stack_values
 from quenched.codegen.runtime.sites import SiteModel
+from quenched.codegen.runtime.stacking import stack_values
 from quenched.errors import InputError
 
 

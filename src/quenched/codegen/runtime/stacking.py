@@ -1,0 +1,30 @@
+"""Arrays with one column for each site or label, filled up with NaN."""
+
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array
+
+
+def stack_values(values: list[Any], shape: tuple[int, ...]) -> Array:
+    """What a generated function returned, as one array of shape (len(values), *shape)."""
+    stacked = np.empty((len(values), *shape))
+    for index, value in enumerate(values):
+        stacked[index] = value
+    return stacked
+
+
+def compact_rows(values: Array) -> Array:
+    """Each column sorted, with infinities as NaN, and without the rows that are then all NaN."""
+    values = np.sort(np.where(np.isfinite(values), values, np.nan), axis=0)
+    return values[~np.isnan(values).all(axis=1)]
+
+
+def pad_by_owner(values: Array, owner: Array, count: int) -> Array:
+    """Values that belong to owners 0, ..., count - 1 as one column for each owner, filled up with NaN."""
+    order = np.argsort(owner, kind="stable")
+    sizes = np.bincount(owner, minlength=count)
+    padded = np.full((sizes.max(initial=0), count), np.nan)
+    padded[np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner[order]], owner[order]] = values[order]
+    return padded
