@@ -1,5 +1,6 @@
 """Tables for the terminal and for Jupyter, in which users' text stays text."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
 from numbers import Integral, Real
@@ -41,6 +42,26 @@ def html_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
     body = "".join(line("td", row) for row in rows)
     return f"<table><thead>{line('th', headers)}</thead><tbody>{body}</tbody></table>"
+
+
+class Tabulated(ABC):
+    """A result that shows itself as a title, a table and its warnings."""
+
+    warnings: list[str]
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _table(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]: ...
+
+    def __repr__(self) -> str:
+        notes = [printable(f"warning: {message}") for message in self.warnings]
+        return "\n".join([printable(self._title()), text_table(*self._table()), *notes])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>Warning: {html_text(message)}</p>" for message in self.warnings)
+        return f"<p>{html_text(self._title())}</p>{html_table(*self._table())}{notes}"
 
 
 def plot_text(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quenched.arrays import Array, positive_number
-from quenched.display import html_table, html_text, printable, text_table
+from quenched.display import Tabulated
 from quenched.plots import CurveDisplay, plot_curve
 from quenched.simulation.experiment import Tally
 from quenched.simulation.propagation import RESTRICTED
@@ -32,11 +32,12 @@ MEASURED = (
     "norm",
     "response",
 )
+OF_TRAINING_ROWS = ("train_error", "train_posterior_variance", "support_fraction", "squared_norm")
 SHOWN = (*ERRORS, "posterior_variance", "free_energy", "support_fraction", "margin")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Tabulated):
     """What `simulate` measured, under the names that a `Curve` has. Each array has one entry a size.
 
     `<name>_se` is the standard error of a mean, and `<name>_std` the spread over training sets. A quantity that does
@@ -138,14 +139,6 @@ class Simulation:
         model = f"{self.settings['likelihood']} ({self.settings['estimator']})"
         return f"Simulation of {model}, {self.settings['loss']} loss: {self.repeats} repeats, seed {self.seed}"
 
-    def __repr__(self) -> str:
-        notes = [f"warning: {message}" for message in self.warnings]
-        return "\n".join([printable(self._title()), text_table(*self._table()), *notes])
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>Warning: {html_text(message)}</p>" for message in self.warnings)
-        return f"<p>{html_text(self._title())}</p>{html_table(*self._table())}{notes}"
-
 
 def json_list(values: Array | None) -> Any:
     """Nested lists, with None for each number that JSON does not have."""
@@ -160,10 +153,15 @@ def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, set
         for name in (*MEASURED, "squared_norm")
         if name in present
     }
+    # Below size 1 some training sets are empty, and have no training rows to measure.
+    filled = np.array([[values.get("examples") != 0 for values in tally.values] for tally in tallies])
+    counted = {
+        name: [row[kept] for row, kept in zip(values, filled, strict=True)] if name in OF_TRAINING_ROWS else [*values]
+        for name, values in samples.items()
+    }
     columns: dict[str, Any] = {}
-    for name, values in samples.items():
-        columns[name], deviation = _mean_and_deviation(values)
-        columns[name + "_se"] = deviation / math.sqrt(values.shape[1])
+    for name, rows in counted.items():
+        columns[name], deviation, columns[name + "_se"] = np.array([_statistics(row) for row in rows]).T
         if name in ERRORS:
             columns[name + "_std"] = deviation
     if "squared_norm" in columns:
@@ -176,16 +174,17 @@ def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, set
     messages = [
         message
         for index, (size, tally) in enumerate(zip(sizes, tallies, strict=True))
-        for message in _warnings(size, tally, {name: values[index] for name, values in samples.items()})
+        for message in _warnings(size, tally, {name: rows[index] for name, rows in counted.items()})
     ]
     return Simulation(sizes, len(tallies[0].values), seed, settings, samples, failures, messages, **columns)
 
 
-def _mean_and_deviation(values: Array) -> tuple[Array, Array]:
-    """NaN for a size with any value missing, since the mean of the rest would be biased."""
-    values = np.where(np.isfinite(values), values, math.nan)
-    deviation = values.std(axis=1, ddof=1) if values.shape[1] > 1 else np.full(len(values), math.nan)
-    return values.mean(axis=1), deviation
+def _statistics(values: Array) -> tuple[float, float, float]:
+    """The mean, the deviation and the standard error. NaN if any value is missing, since the rest would be biased."""
+    if not (values.size and np.isfinite(values).all()):
+        return math.nan, math.nan, math.nan
+    deviation = float(values.std(ddof=1)) if values.size > 1 else math.nan
+    return float(values.mean()), deviation, deviation / math.sqrt(values.size)
 
 
 def _fields(tallies: list[Tally], failures: Array, source: Source) -> dict[str, Any]:
@@ -213,7 +212,7 @@ def _warnings(size: float, tally: Tally, samples: dict[str, Array]) -> list[str]
         messages.append(f"On {tally.restricted} {of_all}, {RESTRICTED}")
     missing = {name: ~np.isfinite(values) for name, values in samples.items() if not np.isfinite(values).all()}
     if missing:
-        count = np.any(list(missing.values()), axis=0).sum()
+        count = max(flags.sum() for flags in missing.values())
         free = "intercept" in samples and not missing.keys().isdisjoint(("intercept", "response"))
         cause = " Their rows left the intercept free, as one class alone does." * free
         names = ", ".join("margin" if name == "squared_norm" else name for name in missing)

@@ -23,6 +23,7 @@ from quenched.parallel import local_worker_count, stream_tasks
 from quenched.simulation.energy import Energy
 from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
 from quenched.simulation.features import SpectrumSource
+from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import DensitySource, PoolSource, Source
 from quenched.simulation.training import require_trainable
 from quenched.theory import as_theory
@@ -86,8 +87,9 @@ def simulate(
     }
     experiment = Experiment(source, energy, theory.estimator, seed, stop_at_failure=on_failure == "raise")
     simulation = _run(experiment, sizes, repeats, settings, n_jobs, progress)
-    for message in simulation.warnings if not simulation.converged.all() else ():
-        warnings.warn(message, TheoryWarning, stacklevel=2)
+    for message in simulation.warnings:
+        if RESTRICTED in message or not simulation.converged.all():
+            warnings.warn(message, TheoryWarning, stacklevel=2)
     return simulation
 
 
@@ -120,10 +122,8 @@ def _source(
     if kernel is not None:
         raise InputError("A Spectrum is its own kernel. Leave out kernel=.")
     dimension = whole_number(DEFAULT_DIMENSION if dimension is None else dimension, "dimension")
-    return SpectrumSource(data, dimension, **options), {
-        "dimension": dimension,
-        "per_dimension": True,
-    } if isotropic else {}
+    described = {"dimension": dimension, "per_dimension": True} if isotropic else {}
+    return SpectrumSource(data, dimension, **options), described
 
 
 def _require_memory(source: Source, size: float, workers: int) -> None:

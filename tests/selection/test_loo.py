@@ -8,7 +8,7 @@ from support import load_table
 import quenched as qn
 from quenched.errors import TheoryWarning
 from quenched.simulation.energy import Energy
-from quenched.simulation.gaussian import Prior
+from quenched.simulation.priors import Prior
 from quenched.simulation.training import train
 
 RBF = qn.kernels.RBF(1.5)

@@ -9,7 +9,7 @@ from support import load_table
 
 import quenched as qn
 from quenched.errors import Interrupted, TheoryWarning
-from quenched.selection import _best_index
+from quenched.selection.run import _best_index
 
 RBF = qn.kernels.RBF(1.0)
 GRID = {"length_scale": [0.1, 0.4, 1.5, 6, 24], "noise": [0.0004, 0.04, 4]}
@@ -91,7 +91,8 @@ def test_a_name_that_both_have():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"grid": {"width": [1]}}, "They have: noise, length_scale"),
+        ({"grid": {"width": [1]}}, "There are: noise, length_scale"),
+        ({"grid": {"length_scale": [1], "kernel.length_scale": [2]}}, "twice"),
         ({"grid": {}}, "grid must map"),
         ({"grid": {"noise": []}}, "at least one"),
         ({"grid": {"noise": [-1, 1]}}, "at least 0"),

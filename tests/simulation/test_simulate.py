@@ -11,6 +11,7 @@ import pytest
 from support import load_table, reference
 
 import quenched as qn
+from quenched.codegen.model import LocalModel
 from quenched.errors import InfeasibleError, Interrupted, TheoryWarning
 
 RBF = qn.kernels.RBF(1.5)
@@ -36,7 +37,7 @@ def assert_within_errors(simulation, name, expected, extra=0.0):
 @pytest.mark.parametrize("row", reference("curves"), ids=lambda row: f"{row['table']}-{row['likelihood'][:11]}")
 def test_reference_curves(row):
     pool = qn.Pool(*load_table(row["table"], row["standardize_target"]))
-    repeats = 40 if len(pool) < 1000 else 10
+    repeats = 10 if len(pool) >= 1000 else 200 if row["loss"] == "squared" else 60
     model = {name: row[name] for name in ("parameters", "estimator", "loss")}
     kernel = qn.kernels.RBF(row["length_scale"])
     found = qn.simulate(row["likelihood"], pool, row["sizes"], repeats=repeats, kernel=kernel, variances=False, **model)
@@ -182,9 +183,44 @@ def test_a_sample_of_one_class_predicts_that_class_and_says_so(estimator):
 
 
 def test_conflicting_outliers_under_a_heavy_tail_are_reported():
-    found = qn.simulate("student_t", regression(), [20], repeats=4, kernel=RBF, parameters={"nu": 2, "scale": 0.03})
+    with pytest.warns(TheoryWarning, match="kept positive"):
+        found = qn.simulate("student_t", regression(), [20], repeats=4, kernel=RBF, parameters={"nu": 2, "scale": 0.03})
     assert np.isfinite(found.test_error).all()
     assert "kept positive" in found.warnings[0]
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_posterior_without_mass_is_infeasible(intercept):
+    # Left alone, expectation propagation collapses onto f = 0 on the first of these sets, and fails on the second.
+    storage = qn.Spectrum(np.full(7, 1 / 7), np.full(7, 7**-0.5), labels="random")
+    with pytest.raises(InfeasibleError, match=r"repeat 0.*no mass"):
+        qn.simulate("step", storage, [50], repeats=2, intercept=intercept)
+    with pytest.raises(InfeasibleError, match="no mass"):
+        qn.simulate("step", classification(), [39], repeats=1, kernel=lambda A, B: A @ B.T, intercept=intercept)
+
+
+def test_the_free_energy_without_noise_is_the_limit_or_none():
+    def free_energy(h, noise, kernel=RBF):
+        options = {"parameters": {"noise": noise}, "estimator": "map", "kernel": kernel}
+        return qn.simulate(h, regression(), [6], repeats=3, **options).free_energy
+
+    bare = "(y - f)^2/(2*noise)"
+    np.testing.assert_allclose(free_energy(bare, 0), free_energy(bare, 1e-10), rtol=1e-5)
+    assert free_energy("gaussian", 0) is None  # it holds ln(noise)
+    assert free_energy(bare, 0, lambda A, B: A @ B.T) is None  # no plane passes through six points
+
+
+def test_empty_training_sets_have_no_share_in_the_training_error():
+    pool = qn.Pool(regression().X, np.full(40, 2.0))
+    found = qn.simulate("gaussian", pool, [0.5], repeats=20, **GAUSSIAN)
+    assert found.train_error[0] == pytest.approx((2 * 0.1 / 1.1) ** 2)
+    assert not found.warnings
+
+
+def test_without_a_ridge_the_free_energy_is_the_residual_sum():
+    spectrum = qn.Spectrum(np.ones(10), 0.3, noise=0.5, ridgeless=True)
+    found = qn.simulate("(y - f)^2/2", spectrum, [30], estimator="map", repeats=5)
+    np.testing.assert_allclose(found.free_energy, 30 * found.train_error / 2)
 
 
 def test_a_large_table_never_becomes_a_square_matrix():
@@ -266,7 +302,14 @@ def test_the_result_prints_plots_pickles_and_rescales():
     plt.close(figure)
 
 
-def test_the_yardstick_imports_no_solver_and_no_local_term():
+@pytest.mark.parametrize(("h", "estimator"), [("hard_margin", "map"), ("logistic", "bayes"), ("(y - f)^2", "bayes")])
+def test_the_yardstick_uses_no_local_term(h, estimator, monkeypatch):
+    for method in ("__init__", "__call__", "moments", "pointwise", "nodes", "support"):
+        monkeypatch.setattr(LocalModel, method, lambda *_, **__: pytest.fail("a local term was used"))
+    assert qn.simulate(h, classification(), [10], repeats=2, kernel=RBF, estimator=estimator).converged.all()
+
+
+def test_the_yardstick_imports_no_solver():
     code = "import sys, quenched.simulation.experiment, quenched.simulation.features; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not [name for name in modules if name.startswith(("quenched.solvers", "quenched.theory"))]

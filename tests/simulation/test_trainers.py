@@ -11,7 +11,8 @@ import quenched as qn
 from quenched.derivation.likelihood import read_likelihood
 from quenched.errors import InfeasibleError
 from quenched.simulation.energy import Energy
-from quenched.simulation.gaussian import FeaturePrior, Prior
+from quenched.simulation.posteriors import condition
+from quenched.simulation.priors import FeaturePrior, Prior
 from quenched.simulation.tilted import tilted_moments
 from quenched.simulation.training import train
 
@@ -47,7 +48,7 @@ def test_conditioning_equals_explicit_matrices(seed, dimension, intercept):
     cavities = [design[i] @ covariance((np.arange(12) != i) / variances) @ design[i] for i in range(12)]
     log_det = np.log(np.abs(variances[2:])).sum() - np.linalg.slogdet(full)[1] - intercept * np.log(2 * np.pi)
     for prior in priors(features, intercept):
-        posterior = prior.condition(variances)
+        posterior = condition(prior, variances)
         mean = design @ full @ design.T @ (push + targets / variances)
         np.testing.assert_allclose(posterior.mean(targets, push).field, mean, atol=1e-9)
         np.testing.assert_allclose(posterior.marginals(), [np.diag(design @ full @ design.T), cavities], rtol=1e-7)

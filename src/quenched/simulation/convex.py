@@ -16,7 +16,8 @@ from quenched.arrays import Array
 from quenched.errors import ConvergenceError, InfeasibleError
 from quenched.simulation.energy import RowEnergies, nudge
 from quenched.simulation.fit import Fit
-from quenched.simulation.gaussian import EPSILON, Predictor, Prior
+from quenched.simulation.posteriors import condition
+from quenched.simulation.priors import EPSILON, Predictor, Prior
 from quenched.simulation.proximal import ProximalMap, Tangent
 
 TOLERANCE = 1e-9
@@ -95,7 +96,7 @@ class _Search:
         if self.prior.intercept and (1 / variances).sum() < 1e-6 / self.prior.scale:
             # Nothing holds the intercept, so tie every row loosely to where it is.
             variances, targets = np.full(len(push), 1e2 * self.prior.scale), self.current.field
-        goal = self.prior.condition(variances).mean(targets, push)
+        goal = condition(self.prior, variances).mean(targets, push)
         self.search(goal, goal.plus(-1.0, self.current))
 
     def search(self, goal: Predictor, direction: Predictor) -> None:
@@ -133,5 +134,5 @@ class _Search:
         variances = np.maximum(self.site_variances(self.tangent) - self.gamma, LAST_WIDTH * self.prior.scale)
         fit = Fit(self.prior, self.current, variances, energy + self.current.inner(self.current) / 2, slope != 0)
         with suppress(LinAlgError):
-            fit.posterior = self.prior.condition(variances)
+            fit.posterior = condition(self.prior, variances)
         return fit

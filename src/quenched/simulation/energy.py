@@ -78,12 +78,20 @@ class Formulas:
         return [self._compile(switch) for switch in self.switch_expressions]
 
     @cached_property
+    def target(self) -> sp.Expr:
+        """Where a quadratic h is least."""
+        return sp.cancel(-self.slope.subs(f, 0) / self.curvature)
+
+    @cached_property
+    def least_value(self) -> Callable[..., Any]:
+        return self._compile(self.h.subs(f, self.target))
+
+    @cached_property
     def completed_square(self) -> Callable[..., Any]:
         """(s, t, c) with h = (f - t)^2 / (2 s) + c + ln(s) / 2, cancelled so that they can be evaluated at s = 0."""
         variance = sp.cancel(1 / self.curvature)
-        target = sp.cancel(-self.slope.subs(f, 0) / self.curvature)
-        constant = sp.expand_log(self.h.subs(f, target) - sp.log(variance) / 2, force=True)
-        return self._compile([variance, target, constant])
+        constant = sp.expand_log(self.h.subs(f, self.target) - sp.log(variance) / 2, force=True)
+        return self._compile([variance, self.target, constant])
 
 
 _formulas = lru_cache(maxsize=32)(Formulas)

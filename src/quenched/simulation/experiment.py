@@ -12,12 +12,12 @@ from quenched.arrays import Array
 from quenched.errors import ConvergenceError, InfeasibleError, QuenchedError
 from quenched.simulation.energy import Energy, RowEnergies
 from quenched.simulation.fit import Fit
-from quenched.simulation.gaussian import FeaturePrior
+from quenched.simulation.priors import FeaturePrior
 from quenched.simulation.sources import Sample, Score, Source, loss_function
 from quenched.simulation.training import train
 
 # These grow or vanish with the ridge, so the ridgeless limit has no value for them.
-NEED_A_RIDGE = ("free_energy", "squared_norm", "posterior_variance", "train_posterior_variance", "response")
+NEED_A_RIDGE = ("squared_norm", "posterior_variance", "response")
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,10 @@ def _training_values(
     source: Source, sample: Sample, energies: RowEnergies, fit: Fit, estimator: str
 ) -> dict[str, float]:
     predictor = fit.predictor
-    values = {"free_energy": float(fit.free_energy) / source.examples_per_size}
+    values = {"examples": float(len(energies))}
+    # The evidence of a flat prior is 0. Without noise, a quadratic h may have no finite free energy either.
+    if not (source.ridgeless and estimator == "bayes") and (math.isfinite(fit.free_energy) or fit.site_variances.all()):
+        values["free_energy"] = float(fit.free_energy) / source.examples_per_size
     if source.intercept:
         values["intercept"] = predictor.intercept
     if not len(energies):

@@ -16,7 +16,7 @@ from quenched.distributions.spectrum import Spectrum
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.simulation.fit import Fit
-from quenched.simulation.gaussian import FeaturePrior
+from quenched.simulation.priors import FeaturePrior
 from quenched.simulation.sources import Sample, Score, Source, loss_function, shifted_normal_rule
 
 

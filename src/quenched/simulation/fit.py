@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from quenched.arrays import Array
-from quenched.simulation.gaussian import Posterior, Predictor, Prior
+from quenched.simulation.posteriors import Posterior
+from quenched.simulation.priors import Predictor, Prior
 
 
 @dataclass

@@ -16,7 +16,8 @@ from scipy.linalg import LinAlgError
 from quenched.arrays import Array
 from quenched.errors import ConvergenceError
 from quenched.simulation.fit import Fit
-from quenched.simulation.gaussian import Posterior, Predictor, Prior
+from quenched.simulation.posteriors import Posterior, condition
+from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.tilted import Moments
 
 Tilt = Callable[[Array, Array, Moments | None], Moments]
@@ -79,7 +80,7 @@ def _condition(prior: Prior, sites: Array, near: Array, floor: float) -> _State 
     """None where the posterior or a cavity is improper. `near` is a guess of the mean, which saves digits."""
     precision, pull = sites
     try:
-        posterior = prior.condition(1 / precision)
+        posterior = condition(prior, 1 / precision)
     except LinAlgError:
         return None
     marginal, cavity = posterior.marginals()

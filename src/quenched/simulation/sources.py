@@ -19,7 +19,8 @@ from quenched.distributions.pool import Pool
 from quenched.expressions.symbols import f, y
 from quenched.kernels import Kernel
 from quenched.simulation.fit import Fit
-from quenched.simulation.gaussian import Prior, RowPosterior
+from quenched.simulation.posteriors import RowPosterior
+from quenched.simulation.priors import Prior
 
 # Entries of the largest Gram matrix that is kept whole, and of one block of a larger one.
 WHOLE_GRAM = 2**24

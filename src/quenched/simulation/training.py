@@ -10,11 +10,13 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from quenched.arrays import Array
-from quenched.errors import ConvergenceError, InfeasibleError, InputError
+from quenched.errors import ConvergenceError, InputError
 from quenched.simulation.convex import minimise
 from quenched.simulation.energy import SEARCH_GRID, Energy, RowEnergies
+from quenched.simulation.feasibility import require_consistent, require_room
 from quenched.simulation.fit import Fit
-from quenched.simulation.gaussian import EPSILON, Predictor, Prior
+from quenched.simulation.posteriors import condition
+from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.propagation import Tilt, propagate
 from quenched.simulation.proximal import require_convex
 from quenched.simulation.tilted import tilted_moments
@@ -47,15 +49,26 @@ def train(
             return _solve_quadratic(prior, energies, estimator)
         if prior.intercept and (fit := _runaway_intercept(prior, energies, estimator)):
             return fit
-        _require_consistent(prior, energies, estimator, np.arange(len(energies)) if names is None else names)
+        require_consistent(prior, energies, estimator, np.arange(len(energies)) if names is None else names)
         if estimator == "map":
             return minimise(prior, energies)
-        return propagate(prior, tilt or partial(tilted_moments, energies), tolerance)
+        return _propagate(prior, energies, tilt or partial(tilted_moments, energies), tolerance)
     except LinAlgError as error:
         raise ConvergenceError(
             f"The fit broke down: {error}. Check that the kernel is positive semi-definite, and h bounded below. "
             "A noise far below rounding in the kernel should be given as 0."
         ) from None
+
+
+def _propagate(prior: Prior, energies: RowEnergies, tilt: Tilt, tolerance: float) -> Fit:
+    """Without room between the constraints, expectation propagation either fails or collapses onto a point."""
+    try:
+        fit = propagate(prior, tilt, tolerance)
+    except (ConvergenceError, LinAlgError):
+        require_room(prior, energies)
+        raise
+    require_room(prior, energies, fit.predictor.field)
+    return fit
 
 
 def _solve_quadratic(prior: Prior, energies: RowEnergies, estimator: str) -> Fit:
@@ -72,17 +85,19 @@ def _solve_quadratic(prior: Prior, energies: RowEnergies, estimator: str) -> Fit
         if pinned.any():
             limits = energies.evaluate(energies.formulas.completed_square, zeros)
             if estimator == "map":
-                limits = (*limits[:2], zeros + math.nan)
+                limits = (*limits[:2], energies.evaluate(energies.formulas.least_value, zeros))
             for array, limit in zip((variances, targets, constants), limits, strict=True):
                 array[pinned] = limit[pinned]
     if np.isnan(variances).any() or not np.isfinite(targets).all():
         raise InputError("h is not finite at these labels and parameters.")
-    posterior = prior.condition(variances)
+    posterior = condition(prior, variances)
     predictor = posterior.mean(targets, push)
     misfit = variances[~flat] @ predictor.alpha[~flat] ** 2
     free_energy = (predictor.inner(predictor) + misfit) / 2 - push @ predictor.field + constants.sum()
     if estimator == "bayes":
         return Fit(prior, predictor, variances, free_energy + posterior.log_det / 2, posterior=posterior)
+    if posterior.singular and np.abs(predictor.field - targets)[pinned].max() > 1e-6 * np.abs(targets).max():
+        free_energy = math.inf  # a pinned row is missed
     return Fit(prior, predictor, variances, free_energy, predictor.alpha != 0, posterior)
 
 
@@ -101,23 +116,3 @@ def _runaway_intercept(prior: Prior, energies: RowEnergies, estimator: str) -> F
                 return Fit(prior, predictor, np.full(count, np.inf), -math.inf)
             return Fit(prior, predictor, np.full(count, np.inf), float(least.sum()), np.zeros(count, dtype=bool))
     return None
-
-
-def _require_consistent(prior: Prior, energies: RowEnergies, estimator: str, names: Array) -> None:
-    """Refuses two rows that the kernel cannot tell apart, if their hard constraints leave no room."""
-    lower, upper = energies.support
-    above, below = np.flatnonzero(lower > -np.inf), np.flatnonzero(upper < np.inf)
-    if not 0 < len(above) * len(below) < 1e7:
-        return
-    sums = prior.diagonal[above, None] + prior.diagonal[below]
-    room = upper[below] - lower[above, None]
-    clashes = (sums - 2 * prior.block(above, below) <= 4 * EPSILON * sums) & (room <= 0)
-    if estimator == "map":
-        clashes &= room < 0
-    if clashes.any():
-        first, second = np.argwhere(clashes)[0]
-        pair = sorted([int(names[above[first]]), int(names[below[second]])])
-        raise InfeasibleError(
-            f"Rows {pair[0]} and {pair[1]} have the same inputs, and labels whose hard constraints "
-            "contradict each other. Use a soft likelihood, such as hinge or probit."
-        )

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quenched.arrays import Array
-from quenched.display import html_table, html_text, plot_text, printable, text_table
+from quenched.display import Tabulated, plot_text
 from quenched.errors import InputError, QuenchedError
+from quenched.grids import describe_point, flat_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +33,7 @@ class Outcome:
     error: QuenchedError | None = None
 
 
-class Sweep:
+class Sweep(Tabulated):
     """Results on a grid. Each quantity of a `Solution` is an attribute, with one axis for each name of `grid`.
 
     It is NaN where `converged` is false, and None if it does not apply. `sweep[name]` gives the same, and the averages
@@ -48,9 +49,10 @@ class Sweep:
         self._columns: dict[str, Array] = {}
         doubts = []
         for index, outcome in sorted(outcomes.items()):
+            where = describe_point(self._point(index))
             self.converged[index] = outcome.error is None
-            self.failures += [f"At {self._describe(index)}: {outcome.error}"] if outcome.error else []
-            doubts += [f"At {self._describe(index)}: {' '.join(outcome.warnings)}"] if outcome.warnings else []
+            self.failures += [f"At {where}: {outcome.error}"] if outcome.error else []
+            doubts += [f"At {where}: {' '.join(outcome.warnings)}"] if outcome.warnings else []
             for name, value in outcome.numbers.items():
                 if value is not None:
                     self._columns.setdefault(name, np.full(self.converged.shape, np.nan))[index] = value
@@ -106,7 +108,7 @@ class Sweep:
         if finite.size and finite.max() >= 30 * finite.min() > 0:
             ax.set_yscale("log")
         name = quantity.replace("_", " ") + (f" ({self.settings['loss']})" if quantity.endswith("_error") else "")
-        ax.set(xlabel=plot_text(first), ylabel=plot_text(name), title=plot_text(self._title()))
+        ax.set(xlabel=plot_text(first), ylabel=plot_text(name), title=plot_text(self._model()))
         if others:
             ax.legend()
         return CurveDisplay(ax, ax.figure)
@@ -114,15 +116,13 @@ class Sweep:
     def _point(self, index: tuple[Any, ...]) -> dict[str, float]:
         return {name: float(values[i]) for (name, values), i in zip(self.grid.items(), index, strict=True)}
 
-    def _describe(self, index: tuple[int, ...]) -> str:
-        return ", ".join(f"{name} = {value:.4g}" for name, value in self._point(index).items())
-
     def _flat(self, names: list[str]) -> list[tuple[str, Array]]:
-        axes = zip(self.grid, np.meshgrid(*self.grid.values(), indexing="ij"), strict=True)
-        columns = [*axes, *((name, self._columns[name]) for name in names), ("converged", self.converged)]
-        return [(name, column.ravel()) for name, column in columns]
+        return flat_columns(self.grid, [*((name, self[name]) for name in names), ("converged", self.converged)])
 
     def _title(self) -> str:
+        return f"Sweep of {self._model()}"
+
+    def _model(self) -> str:
         size = "" if self.settings["size"] is None else f", at size {self.settings['size']:g}"
         return f"{self.settings['likelihood']} ({self.settings['estimator']}){size}"
 
@@ -133,11 +133,3 @@ class Sweep:
         if len(rows) > _MOST_SHOWN:
             rows[_MOST_SHOWN // 2 : -_MOST_SHOWN // 2] = [("...",) * len(names)]
         return list(names), rows
-
-    def __repr__(self) -> str:
-        notes = [printable(f"warning: {message}") for message in self.warnings]
-        return "\n".join([printable(f"Sweep of {self._title()}"), text_table(*self._table()), *notes])
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>Warning: {html_text(message)}</p>" for message in self.warnings)
-        return f"<p>Sweep of {html_text(self._title())}</p>{html_table(*self._table())}{notes}"

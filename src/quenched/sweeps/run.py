@@ -4,13 +4,15 @@ import itertools
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, finite_array, positive_number
+from quenched.arrays import Array, positive_number
 from quenched.errors import InputError, Interrupted, QuenchedError, TheoryWarning
 from quenched.expressions.losses import loss_name
+from quenched.grids import fixed_parameters, read_grid
 from quenched.kernels import as_kernel
 from quenched.parallel import run_tasks
 from quenched.solving import solve
@@ -44,21 +46,21 @@ def sweep(
 
     A point that fails gets NaN and a warning. Ctrl-C raises `Interrupted`, whose `partial` holds the points done.
     """
-    theory = as_theory(theory, estimator, tuple(getattr(data, "variables", ())))
-    if parameters is not None and not isinstance(parameters, Mapping):
-        raise InputError(f"parameters must map names to numbers, as in {{'noise': 0.1}}, not {parameters!r}.")
+    theory, parameters = as_theory(theory, estimator), fixed_parameters(parameters)
     for name in options.keys() & {"init", "on_failure"}:
         raise InputError(f"A sweep makes its own warm starts and records its failures. Leave out {name}=.")
     kernel = None if kernel is None else as_kernel(kernel)
     owners = {
+        "size": ["size"],
         "likelihood": theory.parameters,
         "kernel": {} if kernel is None else kernel.parameters,
-        "data": getattr(data, "parameters", {}),
+        "data": [name for name, value in getattr(data, "parameters", {}).items() if _is_number(value)],
     }
-    axes, targets = _read_grid(grid, owners)
+    axes, named = read_grid(grid, owners, preferred="size")
+    targets = list(named.values())
     if (size is None) != (("size", "size") in targets):
         raise InputError("Give the number of examples once: as size=, or as 'size' in the grid.")
-    plan = _Plan(theory, data, kernel, dict(parameters or {}), size, targets, _read_averages(averages, axes), options)
+    plan = _Plan(theory, data, kernel, parameters, size, targets, _read_averages(averages, axes), options)
     shape = tuple(len(values) for values in axes.values())
     # A value out of range is the caller's mistake, and not a failed point.
     for axis, values in enumerate(axes.values()):
@@ -163,27 +165,8 @@ def _average(solution: Any, expression: Any, **options: Any) -> float:
     return float(solution.average(expression, **options))
 
 
-def _read_grid(grid: Any, owners: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Array], list[tuple[str, str]]]:
-    if not isinstance(grid, Mapping) or not grid:
-        raise InputError(f"grid must map names to lists of values, as in {{'ridge': [0.1, 1, 10]}}, not {grid!r}.")
-    known = [("size", "size"), *((owner, name) for owner, names in owners.items() for name in names)]
-    axes, targets = {}, []
-    for key, given in grid.items():
-        matches = [(owner, name) for owner, name in known if key in (name, f"{owner}.{name}")]
-        if not matches:
-            listed = ", ".join(dict.fromkeys(name for _, name in known))
-            raise InputError(f"There is no parameter {key!r} to sweep. There are: {listed}.")
-        if len(matches) > 1 and key != "size":
-            choices = " or ".join(repr(f"{owner}.{name}") for owner, name in matches)
-            raise InputError(f"More than one parameter is called {key!r}. Write {choices}.")
-        if matches[0] in targets:
-            raise InputError(f"The grid names {key!r} twice.")
-        values = np.atleast_1d(finite_array(given, f"The grid of {key}"))
-        if values.ndim != 1 or not values.size:
-            raise InputError(f"The grid of {key} must be a list of at least one number, but has shape {values.shape}.")
-        axes[key] = values
-        targets.append(matches[0])
-    return axes, targets
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _read_averages(averages: Any, axes: Mapping[str, Array]) -> dict[str, dict[str, Any]]:

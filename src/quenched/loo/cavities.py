@@ -1,0 +1,97 @@
+"""Each row's cavity, from one dense fit or from the pool solver."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quenched.arrays import Array
+from quenched.distributions.pool import Pool
+from quenched.errors import ConvergenceError, InputError, TheoryWarning
+from quenched.kernels import Kernel
+from quenched.simulation.energy import Energy
+from quenched.simulation.fit import Fit
+from quenched.simulation.posteriors import condition
+from quenched.simulation.priors import Prior
+from quenched.simulation.propagation import RESTRICTED
+from quenched.simulation.tilted import Moments
+from quenched.simulation.training import train
+from quenched.solving import solve
+
+
+@dataclass(frozen=True)
+class Cavities:
+    """Each row's cavity mean and variance, the fit's own mean, and its free energy."""
+
+    mean: Array
+    variance: Array
+    fitted: Array
+    free_energy: float | None
+    warnings: list[str]
+
+
+def dense_cavities(theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool) -> Cavities:
+    """J56: at a row whose cavity is (w, c), the fit has the mean w + c L'(w), with L the derived local potential."""
+    model, variables = theory.compile(energy.parameters), pool.values_of(theory.likelihood.variables)
+
+    def tilt(w: Array, c: Array, guess: Moments | None) -> Moments:
+        local = model.pointwise(w, c, pool.y, **variables)
+        return Moments(local.value, w + c * local.slope, c - c * c * local.curvature)
+
+    prior = Prior(pool.gram(kernel), intercept=intercept)
+    fit = train(prior, energy.at(pool.y, variables), theory.estimator, names=pool.rows, tilt=tilt, tolerance=1e-5)
+    response, notes = _cavity_response(fit)
+    fitted, slope = fit.predictor.field, fit.predictor.alpha
+    # Expectation propagation has solved for the derived slope already. The other trainers know only h.
+    if theory.estimator == "map" or energy.formulas.quadratic:
+        slope = model.pointwise(fitted - response * slope, response, pool.y, **variables).slope
+    mean = fitted - response * slope
+    if not intercept:
+        _redo_isolated_rows(mean, response, fit)
+    free_energy = float(fit.free_energy) if math.isfinite(fit.free_energy) else None
+    return Cavities(mean, response, fitted, free_energy, notes)
+
+
+def _redo_isolated_rows(mean: Array, response: Array, fit: Fit) -> None:
+    """Far from all other rows J56 cancels to rounding, and loses the sign. There it is the others' sum in B.4."""
+    prior = fit.prior
+    for row in np.flatnonzero(prior.diagonal - response < 1e-12 * prior.diagonal):
+        mean[row] = np.delete(prior.gram[row], row) @ np.delete(fit.predictor.alpha, row)
+
+
+def _cavity_response(fit: Fit) -> tuple[Array, list[str]]:
+    """gamma_i of J57 and B.16: the response of f_i to a field at row i, with that row's own energy taken away."""
+    if math.isinf(fit.predictor.intercept):
+        raise InputError("These labels send the intercept to infinity, as one class alone does. Add the other class.")
+    if fit.posterior is not None and fit.posterior.singular:
+        raise InputError(
+            "Without noise, the Gram matrix of this table is singular: it has repeated rows, or more rows than the "
+            "kernel has rank. Give a noise above 0."
+        )
+    notes = [f"On this table, {RESTRICTED}"] if fit.restricted else []
+    response = None if fit.posterior is None else fit.posterior.marginals()[1]
+    if fit.prior.intercept and (response is None or np.isfinite(fit.site_variances).sum() < 2):
+        response = condition(Prior(fit.prior.gram), fit.site_variances).marginals()[1]
+        notes.append("Fewer than two rows hold the intercept in place, so the estimate takes it as fixed.")
+    if response is None or not np.isfinite(response).all() or response.min() < -1e-6 * fit.prior.scale:
+        raise ConvergenceError("Rounding has swamped the cavity variances. Regularise more strongly.")
+    # A row with an exact twin has a response of 0 up to rounding, and the local terms divide by it.
+    return np.maximum(response, 1e-15 * fit.prior.scale), notes
+
+
+def low_rank_cavities(
+    theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool, max_memory: float | None
+) -> Cavities:
+    """At size N - 1 every other row is trained on for certain, and the holdout equations are the cavity equations."""
+    options = {"kernel": kernel, "parameters": energy.parameters, "intercept": intercept, "max_memory": max_memory}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TheoryWarning)
+        solution = solve(theory, pool, len(pool) - 1, method="low_rank", **options)
+    variables = pool.values_of(theory.likelihood.variables)
+    slope = theory.compile(energy.parameters).pointwise(solution.R, solution.G, pool.y, **variables).slope
+    fitted = solution.R + solution.G * slope
+    return Cavities(solution.R, solution.G, fitted, solution.free_energy, list(solution.warnings))
