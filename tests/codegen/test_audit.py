@@ -91,3 +91,8 @@ def test_an_audit_notices_a_wrong_term(monkeypatch):
 def test_bad_points_are_refused():
     with pytest.raises(qn.InputError, match="points must be"):
         qn.derive("probit").check(points=[(0, 1, 1)])
+
+
+def test_the_audit_sees_a_narrow_well_behind_a_link():
+    theory = qn.derive("-log(0.01 + exp(-1000*(y - exp(f))^2))", estimator="map")
+    assert theory.check(points=[(1.9, 0.1, 0.1, 10)]).digits > 7

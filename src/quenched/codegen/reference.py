@@ -13,6 +13,7 @@ import mpmath
 import numpy as np
 from mpmath import mpf
 from mpmath.calculus.quadrature import GaussLegendre
+from sympy import Add
 
 from quenched.arrays import Array
 from quenched.codegen.compiler import Compiled, vectorise
@@ -39,12 +40,12 @@ def reference_terms(
 
 
 @lru_cache(maxsize=16)
-def _compiled(likelihood: Likelihood) -> tuple[Compiled, list[Compiled], list[Compiled]]:
+def _compiled(likelihood: Likelihood) -> tuple[list[Compiled], ...]:
+    """h, its kinks, its switches, and the sums inside it."""
     symbols = [f, y, *likelihood.variables.values(), *likelihood.parameters.values()]
-    energy, *rest = (
-        vectorise(x, symbols, backend="mpmath") for x in (likelihood.energy, *likelihood.kinks, *likelihood.switches)
-    )
-    return energy, rest[: len(likelihood.kinks)], rest[len(likelihood.kinks) :]
+    sums = [node for node in likelihood.energy.atoms(Add) if node.has(f) and node != likelihood.energy]
+    groups = [likelihood.energy], likelihood.kinks, likelihood.switches, sums
+    return tuple([vectorise(x, symbols, backend="mpmath") for x in group] for group in groups)
 
 
 class _Energy:
@@ -52,7 +53,7 @@ class _Energy:
 
     def __init__(self, likelihood: Likelihood, values: Mapping[str, float]) -> None:
         self.arguments = [mpf(values[name]) for name in ("y", *likelihood.variables, *likelihood.parameters)]
-        self.function, kinks, self.switches = _compiled(likelihood)
+        (self.function,), kinks, self.switches, self.sums = _compiled(likelihood)
         self.kinks = [kink for kink in (self.real(function, 0) for function in kinks) if kink != mpmath.inf]
 
     def real(self, function: Compiled, point: Any) -> Any:
@@ -66,17 +67,34 @@ class _Energy:
         return self.real(self.function, point)
 
     def grid(self, centre: Any, half: Any, step: Any) -> list[Any]:
-        """Points about `step` apart, closer near y and 0, that include the kinks."""
+        """Points about `step` apart, closer near y, 0 and the zeros of the sums in h, that include the kinks."""
         points = mpmath.linspace(centre - half, centre + half, min(int(2 * half / step), 2000) + 2)
-        anchors = {self.arguments[0], mpf(0)}
+        anchors = {self.arguments[0], mpf(0), *self._zeros(points[::4])}
         points += [anchor + side * step / 8**k for anchor in anchors for side in (-1, 0, 1) for k in (1, 2, 3)]
         points = sorted(set(points))
-        tests = [lambda x, switch=switch: self.real(switch, x) > 0 for switch in self.switches]
+        tests: list[Callable[[Any], bool]] = [partial(self._is_positive, switch) for switch in self.switches]
         for test in [*tests, lambda x: self(x) == mpmath.inf]:
-            for (left, at_left), (right, at_right) in pairwise(zip(points, map(test, points), strict=True)):
-                if at_left != at_right and (test in tests or not any(left <= k <= right for k in self.kinks)):
+            for left, right in _changes(test, points):
+                if test in tests or not any(left <= k <= right for k in self.kinks):
                     self.kinks.append(_bisect(test, left, right))
         return sorted({point for point in points + self.kinks if abs(point - centre) <= half * 1.001})
+
+    def _zeros(self, points: list[Any]) -> Iterator[Any]:
+        """Where a sum in h changes sign, unless that is at a point which the grid has anyway."""
+        for function in self.sums:
+            for left, right in _changes(test := partial(self._is_positive, function), points):
+                zero = _bisect(test, left, right)
+                if all(abs(zero - known) > 1e-9 for known in (self.arguments[0], 0, *self.kinks)):
+                    yield zero
+
+    def _is_positive(self, function: Compiled, point: Any) -> bool:
+        return bool(self.real(function, point) > 0)
+
+
+def _changes(test: Callable[[Any], bool], points: list[Any]) -> list[tuple[Any, Any]]:
+    """The neighbouring points between which the test changes."""
+    pairs = pairwise(zip(points, map(test, points), strict=True))
+    return [(left, right) for (left, at_left), (right, at_right) in pairs if at_left != at_right]
 
 
 def _bisect(test: Callable[[Any], bool], left: Any, right: Any, steps: int = 110) -> Any:
