@@ -61,8 +61,13 @@ def test_exit_codes(run, source, expected):
     assert "Traceback" not in errors
 
 
-def test_strict_fails_on_undecided(run):
-    assert run("qn.verify('Sum(k, (k, 1, oo))', '-1/12')", "--strict")[0] == 1
+def test_an_undecided_claim_is_named_and_fails_only_if_strict(run):
+    source = "qn.verify('1', '1')\nqn.verify('Sum(k, (k, 1, oo))', '-1/12', id='E2')"
+    code, output, errors = run(source)
+    assert code == 0
+    assert "Undecided, and so not verified: E2." in output
+    assert "--strict" in errors
+    assert run(source, "--strict")[0] == 1
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import pytest
 import sympy as sp
 
 import quenched as qn
+from quenched.verification.arithmetic import Ledger
+from quenched.verification.quadrature import over_the_line
 
 X = {"x": (-3, 3)}
 POSITIVE = (0, sp.oo)
@@ -33,7 +35,12 @@ TRUE = [
     ("Integral(exp(-a*x**2), (x, -oo, oo))", "sqrt(pi/a)", {"a": (0.5, 3)}),
     ("Integral(exp(-10**8*(x - 7)**2), (x, -oo, oo))", "sqrt(pi)/10**4", None),
     ("Integral(1/sqrt(1 - x**2), (x, 0, 1))", "pi/2", None),
-    ("Integral(1/(1 + x**2), (x, 0, oo))", "pi/2", None),
+    ("Integral(1/(1 + x**2), (x, 0, inf))", "pi/2", None),
+    ("Integral(x**-0.9*exp(-x), (x, 0, oo))", "gamma(0.1)", None),
+    ("Integral((-x)**-0.75, (x, -1, 0))", "4", None),
+    ("GaussianAverage(Phi(1 + 2*z), z)", "Phi(1/sqrt(5))", None),
+    ("Integral(exp(-x**2) + exp(-10**6*(x - 1)**2), (x, -oo, oo))", "sqrt(pi)*1.001", None),
+    ("(a**2 - b**2)/(a - b)", "a + b", None),
     ("Integral(x*exp(-x**2), (x, -oo, oo))", "0", None),
     ("Integral(exp(-x)*log(x), (x, 0, oo))", "-EulerGamma", None),
     ("Integral(sin(x)/x, (x, 0, oo))", "pi/2", None),
@@ -82,6 +89,7 @@ FALSE = [
     ("Integral(exp(-x), (x, 0, 200))", "1", None),
     ("Integral(x + exp(-200), (x, 0, 1))", "1/2", None),
     ("Integral(exp(-x**4), (x, 0, 3.5))", "gamma(5/4)", None),
+    ("Integral(exp(-x**2) + 1e-60*exp(-10**8*(x - 1)**2), (x, -oo, oo))", "sqrt(pi)", None),
     ("Sum(2**-k, (k, 0, 300))", "2", None),
     # Differences in a narrow region, at a kink or at one value.
     ("x + exp(-10**14*(x - 0.3217)**2)", "x", X),
@@ -117,7 +125,12 @@ UNDECIDED = [
     ("Integral(sin(x), (x, 0, oo))", "1", None),
     ("Limit(sin(1/x), x, 0)", "0", None),
     ("Limit(Abs(x)/x, x, 0)", "1", None),
-    ("(x**2 - 1)/(x - 1)", "x + 1", X),
+    ("x/Abs(x)", "sign(x)", X),
+    ("sin(x)/x", "sinc(x) + 1e-40*KroneckerDelta(x, 0)", X),
+    ("(n**2 - 1)/(n - 1)", "n + 1", {"n": range(3)}),
+    ("DiracDelta(x)", "0", X),
+    ("diff(Heaviside(x), x)", "0", X),
+    ("Integral(x**-1.01, (x, 0, 1))", "-100", None),
     ("1/(sin(x)**2 + cos(x)**2 - 1)", "1/(sin(x)**2 + cos(x)**2 - 1)", X),
     ("Piecewise((x, x > 0))", "x", X),
     ("diff(Abs(x), x)", "sign(x)", X),
@@ -154,6 +167,23 @@ def test_a_side_without_a_value_is_undecided(lhs, rhs, domain):
     assert not verdict
 
 
+def test_a_smooth_gaussian_average_takes_few_nodes():
+    nodes = []
+
+    def integrand(z):
+        nodes.append(z)
+        return mp.cos(z) * mp.npdf(z)
+
+    with mp.workdps(60):
+        assert abs(over_the_line(integrand, [], Ledger()) - mp.exp(-0.5)) < 1e-58
+    assert len(nodes) < 500
+
+
+def test_a_wave_in_step_with_the_nodes_is_not_taken_for_a_constant():
+    with mp.workdps(60):
+        assert over_the_line(lambda x: mp.exp(-(x**2)) * mp.cos(200 * x), [], Ledger()) is None
+
+
 def test_a_counterexample_can_be_checked_by_hand():
     verdict = qn.verify("log(1 + x)", "x - x**2/2", {"x": (0.5, 1)})
     x = float(verdict.counterexample["x"])
@@ -179,6 +209,37 @@ def test_verdicts_are_seeded():
 )
 def test_constraints(lhs, rhs, where, holds):
     assert qn.verify(lhs, rhs, where=where).status in (("proved", "checked") if holds else ("refuted",))
+
+
+@pytest.mark.parametrize(
+    "domain",
+    [
+        "a < b",
+        sp.Symbol("a") < sp.Symbol("b"),
+        [{"a": (0, 1)}, "a < b"],
+        {"a": (0, 1), "constraints": ["a < b", "b < 2"]},
+        {"a": "0 < a < b"},
+        {"a < b": True},
+        {"a": (0, 1), "b": sp.Interval(1, 2) | sp.Interval(3, 4)},
+    ],
+    ids=str,
+)
+def test_a_domain_holds_constraints(domain):
+    assert qn.verify("Abs(a - b)", "b - a", domain)
+    assert qn.verify("Abs(a - b)", "a - b", domain).status == "refuted"
+
+
+def test_a_bound_is_an_end_of_the_range():
+    assert qn.verify("sqrt(x**2)", "x", "x >= 0").status == "proved"
+    assert qn.verify("sign(x)", "1", "x > 0").status == "proved"
+    assert qn.verify("sign(x)", "1", "x >= 0").status == "refuted"
+    assert qn.verify("Abs(x)", "x", {"x": sp.Interval(-2, -1) | sp.Interval(1, 2)}).status == "refuted"
+
+
+def test_a_removable_singularity_is_passed_and_named():
+    verdict = qn.verify("(x**2 - 1)/(x - 1)", "x + 1", X)
+    assert verdict
+    assert "the left side has only a limit at x = 1" in verdict.reason
 
 
 def test_an_empty_domain_proves_nothing():

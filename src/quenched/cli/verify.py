@@ -26,7 +26,9 @@ examples:
   quenched verify derivations --report report.md
 
 exit codes:
-  0 nothing unexpected    1 an unexpected refutation    2 a file could not be run"""
+  0  nothing was refuted unexpectedly; claims may be undecided
+  1  an unexpected refutation, or with --strict an undecided claim
+  2  a file could not be run"""
 
 
 def register(subparsers: Any) -> None:
@@ -71,4 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
         note(f"Wrote {arguments.report}")
     if errors := [entry for entry in entries if entry.kind == running.ERROR]:
         raise InputError("\n".join(f"{entry.file}, line {entry.line}: {entry.problems[0]}" for entry in errors))
-    return int(any(not entry if arguments.strict else entry.failed for entry in entries))
+    if any(entry.failed for entry in entries):
+        return 1
+    if not all(entries) and not arguments.strict:
+        note("Some claims are undecided. They fail the run only with --strict.")
+    return int(arguments.strict and not all(entries))

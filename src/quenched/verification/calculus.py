@@ -44,6 +44,7 @@ def _integral(node: sympy.Integral) -> Evaluator:
     body, variable, lower, upper = _outermost(node)
     rates = [wave.args[0].diff(variable) for wave in body.atoms(sympy.sin, sympy.cos, sympy.sinc)]
     rates = [rate for rate in rates if rate != 0 and rate.free_symbols <= node.free_symbols]
+    smooth = not body.has(*KINKED)
 
     def value(values: Values, ledger: Ledger) -> Number:
         a, b = real(lower(values, ledger)), real(upper(values, ledger))
@@ -54,7 +55,12 @@ def _integral(node: sympy.Integral) -> Evaluator:
         frequency = min((abs(evaluate(rate, values)) for rate in rates), default=0)
         with _depth_kept(ledger):
             integrand = _along(body, variable, values, ledger)
-            total = quadrature.integrate(integrand, edges, frequency, ledger)
+            total = None
+            if smooth and mp.isinf(low) and mp.isinf(high):
+                with suppress(NoValue):
+                    total = quadrature.over_the_line(integrand, edges[1:-1], ledger)
+            if total is None:
+                total = quadrature.integrate(integrand, edges, frequency, ledger)
             # Where the integrand has died away, the position of the end is a small term like any other.
             for index, end in enumerate((low, high)):
                 with suppress(NoValue):

@@ -12,7 +12,7 @@ from quenched.errors import InputError
 from quenched.expressions.symbols import user_symbol
 from quenched.verification import asymptotics, identities, statistics
 from quenched.verification.comparison import Comparison, paired
-from quenched.verification.domain import Domain
+from quenched.verification.domain import Domain, separate
 from quenched.verification.isolation import run_isolated
 from quenched.verification.operators import widen_parser_limits
 from quenched.verification.sides import Side, canonical, exact
@@ -82,7 +82,7 @@ def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
         paired(first.expressions, second.expressions)
     approach = _approach(claim, declared) if claim.kind == "asymptotic" else None
     if any(part.takes_all for side in (first, second, printed) for part in side.computed.values()):
-        declared |= {name: [] for key in claim.domain or () if (name := getattr(key, "name", key)) not in declared}
+        declared |= {name: [] for name in separate(claim.domain)[0] if name not in declared}
     domain = Domain(claim.domain, claim.where, declared, _counters(first, second))
     if approach:
         domain.axes.pop(approach.variable, None)

@@ -12,6 +12,7 @@ from sympy.logic.boolalg import Boolean
 from quenched.errors import InputError
 from quenched.expressions.symbols import user_symbol
 from quenched.verification.evaluation import Values, evaluate
+from quenched.verification.operators import read_text
 from quenched.verification.sides import canonical, exact
 from quenched.verification.verdict import NoValue
 
@@ -55,18 +56,17 @@ class Domain:
 
     def __init__(self, ranges: Any, where: Any, declared: dict[str, list[Symbol]], counters: set[str]) -> None:
         """`declared` holds the symbols of the two sides, and `counters` names those that are the ends of sums."""
-        if not isinstance(ranges, Mapping | None):
-            raise InputError(f'The domain maps names to ranges, as in {{"x": (0, 1), "y": {{-1, 1}}}}; got {ranges!r}.')
         self.declared = declared
         self.constraints: list[Boolean] = []
         self.solved: dict[Symbol, Expr] = {}
-        given: dict[Any, Any] = {getattr(key, "name", key): value for key, value in (ranges or {}).items()}
-        for condition in [where] if isinstance(where, (str, sympy.Basic)) else where or ():
+        given, conditions = separate(ranges)
+        for condition in (*conditions, *_as_list(where)):
             self._constrain(condition)
         axes = {name: self._axis(name, value) for name, value in given.items()}
         self.axes: dict[Symbol, Axis] = {}
         for name in sorted(declared):
             axis = axes.get(name) or _assumed(declared[name], name in counters)
+            axis = self._narrowed(user_symbol(name), axis)
             self.axes[user_symbol(name)] = _reconcile(name, axis, declared[name], name in counters)
         self._solve_equations()
         self.whole = {symbol.name for symbol, axis in self.axes.items() if axis.whole or axis.choices}
@@ -79,6 +79,18 @@ class Domain:
         if isinstance(relation, Expr) or not isinstance(relation, Boolean):
             raise InputError(f'A constraint is a comparison such as "a < b", not {condition!r}.')
         self.constraints += [part for part in sympy.And.make_args(relation) if part != sympy.true]
+
+    def _narrowed(self, symbol: Symbol, axis: Axis) -> Axis:
+        """A constraint such as x > 0 becomes an end of the axis, where the proof and the edges can use it."""
+        for bound in self.constraints:
+            if axis.choices or not isinstance(bound, (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)):
+                continue
+            below, above, strict = bound.lts, bound.gts, bound.rel_op in "<>"
+            if above == symbol and below.is_number and below.is_real and axis.low <= below < axis.high:
+                axis = replace(axis, low=below, open_low=strict or (axis.open_low and below == axis.low))
+            elif below == symbol and above.is_number and above.is_real and axis.low < above <= axis.high:
+                axis = replace(axis, high=above, open_high=strict or (axis.open_high and above == axis.high))
+        return axis
 
     def _axis(self, name: str, value: Any) -> Axis:
         if not isinstance(name, str):
@@ -96,6 +108,9 @@ class Domain:
             return Axis(value.inf, oo, whole=True)
         if isinstance(value, sympy.Range) and value.step == 1 and value:
             return Axis(value.inf, value.sup, whole=True)
+        if isinstance(value, sympy.Union) and all(isinstance(part, sympy.Interval) for part in value.args):
+            self._constrain(sympy.Or(*(part.as_relational(user_symbol(name)) for part in value.args)))
+            return self._interval(name, value.inf, value.sup)
         if isinstance(value, sympy.Set) and not value.is_finite_set:
             raise InputError(f"Cannot use {value} as the range of {name}. Give an interval, and constraints in where=.")
         return self._choices(name, value)
@@ -154,6 +169,38 @@ class Domain:
     def assumed(self, with_ends: bool) -> dict[Symbol, Symbol]:
         """For each symbol, one that carries the sign and the wholeness that its axis guarantees."""
         return {symbol: Symbol(symbol.name, **axis.assumptions(with_ends)) for symbol, axis in self.axes.items()}
+
+
+def separate(domain: Any) -> tuple[dict[Any, Any], list[Any]]:
+    """The ranges by name, and the constraints, which may stand beside the mapping or in it under any key."""
+    ranges, conditions = {}, []
+    for part in _as_list(domain):
+        if _is_condition(part):
+            conditions.append(part)
+            continue
+        if not isinstance(part, Mapping):
+            raise InputError(
+                'The domain maps names to ranges, as in {"x": (0, 1), "y": {-1, 1}}, and may hold constraints such as '
+                f'"a < b"; got {part!r}.'
+            )
+        for key, value in part.items():
+            if value is True and _is_condition(key):
+                conditions.append(key)
+            elif _as_list(value) and all(map(_is_condition, _as_list(value))):
+                conditions += _as_list(value)
+            else:
+                ranges[getattr(key, "name", key)] = value
+    return ranges, conditions
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, (list, tuple, set)) else [value]
+
+
+def _is_condition(value: Any) -> bool:
+    if isinstance(value, str):
+        value = read_text(value)
+    return isinstance(value, Boolean) and not isinstance(value, Expr)
 
 
 def _assumed(symbols: list[Symbol], counter: bool) -> Axis:

@@ -10,12 +10,13 @@ import sympy
 from mpmath import mp
 
 from quenched.verification import proof
+from quenched.verification.arithmetic import Ledger
 from quenched.verification.comparison import Comparison, Missing, paired
 from quenched.verification.isolation import cpu_budget
 from quenched.verification.operators import is_costly
-from quenched.verification.sampling import EDGE, INTERIOR, KINK, Point, Sampler
+from quenched.verification.sampling import EDGE, INTERIOR, KINK, Point, Sampler, nudged, position
 from quenched.verification.sides import Path, Side
-from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, Verdict
+from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, NoValue, Verdict
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Survey:
 
     passed: list[Point] = field(default_factory=list)
     skipped: int = 0
+    removable: str = ""  # a point where one side has only a limit, in words
     undefined: str | None = None  # no proof can mend this
     unresolved: str | None = None
     buried: str | None = None
@@ -45,7 +47,7 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
     if not survey.passed:
         yield Verdict(UNDECIDED, problem or "no point was found that meets the constraints of the domain")
         return
-    yield Verdict(UNDECIDED, problem) if problem else Verdict(CHECKED, _summary(comparison, survey))
+    yield Verdict(UNDECIDED, problem) if problem else Verdict(CHECKED, _summary(comparison, survey) + survey.removable)
     # SymPy integrates straight across a pole, so it is not trusted where a numerical method failed to converge.
     doubtful = survey.undefined or (survey.unresolved and comparison.costly)
     if not (doubtful or comparison.first.computed or comparison.second.computed):
@@ -54,7 +56,9 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
             rest = _reduce(comparison)
             if not rest:
                 claim = "has the claimed sign" if comparison.order else "reduces to 0"
-                outcome = Verdict(PROVED, f"the difference {claim} symbolically, and the numbers agree")
+                outcome = Verdict(
+                    PROVED, f"the difference {claim} symbolically, and the numbers agree{survey.removable}"
+                )
         if rest and not comparison.order:
             yield from _remainder(comparison, *rest, survey)
         elif outcome is not None:
@@ -79,11 +83,38 @@ def _survey(comparison: Comparison, points: Iterator[Point], survey: Survey) -> 
             if point.kind == EDGE or (point.kind == KINK and missing.both):
                 survey.skipped += 1
                 continue
+            if point.kind == KINK and _is_removable(comparison, point, missing):
+                survey.removable = f"; the {missing.side} side has only a limit{comparison.where(point)}, which agrees"
+                continue
             _record(missing, comparison.where(point), survey)
             failures += 1
             if comparison.costly and failures > 3:
                 break
     return None
+
+
+def _is_removable(comparison: Comparison, point: Point, missing: Missing) -> bool:
+    """Whether the claim holds on either hand of the point, and the side with a value there is smooth.
+
+    That is 0/0, as in sin(x)/x. It would also let a delta function pass for zero, so those are left out.
+    """
+    sides = (comparison.first, comparison.second)
+    spikes = any(part.has(sympy.DiracDelta, sympy.Derivative) for side in sides for part in side.expressions.values())
+    if spikes or not missing.undefined:
+        return False
+    other, domain, ledger = sides[missing.side == "left"], comparison.domain, Ledger()
+    with suppress(Missing, NoValue), mp.workdps(100):
+        there = other.evaluate(domain.complete(position(point.place)), ledger, domain.whole)
+        if ledger.on_kink:
+            return False
+        for near in (nudged(point, domain, direction) for direction in (-1, 1)):
+            if not domain.allows(position(near.place)) or comparison.test(near) is not None:
+                return False
+            beside = other.evaluate(domain.complete(position(near.place)), Ledger(), domain.whole)
+            if not all(mp.almosteq(beside[path], value, 1e-10) for path, value in there.items()):
+                return False
+        return True
+    return False
 
 
 def _record(missing: Missing, where: str, survey: Survey) -> None:

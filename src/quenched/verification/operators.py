@@ -104,6 +104,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name
     "Integral": _over_ranges(sympy.Integral),
     "integrate": _over_ranges(sympy.Integral),
     "Sum": _over_ranges(sympy.Sum),
+    "summation": _over_ranges(sympy.Sum),
+    "Rational": lambda numerator, denominator=1: numerator / denominator,
     "Product": _over_ranges(sympy.Product),
     "Limit": _limit,
     "limit": _limit,
@@ -113,11 +115,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name
     "Prox": Prox,
     "Envelope": Envelope,
 }
+_CONSTANTS = {"oo": sympy.oo, "inf": sympy.oo, "EulerGamma": sympy.EulerGamma}
 
 
 def read_text(text: str) -> Any:
     """A side, a bound or a constraint, through the allow-list parser."""
-    return parse(text, functions=_FUNCTIONS, constants={"oo": sympy.oo, "EulerGamma": sympy.EulerGamma})
+    return parse(text, functions=_FUNCTIONS, constants=_CONSTANTS)
 
 
 def widen_parser_limits() -> None:

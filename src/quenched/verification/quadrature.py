@@ -4,7 +4,8 @@ Left to itself mpmath sums 1 + 2 + 4 + ... to -1, and measures a quadrature's er
 """
 
 from collections.abc import Callable
-from itertools import pairwise
+from contextlib import suppress
+from itertools import chain, pairwise
 
 from mpmath import mp
 
@@ -33,10 +34,74 @@ def integrate(function: Function, edges: list[Number], frequency: Number, ledger
         middle = start + direction * max(1, abs(start))
         cuts = [start, middle, direction * mp.inf] if end is None else [start, end]
         pieces += pairwise(sorted(cuts))
+    for a, b in list(pieces):
+        if not (a and b) and (part := _from_singular_zero(function, a + b, ledger)) is not None:
+            parts.append(part)
+            pieces.remove((a, b))
     scale = max([_size(function, a, b) for a, b in pieces] + [abs(part) for part in parts]) or mp.one
     parts += _adaptive(function, pieces, scale, ledger)
     mass = max(mp.fsum(parts, absolute=True), scale / 1000) if any(parts) else 0
     return ledger.settle(mp.fsum(parts), mp.mag(mass)) if mass else mp.zero
+
+
+def over_the_line(function: Function, marks: list[Number], ledger: Ledger) -> Number | None:
+    """The integral over all real numbers by the trapezoid rule, or None where that does not reach every digit.
+
+    On a Gaussian average of an entire function it takes a tenth of the nodes of tanh-sinh. The nodes must also
+    interpolate the integrand at, between and beside its landmarks. That shows a narrow peak between two nodes, and a
+    fast wave that every grid has met in step.
+    """
+    marks = marks or [mp.zero]
+    low, high = _end_of_tail(function, marks[0], -1), _end_of_tail(function, marks[-1], 1)
+    if low is None or high is None:
+        return None
+    step, most = (high - low) / 32, 20 * mp.dps
+    values = [function(low + k * step) for k in range(33)]
+    peak = max(map(abs, values))
+    if not peak or not mp.isfinite(peak):
+        return None
+    alive = [k for k, x in enumerate(values) if abs(x) > peak * mp.eps or marks[0] <= low + k * step <= marks[-1]]
+    first = max(alive[0] - 1, 0)
+    low, values = low + first * step, values[first : alive[-1] + 2]
+    while True:
+        between = [function(low + (k + 0.5) * step) for k in range(len(values) - 1)]
+        change = abs(mp.fsum(values) - mp.fsum(between))
+        values, step = [*chain(*zip(values, between, strict=False)), values[-1]], step / 2
+        mass = mp.fsum(values, absolute=True)
+        if change < 1000 * mp.eps * mass:
+            break
+        # Halving the step doubles the digits, so it is soon clear that the budget will not do.
+        if not mp.isfinite(mass) or (len(values) > most / 8 and mp.log10(mass / change) * most < mp.dps * len(values)):
+            return None
+    probes = [*marks, *((a + b) / 2 for a, b in pairwise(marks)), low + step * values.index(max(values, key=abs))]
+    for x in (*probes, *(probe + step / mp.e for probe in probes)):
+        place = (x - low) / step
+        interpolated = _interpolate(values, place)
+        if not abs(function(x) - interpolated) < 10**4 * mp.eps * mass:
+            return None
+    return ledger.settle(step * mp.fsum(values), mp.mag(step * mass))
+
+
+def _interpolate(values: list[Number], place: Number) -> Number:
+    """The sum of values[k] sinc(place - k), with the one sine that the terms share taken out."""
+    if mp.isint(place):
+        return values[int(place)] if 0 <= place < len(values) else mp.zero
+    return mp.sinpi(place) / mp.pi * mp.fsum((-1) ** k * value / (place - k) for k, value in enumerate(values))
+
+
+def _from_singular_zero(function: Function, end: Number, ledger: Ledger) -> Number | None:
+    """The integral between 0 and `end` if the integrand blows up like x^-a at 0, where x = end exp(-u) tames it."""
+
+    def stretched(u: Number) -> Number:
+        x = end * mp.exp(-u)
+        return function(x) * abs(x)
+
+    with suppress(NoValue):
+        singular = abs(function(end / 10**40)) > 10 * abs(function(end / 10**20)) > abs(function(end / 3))
+        if singular and (last := _end_of_tail(stretched, mp.zero, 1)) is not None:
+            pieces = list(pairwise([mp.zero, last / 64, last / 8, last]))
+            return mp.fsum(_adaptive(stretched, pieces, max(_size(stretched, *ends) for ends in pieces), ledger))
+    return None
 
 
 def _end_of_tail(function: Function, start: Number, direction: int) -> Number | None:

@@ -27,7 +27,9 @@ def summary(entries: list[Entry]) -> str:
     counts = ", ".join(f"{count} {status}" for status, count in Counter(map(_status, merged)).most_common())
     failed = [printable(entry.id) for entry in merged if entry.failed]
     total = f"{len(merged)} {'entry' if len(merged) == 1 else 'entries'}: {counts}."
-    return total + (f" Failed: {', '.join(failed)}." if failed else "")
+    undecided = [printable(entry.id) for entry in merged if not entry and not entry.failed]
+    lists = {"Failed": failed, "Undecided, and so not verified": undecided}
+    return total + "".join(f" {title}: {', '.join(ids)}." for title, ids in lists.items() if ids)
 
 
 def table(entries: list[Entry]) -> str:

@@ -41,6 +41,16 @@ def position(place: Place) -> dict[Symbol, Number]:
     return {symbol: _value(coordinate) for symbol, coordinate in place.items()}
 
 
+def nudged(point: Point, domain: Domain, direction: int) -> Point:
+    """A point about 1e-20 away. Each continuous coordinate moves by its own amount, to leave a line like a = b."""
+    place = dict(point.place)
+    for index, (symbol, x) in enumerate(position(point.place).items()):
+        if symbol.name not in domain.whole:
+            step = direction * sympy.sqrt(sympy.prime(index + 1)) / 10**20
+            place[symbol] = _rounded(x, mp.mpf(10) ** -30) + step
+    return Point(point.kind, place)
+
+
 def _value(coordinate: Coordinate) -> Number:
     return evaluate(coordinate, {}) if isinstance(coordinate, Expr) else coordinate()
 
