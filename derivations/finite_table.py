@@ -5,9 +5,13 @@ and response c. The row is replaced by a Gaussian site exp(-u f^2 / 2 + (b + sqr
 that gives its field the same three moments.
 """
 
+from operator import attrgetter
+
 import numpy as np
 import sympy as sp
-from _posterior import K, domain, fields, peak
+from _posterior import K, domain, fields, peak, prior_average
+from _table import NOISE, ROWS, chance, fixed_point, gram, matching_rules, solved, targets
+from scipy import stats
 
 import quenched as qn
 from quenched import claims
@@ -27,15 +31,10 @@ def moments(potentials):
     """R, V and G of a row whose local potential L(w) is drawn from these (chance, potential) pairs."""
 
     def average(quantity):
-        return sum(chance * over_data(quantity(L)) for chance, L in potentials)
+        return sum(share * over_data(quantity(L)) for share, L in potentials)
 
     mean = average(lambda L: w + c * L.diff(w))
     return mean, average(lambda L: (w + c * L.diff(w)) ** 2) - mean**2, average(lambda L: c + c**2 * L.diff(w, 2))
-
-
-def matching_rules(g, A, g2, r, v, c, p):
-    D = 1 - c * p * A
-    return p * A / D, p * (g + A * r) / D, (p * g2 - p**2 * (g**2 + v * A**2)) / D**2
 
 
 # The Gaussian site's own potential, from its Gaussian integral.
@@ -152,37 +151,58 @@ claims.equal(
     note="The same through P = (K + diag(1/u))^-1, the form that survives u = 0",
 )
 
+# The Gaussian part of the free energy is -[ln Z] of the sites alone. Here two rows have one, and t shakes each drive.
+two = [0, 1]
+log_z = sp.log(prior_average(sp.exp(sum(bs[i] * fields[i] - us[i] * fields[i] ** 2 / 2 for i in two))))
+log_z = sp.expand_log(log_z, force=True)
+gaussian_part = -log_z - sum(ts[i] * log_z.diff(bs[i], 2) for i in two) / 2
+R, _, G = field(two)
+determinant = (sp.eye(2) + K[:2, :2] * sp.diag(*us[:2])).det(method="berkowitz")
+claims.equal(
+    "table-free-energy",
+    [gaussian_part, overlap],
+    [
+        (sp.log(determinant) - sum(bs[i] * R[i] + ts[i] * G[i, i] for i in two)) / 2,
+        ((c * (b**2 + t) + 2 * b * r - u * (r**2 + v)) / (1 + u * c) - sp.log(1 + u * c)) / 2,
+    ],
+    domain=table | site | {u: (0.1, 2), t: (0.1, 2)},
+    points=4,
+    note="The Gaussian part, and a row's overlap",
+)
+
+cavity_R, cavity_V, cavity_G = field([1])
+first_row = {r: cavity_R[0], v: cavity_V[0], c: cavity_G[0, 0], u: us[0], b: bs[0], t: ts[0]}
+claims.equal(
+    "table-free-energy",
+    [gaussian_part.diff(first_row[name]) for name in (u, b, t)],
+    [-overlap.diff(name).xreplace(first_row) for name in (u, b, t)],
+    domain=table,
+    points=4,
+    note="The cavity fields make it stationary in the sites",
+)
+
+
 # The solver is arranged for stability, and looks nothing like these rules. Iterated as written, they must meet it.
-rng = np.random.default_rng(0)
-X = rng.standard_normal((60, 4))
-targets = np.sin(X[:, 0]) + 0.3 * rng.standard_normal(60)
-kernel, size, variance = qn.kernels.RBF(2.0), 30, 0.2
-
-
 def as_written():
-    gram, chance = kernel(X), size / (len(X) - 1)
-    mean, spread, c_ = np.zeros(60), np.zeros(60), np.ones(60)
-    for _ in range(200):
-        stiffness, square = 1 / (variance + c_), (targets - mean) ** 2 + spread
-        local = (targets - mean) * stiffness, stiffness, square * stiffness**2
-        u_, b_, t_ = matching_rules(*local, mean, spread, c_, chance)
-        G_ = np.linalg.solve(np.eye(60) + gram * u_, gram)
-        diagonal = np.diag(G_)
-        c_ = diagonal / (1 - u_ * diagonal)
-        mean, spread = c_ * (G_ @ b_ / diagonal - b_), c_**2 * (G_**2 @ t_ / diagonal**2 - t_)
-    gaussian_part = (np.linalg.slogdet(np.eye(60) + gram * u_)[1] - b_ @ G_ @ b_ - t_ @ diagonal) / 2
-    sites = chance * (np.log(2 * np.pi / stiffness) + square * stiffness) / 2
-    shared = np.log1p(u_ * c_) - (c_ * (b_**2 + t_) + 2 * b_ * mean - u_ * (mean**2 + spread)) / (1 + u_ * c_)
-    return [square.mean(), c_.mean(), gaussian_part + np.sum(sites - shared / 2)]
-
-
-def solved():
-    solution = qn.solve(
-        "gaussian", qn.Pool(X, targets), size, kernel=kernel, parameters={"noise": variance}, tolerance=1e-11
-    )
-    return [solution.test_error, solution.posterior_variance, solution.free_energy]
+    (r, v, c), (u, b, t), G = fixed_point()
+    error = (targets - r) ** 2 + v
+    gaussian_part = (np.linalg.slogdet(np.eye(ROWS) + gram * u)[1] - b @ G @ b - t @ np.diag(G)) / 2
+    sites = chance * (np.log(2 * np.pi * (NOISE + c)) + error / (NOISE + c)) / 2
+    overlap = ((c * (b**2 + t) + 2 * b * r - u * (r**2 + v)) / (1 + u * c) - np.log1p(u * c)) / 2
+    return [error.mean(), c.mean(), gaussian_part + np.sum(sites + overlap)]
 
 
 claims.statistical(
-    "table-solver", solved, as_written, within=1e-8, note="Test error, posterior variance and free energy"
+    "table-solver",
+    lambda: attrgetter("test_error", "posterior_variance", "free_energy")(solved()),
+    as_written,
+    within=1e-8,
+    note="Test error, posterior variance and free energy",
+)
+claims.statistical(
+    "table-leave-one-out",
+    lambda: solved(ROWS - 1).free_energy,
+    lambda: -stats.multivariate_normal(cov=gram + NOISE * np.eye(ROWS)).logpdf(targets),
+    within=1e-8,
+    note="At p = 1 the free energy is the exact -ln Z of the whole table",
 )

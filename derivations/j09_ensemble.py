@@ -64,11 +64,16 @@ claims.equal(
 )
 
 
+def log_saddle_point(g, scale):
+    """J13, with `scale` inside the logarithm."""
+    return g - sp.log(2 * sp.pi * scale * g.diff(zeta, 2)) / 2
+
+
 def saddle_point(scale):
-    """exp of J13 for two replicas, with `scale` inside the logarithm."""
+    """Its exponential, for two replicas."""
     g = action(sp.log(xi))
     slope = sp.lambdify([zeta, m], zeta * g.diff(zeta), "mpmath")
-    value = sp.lambdify([zeta, m], g - sp.log(2 * sp.pi * scale * g.diff(zeta, 2)) / 2, "mpmath")
+    value = sp.lambdify([zeta, m], log_saddle_point(g, scale), "mpmath")
     return lambda m: mp.exp(value(mp.findroot(lambda t: slope(t, m), (m, 10 * m), solver="anderson"), m))
 
 
@@ -87,4 +92,13 @@ claims.asymptotic(
     ),
     note="The integral runs over the angle, which brings a factor of the fugacity. Without it, ln [Z^0] is 4.606 at "
     "m = 100, and not 0.",
+)
+
+# At n = 0, ln [Z^0] is 0. The corrected J13 misses that by the 1 / (12 m) of Stirling's series.
+claims.statistical(
+    "J13",
+    [log_saddle_point(action(zeta), scale).subs(zeta, m).subs(m, 100) for scale in (1, zeta**2)],
+    [4.606, 1 / 1200],
+    within=1e-4,
+    note="ln [Z^0] at m = 100, as printed and corrected",
 )

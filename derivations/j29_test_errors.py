@@ -73,9 +73,9 @@ powers = [sp.prod(rp.field(a + 1) for a in range(k)) for k in range(7)]
 claims.approximation(
     "J34",
     rp.replica_limit(measure.average(sum(c * power for c, power in zip(coefficients, powers, strict=True)))),
-    claims.GaussianAverage(sum(c * (R + z1 * sp.sqrt(V)) ** k for k, c in enumerate(coefficients)), z1),
+    over_data_sets(sum(c * predictions[0] ** k for k, c in enumerate(coefficients))),
     assuming="the trial measure stands for the data average, and the loss is a power series (here to sixth order)",
     domain={"V": (0, sp.oo)},
-    points=2,
+    points=6,
     note="Any loss is a Gaussian average",
 )

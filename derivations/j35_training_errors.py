@@ -155,10 +155,10 @@ def posterior(function):
 claims.approximation(
     "J44",
     rp.replica_limit(measure.average(weight * rp.field(1) ** 2 * rp.field(2) ** 3 * rp.field(3) * y)),
-    claims.GaussianAverage(posterior(f**2) * posterior(f**3) * posterior(f) * y, z),
+    rp.GaussianAverage(posterior(f**2) * posterior(f**3) * posterior(f) * y, z).doit(),
     assuming="the trial measure stands for the data average",
     domain=positive,
-    points=2,
+    points=6,
     note="A product of posterior averages takes one marked replica each",
 )
 

@@ -84,7 +84,21 @@ claims.approximation(
     assuming="third derivatives of F by the fugacity vanish",
     domain=domain,
     printed=claims.Misprint(second_derivative(F1, F2), reads=r"$-\mathcal{F}_j$", should_read=r"$-\mathcal{F}'_j$"),
-    note="Without the prime, the sum is too large by a factor of the fugacity.",
+    note=r"Without the prime, the variance of the training error gains $-2 \varepsilon_t^2 (1 - 1/m)$.",
+)
+
+# What the two misprints do to J43. At n = 0, A.4 to A.8 give these values, in the averages T, B and et of J43.
+T, B, et = sp.symbols("T B et", real=True)
+at_n_zero = {zeta_s: m, Fz: -1, Fzz: 0, F1zz: 0, F2zz: 0, F1z: -et, F2z: -et, F1: -m * et, F2: -m * et}
+at_n_zero |= {F12: -m * T - m**2 * (B - et**2), F12zz: -2 * (B - et**2), z1: -m * et, z2: -m * et}
+at_n_zero[z12] = -m * (T + 2 * m * (B - et**2)) + 2 * m * et**2
+variance, unprimed = (second_derivative(*mixed).xreplace(at_n_zero) / m**2 for mixed in ((F1z, F2z), (F1, F2)))
+claims.equal(
+    "JA.3",
+    [variance, unprimed - variance],
+    [T / m - et**2 * (1 - 2 / m) + (1 - 3 / m) * B + (et**2 - T) / m**2, -2 * et**2 * (1 - 1 / m)],
+    domain={"m": (1, sp.oo)},
+    note="With the prime it is the printed J43, up to order 1 / m^2. Without, the variance gains -2 et^2 (1 - 1/m)",
 )
 
 linear = action.xreplace(dict.fromkeys((Fzz, Fzzz, F1zz, F2zz, F12zz), 0))
@@ -128,10 +142,13 @@ def sign_erratum(id, derived, printed, symbol, note):
 first_pair, second_pair = average(lambda fs: marked(fs, 1, 2)), average(lambda fs: marked(fs, 3, 4))
 connected = average(lambda fs: marked(fs, 1, 2) * marked(fs, 3, 4)) - first_pair * second_pair
 response = free_energy.xreplace({lambda2: 0}).diff(lambda1).xreplace(at_zero)
-NEGATIVE = "With the printed sign the training error comes out negative."
 
 claims.equal(
-    **sign_erratum("JA.6", response, zeta * first_pair, r"\mathcal{F}_1", NEGATIVE), domain=fugacities, points=3
+    **sign_erratum(
+        "JA.6", response, zeta * first_pair, r"\mathcal{F}_1", "With the printed sign the training error is negative."
+    ),
+    domain=fugacities,
+    points=3,
 )
 claims.equal(
     **sign_erratum(
@@ -139,7 +156,7 @@ claims.equal(
         free_energy.diff(lambda1).xreplace({lambda1: 0}).diff(lambda2).xreplace(at_zero),
         zeta * average(lambda fs: marked(fs, 1, 2, 3, 4)) + zeta**2 * connected,
         r"\mathcal{F}_{12}",
-        "With the printed sign the variance of the training error comes out negative.",
+        "It is the derivative of A.6 by the second source, and inherits its sign.",
     ),
     domain=fugacities,
     points=3,
@@ -153,7 +170,7 @@ claims.approximation(
         frozen.xreplace({lambda2: 0}).diff(lambda1).xreplace(at_zero).expand(deep=False).diff(zeta).subs(zeta_0, zeta),
         first_pair,
         r"\mathcal{F}'_1",
-        NEGATIVE,
+        "It is the derivative of A.6 by the fugacity, and inherits its sign.",
     ),
     assuming="the measure does not change with the fugacity",
     domain=fugacities,
