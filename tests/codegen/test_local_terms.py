@@ -184,6 +184,10 @@ def test_an_unnormalised_gaussian_at_zero_noise_lacks_only_its_free_energy():
         ("log(1 + exp(f)) - y*log(log(1 + exp(f)))", -800, 3, -3),
         ("log(1 + exp(f)) - y*log(log(1 + exp(f)))", -800, 0, 0),
         ("-log((1 + y*tanh(f))/2)", 800, -1, 2),
+        ("-2*log(1 - y/(y + exp(f))) - log(y/(y + exp(f)))", 800, 1, 1),
+        ("-2*log(1 - y/(y + exp(f))) - log(y/(y + exp(f)))", -800, 1, -2),
+        ("-log(exp(f)/(y + exp(f)))", -800, 1, -1),
+        ("log(1 + exp(f)) + 1/(1 + exp(f) + f^2)", 800, 1, 1),
     ],
 )
 def test_an_energy_that_is_linear_far_out_gives_the_terms_of_that_line(h, R, y, slope, estimator):

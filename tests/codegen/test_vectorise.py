@@ -34,7 +34,6 @@ NAIVE = [
     "(y - exp(f)/(1 + exp(f)))**2",
     "-log(Phi(f)**y*(1 - Phi(f))**(3 - y))",
     "-y*log(log(1 + exp(2*f))/2)",
-    "-log(exp(f)/(y + exp(f))) - log(y/(y + exp(f)))",
     "-log((1 - y*tanh(f))/2)",
     "-log((1 - y*erf(f))/2)",
 ]

@@ -12,7 +12,7 @@ from quenched.codegen.functions import gate_terms, piece_by_piece
 from quenched.codegen.landmarks import find_landmarks, find_residuals
 from quenched.codegen.runtime.landscape import Generated
 from quenched.codegen.runtime.sites import LocalMoments, LocalTerms
-from quenched.codegen.stable import stabilise
+from quenched.codegen.stable import stable_cases
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import G, R, V, f, m, w, y
@@ -53,7 +53,8 @@ class Formulas:
     @cached_property
     def stable_energy(self) -> Expr:
         row = {y, *self.likelihood.variables.values()}
-        return gate_terms(piece_by_piece(stabilise(self.likelihood.energy, f)), f, row)
+        cases = stable_cases(self.likelihood.energy, f)
+        return sympy.Piecewise(*((gate_terms(piece_by_piece(form), f, row), where) for form, where in cases))
 
     @cached_property
     def periodic(self) -> bool:

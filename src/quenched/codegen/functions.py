@@ -155,7 +155,8 @@ def gate_terms(energy: Expr, x: sympy.Symbol, row: set[sympy.Symbol]) -> Expr:
         weight, rest = term.as_independent(x, as_Add=False)
         if rest.is_Add:
             rest = gate_terms(rest, x, row)
-        if weight.free_symbols & row and rest.has(sympy.exp, sympy.log, LogMixture):
+        by_row = weight.free_symbols & row and rest.has(sympy.log, LogMixture)
+        if by_row or (weight.free_symbols and rest.has(sympy.exp)):
             weight *= Indicator(Magnitude(weight), 0)
         return weight * rest
 

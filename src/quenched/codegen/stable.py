@@ -24,6 +24,19 @@ def stabilise(expression: Basic, variable: Symbol | None = None) -> Basic:
     return _Rewriter(variable).rewrite(expression)
 
 
+def stable_cases(expression: Expr, variable: Symbol) -> list[tuple[Expr, Basic]]:
+    """Stable forms with their conditions. 1 / (r + exp(f)) is a sigmoid only at values of r above 0."""
+    sums = [node.base for node in expression.atoms(sympy.Pow) if node.base.is_Add and not node.exp.is_positive]
+    terms = [term for base in sums if base.has(variable) and base.has(exp) for term in base.args]
+    signed = {x for term in terms for x in term.as_independent(variable, as_Add=False)[0].free_symbols}
+    positive = {x: sympy.Dummy(x.name, positive=True) for x in sorted(signed, key=str)}
+    general = stabilise(expression, variable), S.true
+    if not positive:
+        return [general]
+    special = stabilise(expression.xreplace(positive), variable).xreplace({new: x for x, new in positive.items()})
+    return [(special, sympy.And(*(x > 0 for x in positive))), general]
+
+
 class _Rewriter:
     def __init__(self, variable: Symbol | None) -> None:
         self.variable = variable
@@ -47,18 +60,11 @@ class _Rewriter:
         return _complement(node) if node.is_Add else node
 
     def _log_of_product(self, argument: Expr) -> Expr:
-        """ln of the argument. A factor that has a stable logarithm only as a whole is taken out first."""
+        """ln of the argument. A softplus among its factors is taken out first."""
         for factor in Mul.make_args(argument):
             base, power = factor.as_base_exp()
             if isinstance(base, Softplus):
                 return power * LogSoftplus(*base.args) + self._log_of_product(argument / factor)
-            if self.variable is not None and base.is_Add and power.is_integer and power != 1:
-                terms = self._terms(base)
-                # As in r + exp(f): the sum is positive if its coefficients are, which only their values can tell.
-                known = any(c.is_nonpositive or c.has(self.variable) for c, _ in terms)
-                if len(terms) > 1 and not known and (size := self._logarithm(terms)) is not None:
-                    split = power * size + self._log_of_product(argument / factor)
-                    return sympy.Piecewise((split, sympy.And(*(c >= 0 for c, _ in terms))), (log(argument), True))
         stable = self._logarithm(self._terms(argument))
         return log(argument) if stable is None else stable
 
@@ -204,11 +210,16 @@ def _as_saturating(node: Expr) -> Expr:
 
 def _as_sigmoid(power: Expr) -> Expr:
     """(k + c exp(x))**-p as a power of a sigmoid."""
-    constant, rest = power.base.as_coeff_Add()
-    c, growth = rest.as_coeff_Mul()
-    if power.exp.is_negative and constant.is_positive and c.is_positive and isinstance(growth, exp):
+    constant, rest = power.base.as_independent(exp, as_Add=True)
+    c, growth = rest.as_independent(exp, as_Add=False)
+    if power.exp.is_negative and isinstance(growth, exp) and all(_is_scale(x) for x in (constant, c)):
         return (Sigmoid(-growth.args[0] - log(c / constant)) / constant) ** -power.exp
     return power
+
+
+def _is_scale(x: Expr) -> bool:
+    """Whether x is a positive number, or a product of such and of symbols that are taken to be positive."""
+    return bool(x.is_positive) and all(symbol.is_positive for symbol in x.free_symbols)
 
 
 def _complement(total: Expr) -> Expr:

@@ -86,9 +86,19 @@ class Landscape:
         """h, h' and h'' at f, stacked."""
         values = stack_values(self.formulas.derivatives(f, *self.labels[:, column], *self.parameters), f.shape)
         if np.isnan(values[2].sum()):
-            # Where a finite h has levelled off, the chain rule can multiply an underflow by an overflow.
-            values[np.isnan(values) & np.isfinite(values[0])] = 0
+            # Where a term of h has levelled off, the chain rule can multiply an underflow by an overflow.
+            lost = np.isnan(values[1:]).any(axis=0) & np.isfinite(values[0])
+            if lost.any():
+                found = self._differences(f[lost], np.broadcast_to(column, f.shape)[lost], values[0][lost])
+                values[1:, lost] = np.where(np.isnan(values[1:, lost]), found, values[1:, lost])
         return values
+
+    def _differences(self, f: Array, column: Array, value: Array) -> Array:
+        """h' and h'' from values of h, in a tail where it is nearly straight. They are 0 elsewhere, as at a kink."""
+        step = 1e-3 * np.abs(f)
+        before, after = self.energy(np.array([f - step, f + step]), column) - value
+        straight = np.abs(after + before) < 1e-2 * np.abs(after - before)
+        return np.where(straight, [(after - before) / (2 * step), (after + before) / step**2], 0.0)
 
     def margin(self, f: Array, column: Array) -> Array:
         """A step that takes f clear of the rounding in a kink's position."""
