@@ -1,6 +1,7 @@
 """Tables that strain the theory either work, warn or are refused."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -131,3 +132,17 @@ def test_broken_replica_symmetry_warns():
         solution = qn.solve("Min(20*(y - f)**2, 2)", pool, 30, kernel=RBF, estimator="map")
     assert solution.replicon < 0
     assert any("Replica symmetry is unstable" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
+def test_the_slow_iteration_at_the_peak_is_carried_through():
+    tight = regress(X, Y, 8, 1e-5, qn.kernels.Linear(), tolerance=1e-9)
+    assert_allclose(regress(X, Y, 8, 1e-5, qn.kernels.Linear()).test_error, tight.test_error, rtol=0.01)
+
+
+def test_a_linear_hard_margin_is_not_drawn_to_a_response_of_zero():
+    random = np.random.default_rng(1)
+    inputs = random.normal(size=(120, 3))
+    pool = qn.Pool(inputs, np.sign(inputs @ random.normal(size=3)))
+    with warnings.catch_warnings(action="ignore", category=qn.TheoryWarning):
+        assert qn.solve("hard_margin", pool, 11.9, kernel=qn.kernels.Linear(), max_iterations=40).converged

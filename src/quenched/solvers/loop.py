@@ -92,9 +92,11 @@ def iterate(
         del states[: -memory - 1], steps[: -memory - 1]
         state = plain = state + damping * steps[-1]
         if len(states) > 1:
-            state = plain - _anderson_shift(states, steps, damping, 1.0 if weights is None else weights(image, output))
-            if limit is not None:
-                state = limit(state, plain)
+            scale = 1.0 if weights is None else weights(image, output)
+            proposal = plain - _anderson_shift(states, steps, damping, scale)
+            # Mixing is drawn to unstable fixed points too, and shows it by heading against the plain step.
+            if np.vdot(scale * (proposal - states[-1]), scale * steps[-1]) > 0:
+                state = proposal if limit is None else limit(proposal, plain)
     return Iteration(best.state, best.image, best.output, best.residual, count, False)
 
 

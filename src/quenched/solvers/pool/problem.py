@@ -14,17 +14,15 @@ from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics, feasibility
-from quenched.solvers.pool.backends import Backends, Choice, Demand
-from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, Fields, Pass, take_pass, total_free_energy
-from quenched.solvers.pool.passes import POOL_ITERATIONS, POOL_TOLERANCE, find_fields, prior_fields
+from quenched.solvers.pool.backends import Backends, Choice
+from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, Fields, Pass, total_free_energy
+from quenched.solvers.pool.passes import POOL_TOLERANCE
 from quenched.solvers.pool.rows import Rows
+from quenched.solvers.pool.search import Search
 from quenched.solvers.pool.starts import warm_start
 from quenched.solvers.problem import FixedPoint, Problem, Settings
 
-# Past this chance of being trained on, holdout is nearly leave-one-out, which the dense field gives exactly.
-_NEARLY_ALL = 0.9
-# Diagnostics need no more accuracy than this, and the two-point matrices are formed only up to this many rows.
-_DIAGNOSTIC_TOLERANCE = 0.04
+# The two-point matrices are formed only up to this many rows.
 _TWO_POINT_ROWS = 4000
 
 
@@ -32,13 +30,13 @@ class PoolProblem(Problem):
     """The equations on the rows of a `Pool`, for holdout or population sampling."""
 
     def __init__(self, model: Any, pool: Pool, kernel: Kernel, settings: Settings) -> None:
-        self.tolerance = settings.tolerance or POOL_TOLERANCE
-        self.max_iterations = settings.max_iterations or POOL_ITERATIONS
+        tolerance = settings.tolerance or POOL_TOLERANCE
         sampling = pool.check_sizes(np.ones(1), settings.sampling)
-        self.settings = replace(settings, sampling=sampling, tolerance=self.tolerance)
-        self.model, self.pool = model.with_tolerance(min(self.tolerance / 3, 1e-3)), pool
+        self.settings = replace(settings, sampling=sampling, tolerance=tolerance)
+        self.model, self.pool = model.with_tolerance(min(tolerance / 3, 1e-3)), pool
         self.rows = Rows(self.model, pool, kernel, sampling == "holdout")
         self.backends = Backends(kernel, self.rows.inputs, self.settings)
+        self.search = Search(self.rows, self.backends, tolerance, settings.max_iterations)
         self._revisited: tuple[FixedPoint, Pass] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -49,14 +47,11 @@ class PoolProblem(Problem):
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         warnings = self._check_feasible(size)
-        draw, prior = self.rows.draw(size), self.backends.prior
-        start = warm_start(size, history, len(prior))
-        result, choice = self._converge(draw, start or prior_fields(prior, self.model.quadratic), cold=start is None)
-        if not result.converged and self.settings.max_iterations is None:
-            result, choice = self._approach(size, result, choice)
+        draw = self.rows.draw(size)
+        result, choice = self.search.find(size, warm_start(size, history, len(self.rows.y)))
         self._check_not_collapsed(size, result)
         if not result.converged:
-            return FixedPoint(size, False, result.residual, result.iterations, failure=self._why_failed(result, draw))
+            return FixedPoint(size, False, result.residual, result.iterations, failure=self._why_failed(result))
 
         fields: Fields = result.output.fields
         last = replace(result.output, moments=self.rows.moments(*fields))
@@ -101,59 +96,6 @@ class PoolProblem(Problem):
     def posterior_variance_correction(self, point: FixedPoint) -> float | None:
         return self._two_point(point, "posterior_variance_correction") if self.model.quadratic else None
 
-    def _converge(self, draw: Draw, start: Fields, *, cold: bool, careful: bool = False) -> tuple[Iteration, Choice]:
-        """Iterate at the rank that the start asks for, and again if the solution asks for more."""
-        exact = careful or (draw.holdout and np.min(draw.rate) > _NEARLY_ALL)
-        rounding = 0.0 if exact else self.tolerance / 3
-        rank_tolerance = 1.5 * self.tolerance
-        # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
-        most = 64 if cold else np.inf
-        choice = self.backends.choose(self._demand(start, draw, cold=cold), rank_tolerance, exact=exact, most=most)
-        passes = 0
-        while True:
-            result = find_fields(
-                self.rows.moments,
-                lambda s, chosen=choice: self.backends.field(chosen, s, rounding),  # type: ignore[misc]
-                draw,
-                self.backends.prior,
-                start,
-                tolerance=self.tolerance,
-                max_iterations=self.max_iterations - passes,
-                damping=0.5 if careful else 1.0,
-                quadratic=self.model.quadratic and not careful,
-            )
-            passes += result.iterations
-            result = replace(result, iterations=passes)
-            if not result.converged or choice.blocks is None:
-                return result, choice
-            start = result.output.fields
-            demand = self._demand(start, draw, result.output.moments)
-            # A rank that only just misses is not worth another solve.
-            needed = self.backends.choose(demand, 1.3 * rank_tolerance, least=choice.rank, most=3 * choice.rank)
-            if needed.blocks == choice.blocks:
-                return result, needed
-            choice = self.backends.choose(demand, rank_tolerance, least=choice.rank + 1, most=3 * choice.rank)
-
-    def _approach(self, size: float, failed: Iteration, choice: Choice) -> tuple[Iteration, Choice]:
-        """Try again in double precision with a damped step, coming up from smaller sizes."""
-        start, passes, result = prior_fields(self.backends.prior, self.model.quadratic), failed.iterations, failed
-        for share in (0.2, 0.5, 0.8, 0.95, 1.0):
-            result, choice = self._converge(self.rows.draw(share * size), start, cold=share == 0.2, careful=True)
-            passes += result.iterations
-            if not result.converged:
-                return replace(result if share == 1 else failed, iterations=passes), choice
-            start = result.output.fields
-        return replace(result, iterations=passes), choice
-
-    def _demand(self, fields: Fields, draw: Draw, moments: Any = None, *, cold: bool = False) -> Demand:
-        moments = moments or self.rows.moments(*fields)
-        A = np.abs(moments.curvature)
-        sensitivity = None
-        if self.pool.binary and not cold:
-            sensitivity = draw.rate * moments.slope_squared / (fields.R**2 + fields.V + 1e-200)
-        fit = float(np.mean(fields.G * A))
-        return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), fit, sensitivity)
-
     def _shown_fields(self, size: float, last: Pass, choice: Choice) -> dict[str, Any]:
         moments = last.moments
         shown = last.fields._asdict() | {
@@ -168,13 +110,13 @@ class PoolProblem(Problem):
         }
 
     def _warnings(self, last: Pass, draw: Draw, choice: Choice) -> list[str | None]:
-        found = [self.rows.repeat_warning(last.fields, last.moments)]
+        found = [self.rows.repeat_warning(last.fields, last.moments, self.backends.prior)]
         if choice.capped:
             found.append(
                 f"The memory cap stopped the low-rank kernel at rank {choice.rank}, where its error may be"
-                f" {choice.error:.1%}, above the tolerance of {self.tolerance:.1%}. Raise max_memory."
+                f" {choice.error:.1%}, above the tolerance of {self.search.tolerance:g}. Raise max_memory."
             )
-        if self.model.quadratic and diagnostics.amplification(last, draw) > 0.7:
+        if self.search.echoes(last, draw):
             found.append(
                 "Most of the prediction's variance is its own echo, as happens with little noise at a size near the"
                 " kernel's rank. The predicted error can be far too low. Add noise, or check by simulation."
@@ -212,7 +154,7 @@ class PoolProblem(Problem):
                 " the kernel's rank on this table, and the posterior variance is 0 to rounding. Add some noise."
             )
 
-    def _why_failed(self, result: Iteration, draw: Draw) -> str:
+    def _why_failed(self, result: Iteration) -> str:
         if result.output is None:
             return "The equations are not finite at the start. Check the scale of the labels and of the kernel."
         if not self.model.convex:
@@ -225,20 +167,7 @@ class PoolProblem(Problem):
         """One more pass at a solution, since a result does not keep the matrices of its last."""
         if self._revisited is None or self._revisited[0] is not point:
             self._revisited = None
-            draw, fields = self.rows.draw(point.size), point.state
-            moments = self.rows.moments(*fields)
-            rank = point.fields["rank"] or len(fields.R)
-            # A lower rank than the solve's own will do, unless signs or the two-point matrices depend on it.
-            least = 1 if self.rows.holdout and not self.pool.binary else rank
-            demand = self._demand(fields, draw, moments)
-            choice = self.backends.choose(
-                demand, _DIAGNOSTIC_TOLERANCE, exact=least == len(fields.R), least=least, most=rank
-            )
-            rounding = 0.0 if np.min(draw.rate) > _NEARLY_ALL else self.tolerance / 3
-            last = take_pass(
-                fields, moments, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior
-            )
-            self._revisited = point, replace(last, fields=fields)
+            self._revisited = point, self.search.revisit(point.size, point.state, point.fields["rank"])
         return self._revisited[1]
 
     def _two_point(self, point: FixedPoint, quantity: str, *arguments: Any) -> float | None:

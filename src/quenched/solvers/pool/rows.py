@@ -70,11 +70,14 @@ class Rows:
         """A vector over the sites as one over the table's rows."""
         return values if self.merged is None else values[self.merged.index]
 
-    def repeat_warning(self, fields: Fields, moments: Any) -> str | None:
+    def repeat_warning(self, fields: Fields, moments: Any, prior: Array) -> str | None:
         """Copies of a row move together, which the theory ignores. That matters when a row is fitted almost exactly."""
         if self.merged is not None or not self.groups.repeats or not self.holdout:
             return None
         sharp = (self.groups.counts[self.groups.index] > 1) & (fields.G * moments.curvature > 0.5)
+        if not self.constrained:
+            # With few examples G is large, and exceeds even a large noise 1 / A - G.
+            sharp &= moments.curvature * (fields.G + 0.05 * prior) > 1
         if sharp.mean() < 0.05:
             return None
         return (

@@ -1,0 +1,122 @@
+"""How a fixed point on a table is reached: at what rank and precision, and what is tried when the first way fails."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quenched.solvers.loop import Iteration
+from quenched.solvers.pool.backends import Backends, Choice, Demand
+from quenched.solvers.pool.diagnostics import amplification
+from quenched.solvers.pool.matching import Draw, Fields, Pass, take_pass
+from quenched.solvers.pool.passes import POOL_ITERATIONS, find_fields, prior_fields
+from quenched.solvers.pool.rows import Rows
+
+# Past this chance of being trained on, holdout is nearly leave-one-out, which the dense field gives exactly.
+_NEARLY_ALL = 0.9
+_DIAGNOSTIC_TOLERANCE = 0.04
+
+
+@dataclass(frozen=True)
+class Search:
+    """Finds the fields at any size. Without `max_iterations`, a failed solve is tried a second way."""
+
+    rows: Rows
+    backends: Backends
+    tolerance: float
+    max_iterations: int | None
+
+    def find(self, size: float, start: Fields | None) -> tuple[Iteration, Choice]:
+        """How the iteration ended, and the field that it ran on."""
+        draw = self.rows.draw(size)
+        result, choice = self._converge(draw, start)
+        if not result.converged and self.max_iterations is None:
+            result, choice = self._approach(size, result, choice)
+        if result.converged and self.echoes(result.output, draw):
+            # The iteration is then slow, and a small residual can hide a large error.
+            further = self._iterate(draw, result.output.fields, choice, self.tolerance / 300, spent=result.iterations)
+            result = replace(further, converged=True) if further.residual < result.residual else result
+        return result, choice
+
+    def echoes(self, last: Pass, draw: Draw) -> bool:
+        """Whether V mostly feeds on itself, as it does near the kernel's rank."""
+        return bool(self.rows.model.quadratic) and amplification(last, draw) > 0.7
+
+    def revisit(self, size: float, fields: Fields, rank: int | None) -> Pass:
+        """One more pass at a solution, for diagnostics."""
+        draw, moments, rows = self.rows.draw(size), self.rows.moments(*fields), len(fields.R)
+        # A lower rank than the solve's own will do, unless signs or the two-point matrices depend on it.
+        least = 1 if draw.holdout and not self.rows.pool.binary else rank or rows
+        demand = self._demand(fields, draw, moments)
+        choice = self.backends.choose(
+            demand, _DIAGNOSTIC_TOLERANCE, exact=least == rows, least=least, most=rank or rows
+        )
+        rounding = 0.0 if _nearly_all(draw) else self.tolerance / 3
+        last = take_pass(fields, moments, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior)
+        return replace(last, fields=fields)
+
+    def _converge(self, draw: Draw, start: Fields | None, *, careful: bool = False) -> tuple[Iteration, Choice]:
+        """Iterate at the rank that the start asks for, and again if the solution asks for more."""
+        exact, cold = careful or _nearly_all(draw), start is None
+        rounding, rank_tolerance = 0.0 if exact else self.tolerance / 3, 1.5 * self.tolerance
+        start = start or prior_fields(self.backends.prior, self.rows.model.quadratic)
+        demand = self._demand(start, draw, self.rows.moments(*start), cold=cold)
+        # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
+        choice, spent = self.backends.choose(demand, rank_tolerance, exact=exact, most=64 if cold else np.inf), 0
+        while True:
+            result = self._iterate(draw, start, choice, self.tolerance, spent=spent, rounding=rounding, careful=careful)
+            if not result.converged or choice.blocks is None:
+                return result, choice
+            start, spent = result.output.fields, result.iterations
+            demand = self._demand(start, draw, result.output.moments)
+            # A rank that only just misses is not worth another solve.
+            needed = self.backends.choose(demand, 1.3 * rank_tolerance, least=choice.rank, most=3 * choice.rank)
+            if needed.blocks == choice.blocks:
+                return result, needed
+            choice = self.backends.choose(demand, rank_tolerance, least=choice.rank + 1, most=3 * choice.rank)
+
+    def _approach(self, size: float, failed: Iteration, choice: Choice) -> tuple[Iteration, Choice]:
+        """Try again in double precision with a damped step, coming up from smaller sizes."""
+        start, passes, result = None, failed.iterations, failed
+        for share in (0.2, 0.5, 0.8, 0.95, 1.0):
+            result, choice = self._converge(self.rows.draw(share * size), start, careful=True)
+            passes += result.iterations
+            if not result.converged:
+                return replace(result if share == 1 else failed, iterations=passes), choice
+            start = result.output.fields
+        return replace(result, iterations=passes), choice
+
+    def _iterate(
+        self,
+        draw: Draw,
+        start: Fields,
+        choice: Choice,
+        tolerance: float,
+        *,
+        spent: int,
+        rounding: float = 0.0,
+        careful: bool = False,
+    ) -> Iteration:
+        result = find_fields(
+            self.rows.moments,
+            lambda s: self.backends.field(choice, s, rounding),
+            draw,
+            self.backends.prior,
+            start,
+            tolerance=tolerance,
+            max_iterations=(self.max_iterations or POOL_ITERATIONS) - spent,
+            damping=0.5 if careful else 1.0,
+            quadratic=self.rows.model.quadratic and not careful,
+        )
+        return replace(result, iterations=spent + result.iterations)
+
+    def _demand(self, fields: Fields, draw: Draw, moments: Any, *, cold: bool = False) -> Demand:
+        A, sensitivity = np.abs(moments.curvature), None
+        if self.rows.pool.binary and not cold:
+            sensitivity = draw.rate * moments.slope_squared / (fields.R**2 + fields.V + 1e-200)
+        fit = float(np.mean(fields.G * A))
+        return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), fit, sensitivity)
+
+
+def _nearly_all(draw: Draw) -> bool:
+    return draw.holdout and bool(np.min(draw.rate) > _NEARLY_ALL)
