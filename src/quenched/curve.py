@@ -9,19 +9,17 @@ import numpy as np
 
 from quenched import storage
 from quenched.arrays import Array, finite_array, positive_number
-from quenched.display import html_table, html_text, printable, text_table
+from quenched.display import Tabulated
 from quenched.errors import InputError
 from quenched.plots import CurveDisplay, plot_curve
-from quenched.quantities import ERRORS, QUANTITIES, VARIANCES, Evaluator
+from quenched.quantities import ERRORS, HEADLINES, QUANTITIES, VARIANCES, Evaluator
 from quenched.solution import Solution, Summaries
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHOWN = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
 
-
-class Curve(Summaries, Sequence[Solution]):
+class Curve(Summaries, Tabulated, Sequence[Solution]):
     """A sequence of `Solution`s, with each of their numbers as an array over the sizes.
 
     A quantity that does not apply is None, and is NaN at a size whose solve failed. `settings` says what was solved.
@@ -62,7 +60,7 @@ class Curve(Summaries, Sequence[Solution]):
         return np.array([solution.iterations for solution in self])
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[str]:  # type: ignore[override]
         """The reasons to distrust a size, and the reasons for any failure."""
         return list(dict.fromkeys(text for solution in self for text in solution.warnings))
 
@@ -151,21 +149,13 @@ class Curve(Summaries, Sequence[Solution]):
         """Read what `save`, or `quenched curve --json`, wrote."""
         return cls(*storage.read(path))
 
-    def __repr__(self) -> str:
-        notes = (f"warning: {text}" for text in self.warnings)
-        return "\n".join([printable(self._title()), text_table(*self._table()), *notes]).strip("\n")
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>Warning: {html_text(text)}</p>" for text in self.warnings)
-        return f"<p>{html_text(self._title())}</p>{html_table(*self._table())}{notes}"
-
     def _title(self) -> str:
         if not {"likelihood", "estimator", "data", "loss"} <= self.settings.keys():
-            return ""
+            return "Learning curve"
         return "{likelihood} ({estimator}) on {data}, {loss} loss".format_map(self.settings)
 
     def _table(self) -> tuple[list[str], list[Any]]:
-        columns = {"size": self.sizes} | {name: self._value(name) for name in _SHOWN}
+        columns = {"size": self.sizes} | {name: self._value(name) for name in HEADLINES}
         if not self.converged.all():
             columns["converged"] = self.converged
         shown = {name: values.tolist() for name, values in columns.items() if values is not None}

@@ -100,5 +100,6 @@ QUANTITIES: dict[str, Callable[[Evaluator], Any]] = {
     "rank": _field("rank"),
     "discretisation_error": _field("discretisation_error"),
 }
+HEADLINES = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
 ERRORS = ("test_error", "test_error_std", "train_error", "train_error_std")
 VARIANCES = ("posterior_variance", "train_posterior_variance", "posterior_variance_correction")

@@ -9,16 +9,15 @@ import sympy
 
 from quenched.arrays import Array, finite_array
 from quenched.codegen.observables import read_observable
-from quenched.display import html_table, html_text, text_table
+from quenched.display import Tabulated
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
-from quenched.quantities import QUANTITIES, Evaluator
+from quenched.quantities import HEADLINES, QUANTITIES, Evaluator
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHOWN = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
-_SHOWN_IF_SET = ("overlap", "norm", "intercept", "spread")
+_DETAILS = ("overlap", "norm", "intercept", "spread", "residual", "iterations")
 
 
 class Attribute:
@@ -66,7 +65,7 @@ class Summaries:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Summaries):
+class Solution(Summaries, Tabulated):
     """The theory at one size: the fields, their conjugates, and every average that follows from them.
 
     `residual` is that of the undamped iteration. After a failure that was recorded, `converged` is false and the
@@ -151,17 +150,12 @@ class Solution(Summaries):
             columns["support_probability"] = per_row(chance)
         return pd.DataFrame(columns, index=pd.Index(pool.rows, name="row"))
 
-    def __repr__(self) -> str:
-        table = text_table(["size", f"{self.size:g}"], self._summary())
-        return "\n".join([table, *(f"warning: {text}" for text in self.warnings)])
+    def _title(self) -> str:
+        return f"Solution at size {self.size:g}"
 
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>Warning: {html_text(text)}</p>" for text in self.warnings)
-        return html_table(["size", f"{self.size:g}"], self._summary()) + notes
-
-    def _summary(self) -> list[tuple[str, Any]]:
-        values = [(name, getattr(self, name)) for name in (*_SHOWN, *_SHOWN_IF_SET, "residual", "iterations")]
-        return [(name, value) for name, value in values if value is not None]
+    def _table(self) -> tuple[list[str], list[tuple[str, Any]]]:
+        values = [(name, getattr(self, name)) for name in (*HEADLINES, *_DETAILS)]
+        return ["quantity", "value"], [(name, value) for name, value in values if value is not None]
 
     def _value(self, name: str) -> Any:
         if name not in QUANTITIES:

@@ -85,6 +85,11 @@ def learning_curve(
         _flag(intercept, "intercept"),
     )
     theory = as_theory(theory, estimator)
+    if isinstance(data, Pool) and (undeclared := sorted(data.variables.keys() & theory.parameters.keys())):
+        raise InputError(
+            f"The Pool gives {undeclared[0]} for each row, but h takes it as one parameter. Declare it:"
+            f" qn.derive(h, variables={undeclared!r})."
+        )
     problem = _problem(theory.compile(parameters), data, kernel, settings)
     scoring = loss_expression(loss, data.binary)
     problem.prepare(sizes)

@@ -170,6 +170,7 @@ def test_plot_draws_theory_band_and_simulation(curve):
         ({"tolerance": 0}, "tolerance"),
         ({"on_failure": "ignore"}, "record"),
         ({"intercept": "no"}, "True or False"),
+        ({"data": qn.Pool(X, Y, variables={"noise": Y**2})}, "Declare it"),
         ({"init": 3}, "Solution"),
         ({"theory": "probit", "parameters": {}, "data": qn.Pool(X, Y > 0)}, "-1 and"),
     ],

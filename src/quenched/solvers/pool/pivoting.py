@@ -17,8 +17,8 @@ _EXHAUSTED = 1e-13
 class Block:
     """Some rows of L, and a sample of the remainder E = K - L'L as it stood before them.
 
-    `left_out` is the sum over i != j of E_ij^2 for each sampled row j, and `weight @ x[sampled]` is an unbiased estimate
-    of the mean of x over all rows. `share` is the part of the trace of E that these rows of L took.
+    `left_out` is the sum over i != j of E_ij^2 for each sampled row j, and `weight @ x[sampled]` is an unbiased
+    estimate of the mean of x over all rows. `share` is the part of the trace of E that these rows of L took.
     """
 
     rows: Array
