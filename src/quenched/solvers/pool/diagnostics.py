@@ -21,7 +21,7 @@ def spread(last: Pass, draw: Draw) -> float:
     """The root mean square over rows of the relative change of the posterior variance between training sets.
 
     spread_i^2 = sum_j w_j A_j^2 G_ij^4 / G_ii^2, with w = p (1 - p) for holdout and m / N for population sampling.
-    A sample of the rows serves while the result is far below the level that warns.
+    It is taken on up to 1024 rows, and on fewer once it is four standard errors below the level that warns.
     """
     G, kept, rows = last.fields.G, _kept(last, draw), len(last.fields.G)
     weight = feedback(last.moments, np.ones(rows), draw)
@@ -36,7 +36,7 @@ def spread(last: Pass, draw: Draw) -> float:
         coupling *= coupling
         coupling /= G[chosen, None]
         squares.extend(np.square(coupling, out=coupling) @ weight)
-        if np.mean(squares) < 0.5 * len(squares) / 1024:
+        if np.mean(squares) + 4 * np.std(squares) / np.sqrt(len(squares)) < 0.45**2:
             break
     return float(np.sqrt(np.mean(squares)))
 

@@ -20,6 +20,7 @@ from quenched.solvers.pool.passes import POOL_TOLERANCE
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import Search
 from quenched.solvers.pool.starts import warm_start
+from quenched.solvers.pool.threads import tuned_threads
 from quenched.solvers.problem import FixedPoint, Problem, Settings
 
 # The two-point matrices are formed only up to this many rows.
@@ -37,6 +38,7 @@ class PoolProblem(Problem):
         self.rows = Rows(self.model, pool, kernel, sampling == "holdout")
         self.backends = Backends(kernel, self.rows.inputs, self.settings)
         self.search = Search(self.rows, self.backends, tolerance, settings.max_iterations)
+        self._ranks: dict[float, int] = {}
         self._revisited: tuple[FixedPoint, Pass] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -46,13 +48,19 @@ class PoolProblem(Problem):
         self.pool.check_sizes(sizes, self.settings.sampling)
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        with tuned_threads(len(self.pool)):
+            return self._solve(size, history)
+
+    def _solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         warnings = self._check_feasible(size)
         draw = self.rows.draw(size)
-        result, choice = self.search.find(size, warm_start(size, history, len(self.rows.y)))
+        least = max((rank for smaller, rank in self._ranks.items() if smaller <= size), default=1)
+        result, choice = self.search.find(size, warm_start(size, history, len(self.rows.y)), least)
         self._check_not_collapsed(size, result)
         if not result.converged:
             return FixedPoint(size, False, result.residual, result.iterations, failure=self._why_failed(result))
 
+        self._ranks[size] = 1 if choice.blocks is None else choice.rank
         fields: Fields = result.output.fields
         last = replace(result.output, moments=self.rows.moments(*fields))
         free_energy = total_free_energy(last, last.moments.value, draw, self.model.estimator == "map")

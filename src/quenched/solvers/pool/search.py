@@ -26,10 +26,10 @@ class Search:
     tolerance: float
     max_iterations: int | None
 
-    def find(self, size: float, start: Fields | None) -> tuple[Iteration, Choice]:
-        """How the iteration ended, and the field that it ran on."""
+    def find(self, size: float, start: Fields | None, least: int) -> tuple[Iteration, Choice]:
+        """How the iteration ended, and the field that it ran on. `least` is a rank that a smaller size needed."""
         draw = self.rows.draw(size)
-        result, choice = self._converge(draw, start)
+        result, choice = self._converge(draw, start, least=least)
         if not result.converged and self.max_iterations is None:
             result, choice = self._approach(size, result, choice)
         if result.converged and self.echoes(result.output, draw):
@@ -55,14 +55,17 @@ class Search:
         last = take_pass(fields, moments, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior)
         return replace(last, fields=fields)
 
-    def _converge(self, draw: Draw, start: Fields | None, *, careful: bool = False) -> tuple[Iteration, Choice]:
+    def _converge(
+        self, draw: Draw, start: Fields | None, *, least: int = 1, careful: bool = False
+    ) -> tuple[Iteration, Choice]:
         """Iterate at the rank that the start asks for, and again if the solution asks for more."""
         exact, cold = careful or _nearly_all(draw), start is None
         rounding, rank_tolerance = 0.0 if exact else self.tolerance / 3, 1.5 * self.tolerance
         start = start or prior_fields(self.backends.prior, self.rows.model.quadratic)
         demand = self._demand(start, draw, self.rows.moments(*start), cold=cold)
         # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
-        choice, spent = self.backends.choose(demand, rank_tolerance, exact=exact, most=64 if cold else np.inf), 0
+        choice = self.backends.choose(demand, rank_tolerance, exact=exact, least=least, most=64 if cold else np.inf)
+        spent = 0
         while True:
             result = self._iterate(draw, start, choice, self.tolerance, spent=spent, rounding=rounding, careful=careful)
             if not result.converged or choice.blocks is None:

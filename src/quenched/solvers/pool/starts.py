@@ -9,18 +9,22 @@ from quenched.solvers.problem import FixedPoint
 
 
 def warm_start(size: float, history: Sequence[FixedPoint], sites: int) -> Fields | None:
-    """Extrapolate R, ln V and ln G in ln m from the last two solutions, or else take the last as it is."""
-    usable = [point for point in history[-2:] if isinstance(point.state, Fields) and len(point.state.R) == sites]
+    """Extrapolate R, ln V and ln G in ln m: along a parabola if the last sizes are about evenly spaced, else a line."""
+    usable = [point for point in history[-3:] if isinstance(point.state, Fields) and len(point.state.R) == sites]
     if not usable:
         return None
-    older, newer = usable[0], usable[-1]
-    if older.size == newer.size:
-        return newer.state
-    reach = np.clip(np.log(size / newer.size) / np.log(newer.size / older.size), -1.0, 1.5)
+    steps, newest = np.diff(np.log([*(point.size for point in usable), size])), usable[-1].state
+    if len(usable) == 1 or steps[-2] == 0:
+        return newest
+    if len(usable) == 3 and steps.max() < 1.3 * steps.min() and steps.max() < 0.8:
+        bend = steps[2] * (steps[2] + steps[1]) / (steps[1] + steps[0])
+        weights = [-bend / steps[0], (steps[2] + bend) / steps[1]]
+    else:
+        usable, weights = usable[-2:], [float(np.clip(steps[-1] / steps[-2], -1.0, 1.5))]
+    R, V, G = np.array([point.state for point in usable]).transpose(1, 0, 2)
 
-    def geometric(name: str) -> np.ndarray:
-        before, after = getattr(older.state, name), getattr(newer.state, name)
-        ratio = np.divide(after, before, out=np.ones_like(after), where=before > 0)
-        return after * np.clip(ratio, 0.25, 2.0) ** reach
+    def geometric(values: np.ndarray) -> np.ndarray:
+        ratios = np.divide(values[1:], values[:-1], out=np.ones_like(values[1:]), where=values[:-1] > 0)
+        return values[-1] * np.exp(np.dot(weights, np.log(np.clip(ratios, 0.25, 2.0))))
 
-    return Fields(newer.state.R + reach * (newer.state.R - older.state.R), geometric("V"), geometric("G"))
+    return Fields(newest.R + np.dot(weights, np.diff(R, axis=0)), geometric(V), geometric(G))
