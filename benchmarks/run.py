@@ -47,7 +47,7 @@ def curve_table(results: Results) -> str:
     rows = []
     for (name, method), result in results.items():
         ours, case = results.get((name, "theory"), {}), CASES[name]
-        scaled = f" (from {case.splits} splits)" if method == "scikit-learn" and case.splits < 100 else ""
+        scaled = f" ({case.splits} of 100 splits)" if method == "scikit-learn" and case.splits < 100 else ""
         rows.append(
             [
                 f"{name}, to {case.largest}" if method == case.methods[0] else "",

@@ -49,7 +49,7 @@ class PivotedCholesky:
     @property
     def next_block_size(self) -> int:
         """Blocks grow with the rank: small ones choose better pivots, and large ones run faster."""
-        return min(max(16, 8 * (self.rank // 32)), 128)
+        return min(max(16, 8 * (self.rank // 32)), max(64, self.rank // 16))
 
     def grow(self) -> None:
         """Add one block."""
