@@ -51,7 +51,9 @@ def panel_rule(count: int, closed: bool = True) -> Rule:
     they are on the right side of a kink that was made an edge.
     """
     if closed:
-        nodes = np.concatenate([[-1.0], legendre.Legendre.basis(count - 1).deriv().roots(), [1.0]]) * (1 - 1e-7)
+        # The roots are real, but NumPy 2.5 returns them with a complex type.
+        inner = np.real(legendre.Legendre.basis(count - 1).deriv().roots())
+        nodes = np.concatenate([[-1.0], inner, [1.0]]) * (1 - 1e-7)
     else:
         nodes = legendre.leggauss(count)[0]
     coefficients = np.linalg.inv(legendre.legvander(nodes, count - 1))
