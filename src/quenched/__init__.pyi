@@ -30,7 +30,6 @@ from .errors import TheoryWarning as TheoryWarning
 from .loo import LeaveOneOut as LeaveOneOut
 from .loo import leave_one_out as leave_one_out
 from .measurements import Simulation as Simulation
-from .plots import CurveDisplay as CurveDisplay
 from .relations import Relations as Relations
 from .relations import universal_relations as universal_relations
 from .saddle import SaddlePoint as SaddlePoint
@@ -41,6 +40,7 @@ from .simulating import simulate as simulate
 from .solution import Solution as Solution
 from .solving import learning_curve as learning_curve
 from .solving import solve as solve
+from .support.plots import CurveDisplay as CurveDisplay
 from .sweeps import Sweep as Sweep
 from .sweeps import sweep as sweep
 from .tables import Table as Table

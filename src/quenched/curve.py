@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from quenched import storage
-from quenched.arrays import Array, finite_array, positive_number
-from quenched.display import Tabulated
 from quenched.errors import InputError
-from quenched.plots import CurveDisplay, plot_curve
 from quenched.quantities import ERRORS, HEADLINES, QUANTITIES, VARIANCES, Evaluator
 from quenched.solution import Solution, Summaries
+from quenched.support.arrays import Array, finite_array, positive_number
+from quenched.support.display import Tabulated
+from quenched.support.plots import CurveDisplay, plot_curve
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, finite_array
 from quenched.errors import InputError
+from quenched.support.arrays import Array, finite_array
 
 
 def read_grid(

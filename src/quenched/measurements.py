@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.arrays import Array, positive_number
-from quenched.display import Tabulated
-from quenched.plots import CurveDisplay, plot_curve
 from quenched.simulation.experiment import Tally
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import Source
+from quenched.support.arrays import Array, positive_number
+from quenched.support.display import Tabulated
+from quenched.support.plots import CurveDisplay, plot_curve
 
 if TYPE_CHECKING:
     import pandas as pd

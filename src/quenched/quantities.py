@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sympy
 
-from quenched.arrays import Array
 from quenched.codegen.observables import average_at_sites, read_observable
 from quenched.solvers.problem import FixedPoint, Problem, Sites
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.arrays import Array, positive_number, whole_number
 from quenched.codegen.observables import average_at_sites
-from quenched.display import html_table, text_table
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.losses import loss_expression
 from quenched.measurements import json_list
 from quenched.simulating import simulate
+from quenched.support.arrays import Array, positive_number, whole_number
+from quenched.support.display import html_table, text_table
 from quenched.theory import Theory, as_theory
 
 if TYPE_CHECKING:
@@ -75,8 +75,8 @@ class Relations:
 
         With a `label`, several tables can share the pair. The result has `ax_` and `figure_`.
         """
-        from quenched.display import plot_text
-        from quenched.plots import CurveDisplay
+        from quenched.support.display import plot_text
+        from quenched.support.plots import CurveDisplay
 
         if ax is None:
             import matplotlib.pyplot as plt

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, size_list, whole_number
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
 from quenched.distributions.spectrum import Spectrum
@@ -18,14 +17,15 @@ from quenched.errors import InputError, Interrupted, TheoryWarning
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
 from quenched.measurements import Simulation, summarise
-from quenched.memory import available_memory, readable_bytes
-from quenched.parallel import local_worker_count, stream_tasks
 from quenched.simulation.energy import Energy
 from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
 from quenched.simulation.features import SpectrumSource
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import DensitySource, PoolSource, Source
 from quenched.simulation.training import require_trainable
+from quenched.support.arrays import Array, size_list, whole_number
+from quenched.support.memory import available_memory, readable_bytes
+from quenched.support.parallel import local_worker_count, stream_tasks
 from quenched.theory import as_theory
 
 __all__ = ["Simulation", "simulate"]

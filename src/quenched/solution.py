@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import sympy
 
-from quenched.arrays import Array, finite_array
 from quenched.codegen.observables import read_observable
-from quenched.display import Tabulated
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
 from quenched.quantities import HEADLINES, QUANTITIES, Evaluator
+from quenched.support.arrays import Array, finite_array
+from quenched.support.display import Tabulated
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.arrays import positive_number, size_list, whole_number
 from quenched.curve import Curve
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
@@ -19,6 +18,7 @@ from quenched.kernels import as_kernel
 from quenched.quantities import QUANTITIES, Evaluator
 from quenched.solution import Solution
 from quenched.solvers.problem import FixedPoint, Problem, Settings
+from quenched.support.arrays import positive_number, size_list, whole_number
 from quenched.theory import Theory, as_theory
 
 Data = Pool | Density | Spectrum

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from quenched.arrays import Array
 from quenched.errors import InputError
-from quenched.files import replacing
 from quenched.quantities import QUANTITIES
 from quenched.solution import Solution
+from quenched.support.arrays import Array
+from quenched.support.files import replacing
 
 FORMAT_VERSION = 1
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}

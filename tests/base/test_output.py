@@ -1,8 +1,8 @@
 import pytest
 
 import quenched as qn
-from quenched.display import html_table, plot_text, text_table
-from quenched.files import replacing
+from quenched.support.display import html_table, plot_text, text_table
+from quenched.support.files import replacing
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import quenched as qn
-from quenched.parallel import run_tasks
+from quenched.support.parallel import run_tasks
 
 LOOPBACK = Path(__file__).parent / "loopback"
 

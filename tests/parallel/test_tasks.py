@@ -8,7 +8,7 @@ import threadpoolctl
 
 import quenched as qn
 from quenched.errors import Interrupted
-from quenched.parallel import run_tasks
+from quenched.support.parallel import run_tasks
 
 
 def blas_threads():

@@ -14,11 +14,11 @@ from quenched.cli.options import number_text
 from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, keeping_warnings, open_study
 from quenched.curve import Curve
-from quenched.display import cell, plot_text, text_table
 from quenched.errors import InputError, QuenchedError
 from quenched.measurements import Simulation
 from quenched.simulating import simulate
 from quenched.solving import learning_curve
+from quenched.support.display import cell, plot_text, text_table
 
 RELATIONS_REPEATS = 100
 

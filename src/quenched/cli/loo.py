@@ -36,8 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import note
     from quenched.cli.model import choose_model, read_model, repeat_command, require_tunable
     from quenched.cli.study import keeping_warnings, open_study
-    from quenched.display import cell, text_table
     from quenched.loo import leave_one_out
+    from quenched.support.display import cell, text_table
 
     study = open_study(arguments)
     given = read_model(study)
@@ -91,7 +91,7 @@ def _rows(study: "Study", result: Any) -> Any:
 def _plot(study: "Study", result: Any, ax: Any) -> None:
     import numpy as np
 
-    from quenched.display import plot_text
+    from quenched.support.display import plot_text
 
     labels, predictions = study.own_units(result.labels), study.own_units(result.predictions)
     if study.table.classes:

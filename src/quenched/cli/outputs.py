@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from quenched.cli.console import note
-from quenched.display import printable
 from quenched.errors import InputError
-from quenched.files import check_writable, replacing
+from quenched.support.display import printable
+from quenched.support.files import check_writable, replacing
 
 TABLE_SUFFIXES = (".json", ".csv", ".tsv", ".xlsx", ".parquet")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".webp", ".tif", ".tiff")

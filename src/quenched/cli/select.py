@@ -128,7 +128,7 @@ def read_values(text: str) -> list[float]:
 
 def _report(study: "Study", model: "Model", grid: dict[str, list[float]], selection: Any, more: list[str]) -> None:
     from quenched.cli.options import SEARCH, command_line, number_text
-    from quenched.display import plot_text, text_table
+    from quenched.support.display import plot_text, text_table
 
     arguments = study.arguments
     selection = selection.rescaled(study.factor)

@@ -15,11 +15,11 @@ from quenched.cli.console import note
 from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
 from quenched.cli.outputs import check_outputs, new_axes, save_figure, save_table, to_json
 from quenched.derivation.likelihood import Likelihood, read_likelihood
-from quenched.display import printable
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError, TheoryWarning
 from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
 from quenched.expressions.symbols import f, y
+from quenched.support.display import printable
 from quenched.tables import Table, read_table
 from quenched.tables.raw import quoted
 from quenched.theory import Theory, as_theory

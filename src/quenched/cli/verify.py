@@ -8,7 +8,7 @@ from typing import Any
 
 from quenched.cli.console import HelpFormatter, note, progress_bar
 from quenched.errors import InputError
-from quenched.files import check_writable, replacing
+from quenched.support.files import check_writable, replacing
 
 DESCRIPTION = """\
 Run claim files, and print whether each claim is proved, checked, refuted or undecided.

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from quenched.arrays import finite_array
 from quenched.codegen.model import LocalModel, compile_model
 from quenched.codegen.reference import reference_terms
 from quenched.codegen.runtime.sites import LocalTerms
 from quenched.derivation.equations import Derivation
-from quenched.display import html_table, text_table
 from quenched.errors import InputError
+from quenched.support.arrays import finite_array
+from quenched.support.display import html_table, text_table
 
 _MOST_DIGITS = 13.0  # the reference is no better
 _SMALL = 1e-3  # a term below this size is compared absolutely

@@ -15,11 +15,11 @@ from mpmath import mpf
 from mpmath.calculus.quadrature import GaussLegendre
 from sympy import Add
 
-from quenched.arrays import Array
 from quenched.codegen.compiler import Compiled, vectorise
 from quenched.derivation.likelihood import Likelihood
 from quenched.errors import InputError
 from quenched.expressions.symbols import f, y
+from quenched.support.arrays import Array
 
 _DIGITS = 40
 _TARGET = 1e-13

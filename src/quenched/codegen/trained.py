@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.codegen.runtime.averaging import Features
 from quenched.codegen.runtime.proximal import bracketed_newton, has_one_well
 from quenched.codegen.runtime.sites import SMALLEST_G, SiteModel
 from quenched.codegen.runtime.tilted import Tilted
+from quenched.support.arrays import Array
 
 _REACH = 9.0  # in z: a crossing that is farther out has no weight
 _POINTS_AT_ONCE = 2048

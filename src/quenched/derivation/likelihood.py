@@ -12,7 +12,6 @@ import sympy
 from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 
-from quenched.arrays import Array, finite_array
 from quenched.derivation.catalogue import Entry, catalogue
 from quenched.derivation.local.defects import find_defect, is_shift_invariant
 from quenched.derivation.local.kinks import find_kinks, unsolved_switches
@@ -20,6 +19,7 @@ from quenched.derivation.local.polynomials import coefficients
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, user_symbol, y
+from quenched.support.arrays import Array, finite_array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any
 import sympy
 from sympy import Expr
 
-from quenched.arrays import positive_number
 from quenched.derivation.catalogue import catalogue
 from quenched.distributions.labels.base import Channel
 from quenched.distributions.labels.formula import FormulaChannel, z
@@ -15,6 +14,7 @@ from quenched.distributions.labels.likelihood import LikelihoodChannel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f
+from quenched.support.arrays import positive_number
 
 __all__ = ["Channel", "expression", "likelihood", "linear", "random", "sign"]
 

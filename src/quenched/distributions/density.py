@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
-from quenched.arrays import Array
 from quenched.codegen import vectorise
 from quenched.distributions.channels import as_channel
-from quenched.distributions.panels import Panels, Survey, crossings, survey
 from quenched.errors import InputError
 from quenched.expressions import as_expression
+from quenched.numerics.panels import Panels, Survey, crossings, survey
+from quenched.support.arrays import Array
 
 Function: TypeAlias = str | sp.Expr | float | Callable[[Array], Any]
 _ARGUMENTS = ("pdf", "interval", "teacher", "noise", "labels")

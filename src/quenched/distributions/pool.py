@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, finite_array
 from quenched.errors import InputError
 from quenched.kernels import Kernel, Precomputed, as_kernel
 from quenched.kernels.base import as_inputs
+from quenched.support.arrays import Array, finite_array
 
 SAMPLINGS = ("holdout", "population")
 

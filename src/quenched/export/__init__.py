@@ -14,7 +14,7 @@ from quenched.errors import InputError
 from quenched.export.bundling import bundle
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import R, V, f, y
-from quenched.files import replacing
+from quenched.support.files import replacing
 
 __all__ = ["emit"]
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from quenched.arrays import Array, finite_array
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel
+from quenched.support.arrays import Array, finite_array
 
 # Wide enough for a matrix that was computed in single precision.
 _ASYMMETRY = 1e-6

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from quenched.arrays import Array, positive_number, whole_number
 from quenched.kernels.base import Kernel
+from quenched.support.arrays import Array, positive_number, whole_number
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel
+from quenched.support.arrays import Array
 
 
 def _one_input(kernel: Kernel, X: Array) -> Array:

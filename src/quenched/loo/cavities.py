@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.pool import Pool
 from quenched.errors import ConvergenceError, InputError, TheoryWarning
 from quenched.kernels import Kernel
@@ -21,6 +20,7 @@ from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
 from quenched.solving import solve
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from quenched.arrays import Array, positive_number
-from quenched.display import Tabulated
 from quenched.measurements import FORMAT_VERSION, json_list
+from quenched.support.arrays import Array, positive_number
+from quenched.support.display import Tabulated
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import positive_number
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError, TheoryWarning
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
 from quenched.loo.cavities import dense_cavities, low_rank_cavities
 from quenched.loo.result import LeaveOneOut
-from quenched.memory import available_memory, readable_bytes
 from quenched.simulation.energy import Energy
 from quenched.simulation.sources import loss_function
 from quenched.simulation.training import require_trainable
+from quenched.support.arrays import positive_number
+from quenched.support.memory import available_memory, readable_bytes
 from quenched.theory import as_theory
 
 METHODS = ("auto", "dense", "low_rank")

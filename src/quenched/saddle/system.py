@@ -9,7 +9,6 @@ import numpy as np
 import sympy
 from sympy import Eq, Expr, IndexedBase, Sum, Symbol
 
-from quenched.arrays import finite_array, positive_number
 from quenched.derivation.order_parameters import OPERATORS
 from quenched.derivation.potential import MOMENT_INTEGRANDS
 from quenched.derivation.printing import escape_latex
@@ -24,6 +23,7 @@ from quenched.saddle.averages import Bracket, LabelAverage
 from quenched.saddle.notation import Notation
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum import SpectrumProblem
+from quenched.support.arrays import finite_array, positive_number
 from quenched.theory import Theory, as_theory
 
 _UNKNOWNS = ("overlap", "norm", "response", "overlap_hat", "norm_hat", "response_hat")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.arrays import Array, positive_number
-from quenched.display import Tabulated, plot_text
 from quenched.grids import describe_point, flat_columns
 from quenched.kernels import Kernel
 from quenched.measurements import FORMAT_VERSION, json_list
-from quenched.plots import CurveDisplay
+from quenched.support.arrays import Array, positive_number
+from quenched.support.display import Tabulated, plot_text
+from quenched.support.plots import CurveDisplay
 
 if TYPE_CHECKING:
     import pandas as pd

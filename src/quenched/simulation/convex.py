@@ -12,13 +12,13 @@ from contextlib import suppress
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from quenched.arrays import Array
 from quenched.errors import ConvergenceError, InfeasibleError
 from quenched.simulation.energy import RowEnergies, nudge
 from quenched.simulation.fit import Fit
 from quenched.simulation.posteriors import condition
 from quenched.simulation.priors import EPSILON, Predictor, Prior
 from quenched.simulation.proximal import ProximalMap, Tangent
+from quenched.support.arrays import Array
 
 TOLERANCE = 1e-9
 MAX_STEPS = 1000

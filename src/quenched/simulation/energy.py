@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from quenched.arrays import Array
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import Likelihood
 from quenched.expressions.symbols import f, y
+from quenched.support.arrays import Array
 
 Rows = Array | slice
 ALL = slice(None)

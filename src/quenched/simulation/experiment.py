@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.errors import ConvergenceError, InfeasibleError, QuenchedError
 from quenched.simulation.energy import Energy, RowEnergies
 from quenched.simulation.fit import Fit
 from quenched.simulation.priors import FeaturePrior
 from quenched.simulation.sources import Sample, Score, Source, loss_function
 from quenched.simulation.training import train
+from quenched.support.arrays import Array
 
 # These grow or vanish with the ridge, so the ridgeless limit has no value for them.
 NEED_A_RIDGE = ("squared_norm", "posterior_variance", "response")

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import eigh, orth
 from scipy.optimize import linprog
 
-from quenched.arrays import Array
 from quenched.errors import InfeasibleError
 from quenched.simulation.energy import RowEnergies
 from quenched.simulation.priors import EPSILON, FeaturePrior, Prior
+from quenched.support.arrays import Array
 
 
 def require_consistent(prior: Prior, energies: RowEnergies, estimator: str, names: Array) -> None:

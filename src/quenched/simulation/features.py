@@ -11,13 +11,13 @@ import numpy as np
 from scipy.special import ndtr
 from sympy import Expr, degree
 
-from quenched.arrays import Array
 from quenched.distributions.spectrum import Spectrum
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.simulation.fit import Fit
 from quenched.simulation.priors import FeaturePrior
 from quenched.simulation.sources import Sample, Score, Source, loss_function, shifted_normal_rule
+from quenched.support.arrays import Array
 
 
 class SpectrumSource(Source):

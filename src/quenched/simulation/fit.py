@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from quenched.arrays import Array
 from quenched.simulation.posteriors import Posterior
 from quenched.simulation.priors import Predictor, Prior
+from quenched.support.arrays import Array
 
 
 @dataclass

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.simulation.energy import Energy
+from quenched.support.arrays import Array
 
 
 def is_normalised(energy: Energy, labels: Array, variables: Mapping[str, Array]) -> bool:

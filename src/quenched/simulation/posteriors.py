@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import LinAlgError, blas, eigh, lapack
 
-from quenched.arrays import Array
 from quenched.simulation.priors import EPSILON, FeaturePrior, Predictor, Prior
+from quenched.support.arrays import Array
 
 
 def condition(prior: Prior, variances: Array) -> Posterior:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 EPSILON = float(np.finfo(float).eps)
 

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from quenched.arrays import Array
 from quenched.errors import ConvergenceError
 from quenched.simulation.fit import Fit
 from quenched.simulation.posteriors import Posterior, condition
 from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.tilted import Moments
+from quenched.support.arrays import Array
 
 Tilt = Callable[[Array, Array, Moments | None], Moments]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.errors import InputError
 from quenched.simulation.energy import SEARCH_GRID, RowEnergies, nudge
+from quenched.support.arrays import Array
 
 
 class Tangent(NamedTuple):

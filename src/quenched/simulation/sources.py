@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.arrays import Array
 from quenched.codegen import vectorise
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
@@ -21,6 +20,7 @@ from quenched.kernels import Kernel
 from quenched.simulation.fit import Fit
 from quenched.simulation.posteriors import RowPosterior
 from quenched.simulation.priors import Prior
+from quenched.support.arrays import Array
 
 # Entries of the largest Gram matrix that is kept whole, and of one block of a larger one.
 WHOLE_GRAM = 2**24

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.errors import ConvergenceError
 from quenched.simulation.energy import ALL, RowEnergies, Rows, nudge
+from quenched.support.arrays import Array
 
 ORDER = 18
 NEGLIGIBLE = 28.0  # in the logarithm of the integrand

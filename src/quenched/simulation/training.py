@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from quenched.arrays import Array
 from quenched.errors import ConvergenceError, InputError
 from quenched.simulation.convex import minimise
 from quenched.simulation.energy import SEARCH_GRID, Energy, RowEnergies
@@ -20,6 +19,7 @@ from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.propagation import Tilt, propagate
 from quenched.simulation.proximal import require_convex
 from quenched.simulation.tilted import tilted_moments
+from quenched.support.arrays import Array
 
 
 def require_trainable(energy: Energy, estimator: str, labels: Array, variables: Mapping[str, Array]) -> None:

@@ -14,14 +14,14 @@ import sympy as sp
 from scipy.sparse.linalg import LinearOperator, gmres
 from sympy.codegen.cfunctions import log1p
 
-from quenched.arrays import Array
 from quenched.codegen import vectorise
 from quenched.derivation.fluctuations import two_point_terms
 from quenched.derivation.local import find_kinks
-from quenched.distributions.panels import gauss_rule
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
+from quenched.numerics.panels import gauss_rule
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, TwoPoint
+from quenched.support.arrays import Array
 
 _HERMITE_TERMS = 24
 # Three equally likely points in the plane with zero mean and unit covariance.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 _SMALLEST_DAMPING = 1 / 64
 

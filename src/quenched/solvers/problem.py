@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

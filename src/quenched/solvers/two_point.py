@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 Triple = tuple[Array, Array, Array]
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.arrays import Array
-from quenched.display import Tabulated, plot_text
 from quenched.errors import InputError, QuenchedError
 from quenched.grids import describe_point, flat_columns
+from quenched.support.arrays import Array
+from quenched.support.display import Tabulated, plot_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +90,7 @@ class Sweep(Tabulated):
         """`quantity` against the first name, with a line for each value of the others. A cross marks a failed point."""
         import matplotlib.pyplot as plt
 
-        from quenched.plots import CurveDisplay
+        from quenched.support.plots import CurveDisplay
 
         values = self[quantity]
         ax = plt.subplots(layout="constrained")[1] if ax is None else ax

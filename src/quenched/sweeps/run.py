@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, positive_number
 from quenched.errors import InputError, Interrupted, QuenchedError, TheoryWarning
 from quenched.expressions.losses import loss_name
 from quenched.grids import fixed_parameters, read_grid
 from quenched.kernels import as_kernel
-from quenched.parallel import run_tasks
 from quenched.solving import solve
+from quenched.support.arrays import Array, positive_number
+from quenched.support.parallel import run_tasks
 from quenched.sweeps.result import QUANTITIES, Outcome, Sweep
 from quenched.theory import as_theory
 

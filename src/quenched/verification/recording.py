@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from quenched.display import html_text
+from quenched.support.display import html_text
 from quenched.verification.verdict import CHECKED, PROVED, REFUTED, UNDECIDED, Verdict
 
 ERRATUM, DEFINITION = "erratum", "definition"

@@ -8,7 +8,7 @@ from typing import Any
 
 from mpmath import mp
 
-from quenched.display import printable
+from quenched.support.display import printable
 from quenched.verification.recording import ERRATUM, Entry, merge
 from quenched.verification.verdict import REFUTED, Verdict
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import sympy
 
-from quenched.arrays import Array
 from quenched.errors import InputError
+from quenched.support.arrays import Array
 from quenched.verification.evaluation import evaluate
 from quenched.verification.sides import canonical, flatten
 from quenched.verification.verdict import CHECKED, REFUTED, UNDECIDED, Verdict

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from quenched.display import html_text
+from quenched.support.display import html_text
 
 PROVED, CHECKED, REFUTED, UNDECIDED = "proved", "checked", "refuted", "undecided"
 DIGITS = 40

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.arrays import Array
-from quenched.codegen.runtime.quadrature import (
+from quenched.numerics.quadrature import (
     apply_rule,
     graded_panels,
     hermite_rule,
@@ -15,6 +14,7 @@ from quenched.codegen.runtime.quadrature import (
     panel_order,
     panel_rule,
 )
+from quenched.support.arrays import Array
 
 # Maps z of shape (nodes, columns), and the site of each column, to values of shape (functions, nodes, columns).
 Integrand = Callable[[Array, Array], Array]

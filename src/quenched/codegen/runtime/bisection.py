@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.arrays import Array
-from quenched.codegen.runtime.stacking import pad_by_owner, stack_values
+from quenched.numerics.stacking import pad_by_owner, stack_values
+from quenched.support.arrays import Array
 
 if TYPE_CHECKING:
     from quenched.codegen.runtime.landscape import Landscape

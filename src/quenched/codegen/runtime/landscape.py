@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.codegen.runtime.averaging import Features
 from quenched.codegen.runtime.bisection import hidden_kinks, hidden_landmarks, trusted_range
-from quenched.codegen.runtime.stacking import compact_rows, stack_values
+from quenched.numerics.stacking import compact_rows, stack_values
+from quenched.support.arrays import Array
 
 # A generated function. Its last arguments are y, the row variables and the parameters, and it returns a list.
 Generated = Callable[..., list[Any]]

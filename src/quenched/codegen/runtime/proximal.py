@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.codegen.runtime.landscape import Landscape
-from quenched.codegen.runtime.stacking import pad_by_owner
+from quenched.numerics.stacking import pad_by_owner
+from quenched.support.arrays import Array
 
 _MAX_NEWTON_STEPS = 200
 _ROUNDING = 4 * np.finfo(float).eps

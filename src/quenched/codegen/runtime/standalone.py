@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, finite_array
 from quenched.codegen.runtime.sites import SiteModel
-from quenched.codegen.runtime.stacking import stack_values
 from quenched.errors import InputError
+from quenched.numerics.stacking import stack_values
+from quenched.support.arrays import Array, finite_array
 
 
 @dataclass(frozen=True)

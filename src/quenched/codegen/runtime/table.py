@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.codegen.runtime.landscape import Landscape
 from quenched.codegen.runtime.proximal import has_one_well, lowest_minimum
 from quenched.codegen.runtime.tilted import potential_on_panels
+from quenched.support.arrays import Array
 
 _MAX_TABLE = 300
 _PAIRS_AT_ONCE = 100_000

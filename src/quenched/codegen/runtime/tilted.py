@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.codegen.runtime.landscape import Landscape
 from quenched.codegen.runtime.proximal import all_minima, has_one_well, pick_lowest
-from quenched.codegen.runtime.quadrature import graded_panels, integrate_panels, panel_order, panel_rule
+from quenched.numerics.quadrature import graded_panels, integrate_panels, panel_order, panel_rule
+from quenched.support.arrays import Array
 
 _POINTS_AT_ONCE = 4096
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.arrays import Array, finite_array
 from quenched.distributions.labels.panels import order_for, panel_nodes
 from quenched.errors import InputError
+from quenched.support.arrays import Array, finite_array
 
 
 class Channel:

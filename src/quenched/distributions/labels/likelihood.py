@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.arrays import Array
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import read_likelihood
 from quenched.distributions.labels import panels
@@ -15,6 +14,7 @@ from quenched.distributions.labels.base import Channel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, y
+from quenched.support.arrays import Array
 
 _PROBES = np.array([-0.83, 0.21, 1.37])
 _SUPPORTS = ("signs", "bits", "counts", "line", "positive")

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from sympy import Expr
 from sympy.core.relational import Relational
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 
 @cache

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.density import Density
-from quenched.distributions.panels import lagrange_basis
+from quenched.numerics.panels import lagrange_basis
 from quenched.solvers.density.choice import MOST_DENSE_SITES, is_one_period
 from quenched.solvers.density.dense import DenseGrid
 from quenched.solvers.density.markov import markov_coefficients
 from quenched.solvers.density.modes import mode_rule
+from quenched.support.arrays import Array
 
 
 def variance_at_constant_potential(kernel: Any, uniform: Density, x: Array, potential: Array) -> tuple[Array, float]:

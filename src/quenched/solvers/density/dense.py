@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cholesky, lapack, qr, solve_triangular
 
-from quenched.arrays import Array
-from quenched.distributions.panels import gauss_rule
 from quenched.errors import InputError
+from quenched.numerics.panels import gauss_rule
 from quenched.solvers.density.grid import Field, PanelGrid, Partners
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, Triple
+from quenched.support.arrays import Array
 
 _PIVOT = 5e-14
 

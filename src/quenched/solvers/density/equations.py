@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from quenched.arrays import Array
 from quenched.distributions.density import Density
 from quenched.solvers.density.grid import Field, Grid
 from quenched.solvers.density.labels import Labels, LocalAverages
 from quenched.solvers.loop import iterate
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

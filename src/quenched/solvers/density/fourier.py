@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import fft
 
-from quenched.arrays import Array
-from quenched.distributions.panels import Panels
+from quenched.numerics.panels import Panels
 from quenched.solvers.density.grid import Field, Grid, graded
 from quenched.solvers.density.modes import cosine_sum, tail_rule
 from quenched.solvers.two_point import Pairs, Triple
+from quenched.support.arrays import Array
 
 _BLOCK = 2**16
 

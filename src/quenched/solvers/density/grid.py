@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.density import Density
-from quenched.distributions.panels import Panels, gauss_rule, lagrange_basis
 from quenched.kernels import Kernel
+from quenched.numerics.panels import Panels, gauss_rule, lagrange_basis
 from quenched.solvers.two_point import TwoPoint
+from quenched.support.arrays import Array
 
 _PARTNER_ORDER = 6
 _BLOCK = 50_000

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.labels.base import Channel
-from quenched.distributions.panels import gauss_rule
+from quenched.numerics.panels import gauss_rule
+from quenched.support.arrays import Array
 
 _MOMENTS = ("value", "slope", "curvature", "slope_squared", "curvature_squared")
 

@@ -17,12 +17,12 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from quenched.arrays import Array
 from quenched.distributions.density import Density
-from quenched.distributions.panels import Panels, gauss_rule, lagrange_basis, to_legendre
 from quenched.kernels import Kernel, Matern, Wiener
+from quenched.numerics.panels import Panels, gauss_rule, lagrange_basis, to_legendre
 from quenched.solvers.density.grid import Field, PanelGrid, Partners
 from quenched.solvers.two_point import Pairs, Triple
+from quenched.support.arrays import Array
 
 
 def markov_coefficients(kernel: Kernel) -> tuple[float, float] | None:

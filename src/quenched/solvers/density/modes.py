@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from quenched.arrays import Array
-from quenched.distributions.panels import gauss_rule
+from quenched.numerics.panels import gauss_rule
+from quenched.support.arrays import Array
 
 _LAST_MODE = 2.0**52
 

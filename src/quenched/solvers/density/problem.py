@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.derivation.local import find_kinks
 from quenched.distributions.density import Density
-from quenched.distributions.panels import Panels, crossings
 from quenched.errors import InfeasibleError, InputError
 from quenched.expressions.symbols import user_symbol
 from quenched.kernels import Precomputed, as_kernel
+from quenched.numerics.panels import Panels, crossings
 from quenched.solvers.density.equations import Equations, Fields, GridSolution
 from quenched.solvers.density.grid import Grid
 from quenched.solvers.density.labels import Labels
 from quenched.solvers.density.refinement import WORRYING_ERROR, Refinement
 from quenched.solvers.fluctuations import Fluctuations
 from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
+from quenched.support.arrays import Array
 
 _METHODS = ("auto", "dense", "low_rank", "homogeneous")
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.density import Density
 from quenched.kernels import Kernel
 from quenched.solvers.density.choice import first_grid
 from quenched.solvers.density.equations import Equations, Fields, GridSolution
 from quenched.solvers.density.grid import Grid
 from quenched.solvers.problem import Settings
+from quenched.support.arrays import Array
 
 WORRYING_ERROR = 1e-3
 _MOST_SETBACKS = 4

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.errors import InputError
 from quenched.kernels import Function, Kernel, Precomputed
-from quenched.memory import available_memory, readable_bytes
 from quenched.solvers.pool.dense import DenseField
 from quenched.solvers.pool.low_rank import LowRankField, LowRankKernel
 from quenched.solvers.pool.matching import GaussianField
 from quenched.solvers.pool.passes import check_positive_semidefinite, prior_scale
 from quenched.solvers.pool.pivoting import Block, PivotedCholesky
 from quenched.solvers.problem import Settings
+from quenched.support.arrays import Array
+from quenched.support.memory import available_memory, readable_bytes
 
 METHODS = ("auto", "dense", "low_rank")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.solvers.pool.matching import Draw, Fields, GaussianField, Pass, feedback, force_variance
+from quenched.support.arrays import Array
 
 _EXACT_ROWS = 1500
 _PROBES = 64

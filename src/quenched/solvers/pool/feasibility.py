@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.solvers.pool.backends import Backends
+from quenched.support.arrays import Array
 
 # A kernel of higher rank than this is taken to fit any labels; if it cannot, the iteration fails and says so.
 LARGEST_TESTED_RANK = 256

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 # Guards at the level of rounding, relative to K(x, x): the weakest site, the sharpest site and the smallest response.
 WEAKEST_SITE = 1e-30

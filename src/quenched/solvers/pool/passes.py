@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array, finite_array, positive_number
 from quenched.errors import ConvergenceError, InputError
 from quenched.solvers.loop import Iteration, iterate
 from quenched.solvers.pool.dense import DenseField
@@ -20,6 +19,7 @@ from quenched.solvers.pool.matching import (
     take_pass,
     total_free_energy,
 )
+from quenched.support.arrays import Array, finite_array, positive_number
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from quenched.arrays import Array
 from quenched.errors import InputError
+from quenched.support.arrays import Array
 
 # A remainder below this share of K(x, x) is rounding.
 _EXHAUSTED = 1e-13

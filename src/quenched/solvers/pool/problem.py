@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.codegen.observables import average_at_sites
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
@@ -22,6 +21,7 @@ from quenched.solvers.pool.search import Search
 from quenched.solvers.pool.starts import warm_start
 from quenched.solvers.pool.threads import tuned_threads
 from quenched.solvers.problem import FixedPoint, Problem, Settings
+from quenched.support.arrays import Array
 
 # The two-point matrices are formed only up to this many rows.
 _TWO_POINT_ROWS = 4000

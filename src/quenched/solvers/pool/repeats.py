@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.kernels import Kernel, Precomputed
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

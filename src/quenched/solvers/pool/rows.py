@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel
 from quenched.solvers.pool.matching import Draw, Fields
 from quenched.solvers.pool.repeats import Groups, group_rows
 from quenched.solvers.problem import Sites
+from quenched.support.arrays import Array
 
 # Noise below these shares of K(x, x) is too little to reconcile different labels, and too little to count at all.
 _LITTLE_NOISE = 1e-6

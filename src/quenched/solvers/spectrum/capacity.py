@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
-from quenched.arrays import Array
 from quenched.distributions.labels.panels import normal_density
 from quenched.distributions.spectrum import Spectrum
+from quenched.support.arrays import Array
 
 
 def capacity(model: Any, spectrum: Spectrum, intercept: bool, *, enough: float) -> float:

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from quenched.arrays import Array
 from quenched.distributions.channels import Channel
 from quenched.distributions.labels.panels import normal_density, order_for
 from quenched.solvers.spectrum import threshold
 from quenched.solvers.spectrum.prior import Prior, Student
 from quenched.solvers.spectrum.quadrature import Layout, Nodes, Probe, Switch
+from quenched.support.arrays import Array
 
 #: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
 _LEAST_NOISE = 1e-60

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.errors import ConvergenceError
 from quenched.solvers.loop import Iteration, iterate
 from quenched.solvers.spectrum.equations import Equations, is_costly
 from quenched.solvers.spectrum.quadrature import Nodes
+from quenched.support.arrays import Array
 
 _DIFFERENCE = 1e-5
 _COARSE = 1e-3

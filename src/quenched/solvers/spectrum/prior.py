@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.spectrum import Spectrum
+from quenched.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.arrays import Array
 from quenched.codegen import compile_model, vectorise
 from quenched.distributions.labels.panels import switches
 from quenched.distributions.spectrum import Spectrum
@@ -23,6 +22,7 @@ from quenched.solvers.spectrum.prior import Prior, Student
 from quenched.solvers.spectrum.quadrature import Layout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
 from quenched.solvers.spectrum.search import Search
+from quenched.support.arrays import Array
 
 _HEAVY_TAILS = (
     "The labels have no finite variance, so a squared error is really infinite. Use a bounded loss, or compare the "

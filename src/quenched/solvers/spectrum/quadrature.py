@@ -12,10 +12,10 @@ from functools import partial
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.channels import Channel
 from quenched.distributions.labels import panels
 from quenched.solvers.spectrum.prior import Student
+from quenched.support.arrays import Array
 
 #: Maps vectors of s and y to a few rows of values, whose averages the nodes must get right.
 Probe = Callable[[Array, Array], Array]

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.distributions.spectrum import Spectrum
 from quenched.solvers.loop import Iteration
 from quenched.solvers.spectrum.equations import Equations
 from quenched.solvers.spectrum.prior import Student
+from quenched.support.arrays import Array
 
 Search = Callable[[float, float, Array | None], tuple[Equations, Iteration]]
 

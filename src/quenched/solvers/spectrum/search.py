@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from quenched.arrays import Array
 from quenched.solvers.loop import Iteration
 from quenched.solvers.spectrum.equations import Equations
 from quenched.solvers.spectrum.newton import find_fixed_point
+from quenched.support.arrays import Array
 
 _ATTEMPT = 50
 _RUNG = 15

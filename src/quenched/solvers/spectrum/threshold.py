@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from quenched.arrays import Array
 from quenched.distributions.labels import panels
 from quenched.solvers.spectrum.prior import Student
 from quenched.solvers.spectrum.quadrature import Nodes, graded, halve
+from quenched.support.arrays import Array
 
 _LABELS = np.array([-1.0, 1.0])
 

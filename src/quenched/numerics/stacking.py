@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 
 def stack_values(values: list[Any], shape: tuple[int, ...]) -> Array:

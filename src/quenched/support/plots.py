@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from quenched.arrays import Array
-from quenched.display import plot_text
 from quenched.errors import InputError
+from quenched.support.arrays import Array
+from quenched.support.display import plot_text
 
 _LOSSES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "share misclassified"}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 _GRADING = 0.8  # the logarithm of the largest ratio between the widths of neighbouring panels
 _MAX_HALVINGS = 70

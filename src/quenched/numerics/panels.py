@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from quenched.arrays import Array
+from quenched.support.arrays import Array
 
 _PROBES = 14  # even, so that no probe sits on a midpoint, where a singularity is likely
 _MOST_PANELS = 60_000

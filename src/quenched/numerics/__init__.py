@@ -1,0 +1,1 @@
+"""Quadrature and roots, on arrays. Nothing here knows about replicas or SymPy."""

@@ -1,0 +1,1 @@
+"""What every layer uses: checks of input, the base of results, plots, files and workers."""
