@@ -6,12 +6,6 @@ from . import exact as exact
 from . import functions as functions
 from . import kernels as kernels
 from . import replicas as replicas
-from .codegen.auditing import Audit as Audit
-from .codegen.auditing import AuditPoint as AuditPoint
-from .codegen.model import LocalModel as LocalModel
-from .codegen.runtime.sites import LocalMoments as LocalMoments
-from .codegen.runtime.sites import LocalPotential as LocalPotential
-from .codegen.runtime.sites import LocalTerms as LocalTerms
 from .curve import Curve as Curve
 from .derivation.catalogue import catalogue as catalogue
 from .derivation.likelihood import Likelihood as Likelihood
@@ -37,6 +31,12 @@ from .saddle import saddle_point as saddle_point
 from .selection import Selection as Selection
 from .selection import select as select
 from .simulating import simulate as simulate
+from .sites.auditing import Audit as Audit
+from .sites.auditing import AuditPoint as AuditPoint
+from .sites.model import LocalModel as LocalModel
+from .sites.runtime.sites import LocalMoments as LocalMoments
+from .sites.runtime.sites import LocalPotential as LocalPotential
+from .sites.runtime.sites import LocalTerms as LocalTerms
 from .solution import Solution as Solution
 from .solving import learning_curve as learning_curve
 from .solving import solve as solve

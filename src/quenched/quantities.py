@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from quenched.codegen.observables import average_at_sites, read_observable
+from quenched.sites.observables import average_at_sites, read_observable
 from quenched.solvers.problem import FixedPoint, Problem, Sites
 from quenched.support.arrays import Array
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import sympy
 
-from quenched.codegen.observables import read_observable
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
 from quenched.quantities import HEADLINES, QUANTITIES, Evaluator
+from quenched.sites.observables import read_observable
 from quenched.support.arrays import Array, finite_array
 from quenched.support.display import Tabulated
 

@@ -16,8 +16,9 @@ from quenched.errors import InputError
 from quenched.expressions.symbols import G, R, V, m, y
 
 if TYPE_CHECKING:
-    from quenched.codegen import Audit, LocalModel
     from quenched.derivation.observables import Observables
+    from quenched.sites.auditing import Audit
+    from quenched.sites.model import LocalModel
 
 _FORMAT_VERSION = 1
 
@@ -97,7 +98,7 @@ class Theory:
 
     def compile(self, parameters: Mapping[str, float] | None = None, *, tolerance: float | None = None) -> "LocalModel":
         """The local terms as a function of arrays (R, V, G, y), for m = 1, to the relative `tolerance`."""
-        from quenched.codegen import compile_model
+        from quenched.sites.model import compile_model
 
         return compile_model(self._concrete("compiled"), parameters, tolerance)
 
@@ -110,13 +111,13 @@ class Theory:
         tolerance: float | None = None,
     ) -> "Audit":
         """Compare the terms compiled at `tolerance` with mpmath, at `points` (R, V, G, y), in digits of agreement."""
-        from quenched.codegen import audit
+        from quenched.sites.auditing import audit
 
         return audit(self._concrete("checked"), parameters, points=points, variables=variables, tolerance=tolerance)
 
     def emit(self, path: str | os.PathLike[str] | None = None) -> str:
         """The source of a solver for this h that needs only NumPy and SciPy. It is also written to `path`."""
-        from quenched.export import emit
+        from quenched.solvers.emitting import emit
 
         return emit(self._concrete("exported"), path)
 

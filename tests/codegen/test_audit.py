@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from support import reference
 
 import quenched as qn
-from quenched.codegen.reference import reference_terms
-from quenched.codegen.runtime.sites import SiteModel
 from quenched.derivation.likelihood import read_likelihood
+from quenched.sites.reference import reference_terms
+from quenched.sites.runtime.sites import SiteModel
 
 SHAPES = [
     "({})**2",

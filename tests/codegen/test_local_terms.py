@@ -7,9 +7,9 @@ from support import reference
 
 import quenched as qn
 from quenched.codegen import vectorise
-from quenched.codegen.formulas import Formulas
-from quenched.codegen.runtime.sites import SiteModel
 from quenched.derivation.local import LocalForms
+from quenched.sites.formulas import Formulas
+from quenched.sites.runtime.sites import SiteModel
 from quenched.theory import as_theory
 
 ROWS = reference("local_terms")

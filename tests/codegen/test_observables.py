@@ -4,7 +4,7 @@ import sympy
 from scipy import special
 
 import quenched as qn
-from quenched.codegen.observables import average_at_sites, read_observable
+from quenched.sites.observables import average_at_sites, read_observable
 from quenched.theory import as_theory
 
 R, V, G, Y = 0.2, 0.6, 0.5, 1.0

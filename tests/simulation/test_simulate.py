@@ -11,8 +11,8 @@ import pytest
 from support import load_table, reference
 
 import quenched as qn
-from quenched.codegen.model import LocalModel
 from quenched.errors import InfeasibleError, Interrupted, TheoryWarning
+from quenched.sites.model import LocalModel
 
 RBF = qn.kernels.RBF(1.5)
 GAUSSIAN = {"kernel": RBF, "parameters": {"noise": 0.1}}

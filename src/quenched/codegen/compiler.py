@@ -11,8 +11,8 @@ from scipy import special
 from sympy import Basic, Symbol
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from quenched.codegen import elementary
 from quenched.codegen.printer import Printer
-from quenched.codegen.runtime import elementary
 from quenched.codegen.stable import stabilise
 from quenched.errors import InputError
 from quenched.expressions import numeric

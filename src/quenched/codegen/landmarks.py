@@ -7,7 +7,7 @@ import sympy
 from sympy import Basic, Expr, Rational, Symbol, sqrt
 
 from quenched.codegen.functions import Indicator, Larger, LogMixture, Magnitude, Sigmoid, Signum, Softplus
-from quenched.derivation.local.polynomials import quadratic
+from quenched.expressions.polynomials import quadratic
 
 _MAX_LANDMARKS = 12
 # How far a function's nearest singularity lies from the real axis, roughly, in units of its argument.

@@ -10,7 +10,7 @@ import sympy
 from sympy import Add, Basic, Expr, Mul, S, Symbol, exp, log
 
 from quenched.codegen.functions import LogCosh, LogGompertz, LogMixture, LogSoftplus, Sigmoid, Softplus
-from quenched.derivation.local.polynomials import coefficients
+from quenched.expressions.polynomials import coefficients
 from quenched.expressions.special import LogPhi, NormalPdf, Phi
 
 Terms = list[tuple[Expr, Expr]]

@@ -15,9 +15,9 @@ from sympy.core.function import AppliedUndef
 from quenched.derivation.catalogue import Entry, catalogue
 from quenched.derivation.local.defects import find_defect, is_shift_invariant
 from quenched.derivation.local.kinks import find_kinks, unsolved_switches
-from quenched.derivation.local.polynomials import coefficients
 from quenched.errors import InputError
 from quenched.expressions import as_expression
+from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import f, user_symbol, y
 from quenched.support.arrays import Array, finite_array
 

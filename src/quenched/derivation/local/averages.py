@@ -6,8 +6,8 @@ import sympy
 from sympy import Add, Dummy, Expr, Symbol, oo
 
 from quenched.derivation.local.pieces import MAX_DEGREE, Piece, split
-from quenched.derivation.local.polynomials import coefficients, tidy
 from quenched.derivation.local.signs import NotClosedError, Signs, explore, join
+from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.truncated import NormalMoment
 
 _OFFSET = Dummy("x", real=True)

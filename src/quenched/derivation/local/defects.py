@@ -10,8 +10,8 @@ from mpmath import inf, mpf
 from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, log, sign
 
 from quenched.derivation.local.kinks import find_kinks, find_poles, unsolved_switches
-from quenched.derivation.local.polynomials import quadratic
 from quenched.derivation.local.probing import DIGITS, NoValueError, value_at
+from quenched.expressions.polynomials import quadratic
 from quenched.expressions.symbols import f, y
 
 _EXACT = (Abs, Heaviside, Piecewise, sign)

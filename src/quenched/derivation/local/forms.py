@@ -10,13 +10,13 @@ from sympy import Basic, Eq, Expr
 
 from quenched.derivation.local.cases import Closed, solve_cases
 from quenched.derivation.local.defects import find_defect, witnesses
-from quenched.derivation.local.polynomials import quadratic, tidy
 from quenched.derivation.local.probing import satisfies, sign_at
 from quenched.derivation.local.proximal import AVERAGES
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
+from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.symbols import G, f, w, y
 
 if TYPE_CHECKING:

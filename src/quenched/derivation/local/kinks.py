@@ -7,7 +7,7 @@ from itertools import combinations, islice, product
 import sympy
 from sympy import Abs, Basic, Expr, Heaviside, Max, Min, Mul, Piecewise, S, Symbol, sign
 
-from quenched.derivation.local.polynomials import quadratic, tidy
+from quenched.expressions.polynomials import quadratic, tidy
 
 _MAX_BRANCHES = 32
 _MAX_EQUATIONS = 256

@@ -12,9 +12,9 @@ from sympy import Add, Expr, S, oo
 
 from quenched.derivation.local.averages import average_piece
 from quenched.derivation.local.pieces import Piece, as_piecewise
-from quenched.derivation.local.polynomials import quadratic, tidy
 from quenched.derivation.local.quadratics import Potential, envelope, vertex
 from quenched.derivation.local.signs import NotClosedError, Signs
+from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.symbols import G, R, V, f, w
 
 _AVERAGED: dict[str, Callable[[Potential], Expr]] = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sympy
 from sympy import Add, Expr, S, log
 
-from quenched.derivation.local.polynomials import tidy
+from quenched.expressions.polynomials import tidy
 from quenched.expressions.symbols import G, R, V, w
 
 

@@ -12,9 +12,9 @@ import sympy
 from sympy import Add, Expr, S, log, oo, pi, sqrt
 
 from quenched.derivation.local.pieces import MAX_PIECES, Piece
-from quenched.derivation.local.polynomials import quadratic, tidy
 from quenched.derivation.local.quadratics import Potential, envelope, log_width
 from quenched.derivation.local.signs import NotClosedError, Signs
+from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi
 from quenched.expressions.symbols import G, f, w
 from quenched.expressions.truncated import (

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from quenched.codegen.observables import average_at_sites
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel
+from quenched.sites.observables import average_at_sites
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics, feasibility
 from quenched.solvers.pool.backends import Backends, Choice

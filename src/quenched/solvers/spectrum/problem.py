@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.codegen import compile_model, vectorise
+from quenched.codegen import vectorise
 from quenched.distributions.labels.panels import switches
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import ConvergenceError, InfeasibleError, InputError
 from quenched.expressions.symbols import f, user_symbol, y
+from quenched.sites.model import compile_model
 from quenched.solvers.loop import Iteration
 from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
 from quenched.solvers.spectrum.capacity import capacity

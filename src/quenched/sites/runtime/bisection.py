@@ -9,7 +9,7 @@ from quenched.numerics.stacking import pad_by_owner, stack_values
 from quenched.support.arrays import Array
 
 if TYPE_CHECKING:
-    from quenched.codegen.runtime.landscape import Landscape
+    from quenched.sites.runtime.landscape import Landscape
 
 _HALVINGS = 70
 _OVERFLOWING = 1e30

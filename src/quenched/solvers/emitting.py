@@ -4,16 +4,16 @@ import os
 from importlib import import_module
 from string import Template
 
+from quenched.codegen.bundling import bundle
 from quenched.codegen.compiler import function_source, special_names
-from quenched.codegen.formulas import Formulas, Recipe
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import gaussian_average
 from quenched.derivation.printing import as_text
 from quenched.errors import InputError
-from quenched.export.bundling import bundle
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import R, V, f, y
+from quenched.sites.formulas import Formulas, Recipe
 from quenched.support.files import replacing
 
 __all__ = ["emit"]
@@ -22,14 +22,14 @@ _RECIPES = (
     *("energy", "averages", "potential", "admissible", "terms", "derivatives"),
     *("kinks", "switches", "landmarks", "residuals"),
 )
-_HOMES = ("quenched.codegen.runtime.elementary", "quenched.expressions.numeric")
+_HOMES = ("quenched.codegen.elementary", "quenched.expressions.numeric")
 _ENTRY_POINTS = (
-    ("quenched.codegen.runtime.standalone", "StandaloneModel"),
-    ("quenched.codegen.runtime.standalone", "Prediction"),
-    ("quenched.codegen.runtime.sites", "TIGHT_TOLERANCE"),
+    ("quenched.solvers.standalone", "StandaloneModel"),
+    ("quenched.solvers.standalone", "Prediction"),
+    ("quenched.sites.runtime.sites", "TIGHT_TOLERANCE"),
     ("quenched.solvers.pool.passes", "solve_gram"),
     ("quenched.expressions.numeric", "special"),
-    ("quenched.codegen.runtime.elementary", "gated"),
+    ("quenched.codegen.elementary", "gated"),
 )
 
 _MODULE = Template('''\

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from quenched.codegen.runtime.averaging import average_over_z, fixed_nodes
-from quenched.codegen.runtime.landscape import EnergyFormulas, Generated, Landscape
-from quenched.codegen.runtime.proximal import has_one_well, lowest_minimum
-from quenched.codegen.runtime.table import bayes_potential
 from quenched.errors import ConvergenceError, InputError
 from quenched.numerics.stacking import stack_values
+from quenched.sites.runtime.averaging import average_over_z, fixed_nodes
+from quenched.sites.runtime.landscape import EnergyFormulas, Generated, Landscape
+from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
+from quenched.sites.runtime.table import bayes_potential
 from quenched.support.arrays import Array, finite_array
 
 TIGHT_TOLERANCE = 1e-9

@@ -10,12 +10,12 @@ from sympy import Basic, Expr, Symbol
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import gate_terms, piece_by_piece
 from quenched.codegen.landmarks import find_landmarks, find_residuals
-from quenched.codegen.runtime.landscape import Generated
-from quenched.codegen.runtime.sites import LocalMoments, LocalTerms
 from quenched.codegen.stable import stable_cases
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import G, R, V, f, m, w, y
+from quenched.sites.runtime.landscape import Generated
+from quenched.sites.runtime.sites import LocalMoments, LocalTerms
 
 
 class Recipe(NamedTuple):

@@ -16,17 +16,17 @@ from sympy import Basic, Dummy, Expr, Symbol
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import piece_by_piece
 from quenched.codegen.landmarks import find_landmarks
-from quenched.codegen.model import LocalModel
-from quenched.codegen.runtime.averaging import Features, average_over_z
-from quenched.codegen.runtime.landscape import Generated
 from quenched.codegen.stable import stabilise
-from quenched.codegen.trained import TrainedSites
 from quenched.derivation.local.averages import gaussian_average
 from quenched.derivation.local.kinks import find_kinks, unsolved_switches
 from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
 from quenched.expressions.symbols import R, V, f, user_symbol, y
 from quenched.numerics.stacking import compact_rows, stack_values
+from quenched.sites.model import LocalModel
+from quenched.sites.runtime.averaging import Features, average_over_z
+from quenched.sites.runtime.landscape import Generated
+from quenched.sites.trained import TrainedSites
 from quenched.support.arrays import Array
 
 variance = user_symbol("variance")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.codegen.runtime.landscape import Landscape
-from quenched.codegen.runtime.proximal import has_one_well, lowest_minimum
-from quenched.codegen.runtime.tilted import potential_on_panels
+from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
+from quenched.sites.runtime.tilted import potential_on_panels
 from quenched.support.arrays import Array
 
 _MAX_TABLE = 300

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quenched.codegen.runtime.landscape import Landscape
 from quenched.numerics.stacking import pad_by_owner
+from quenched.sites.runtime.landscape import Landscape
 from quenched.support.arrays import Array
 
 _MAX_NEWTON_STEPS = 200

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from quenched.codegen.model import LocalModel, compile_model
-from quenched.codegen.reference import reference_terms
-from quenched.codegen.runtime.sites import LocalTerms
 from quenched.derivation.equations import Derivation
 from quenched.errors import InputError
+from quenched.sites.model import LocalModel, compile_model
+from quenched.sites.reference import reference_terms
+from quenched.sites.runtime.sites import LocalTerms
 from quenched.support.arrays import finite_array
 from quenched.support.display import html_table, text_table
 

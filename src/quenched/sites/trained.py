@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quenched.codegen.runtime.averaging import Features
-from quenched.codegen.runtime.proximal import bracketed_newton, has_one_well
-from quenched.codegen.runtime.sites import SMALLEST_G, SiteModel
-from quenched.codegen.runtime.tilted import Tilted
+from quenched.sites.runtime.averaging import Features
+from quenched.sites.runtime.proximal import bracketed_newton, has_one_well
+from quenched.sites.runtime.sites import SMALLEST_G, SiteModel
+from quenched.sites.runtime.tilted import Tilted
 from quenched.support.arrays import Array
 
 _REACH = 9.0  # in z: a crossing that is farther out has no weight

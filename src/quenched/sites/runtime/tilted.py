@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quenched.codegen.runtime.landscape import Landscape
-from quenched.codegen.runtime.proximal import all_minima, has_one_well, pick_lowest
 from quenched.numerics.quadrature import graded_panels, integrate_panels, panel_order, panel_rule
+from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.proximal import all_minima, has_one_well, pick_lowest
 from quenched.support.arrays import Array
 
 _POINTS_AT_ONCE = 4096

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from quenched.codegen.runtime.sites import SiteModel
 from quenched.errors import InputError
 from quenched.numerics.stacking import stack_values
+from quenched.sites.runtime.sites import SiteModel
 from quenched.support.arrays import Array, finite_array
 
 

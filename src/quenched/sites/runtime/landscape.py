@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from quenched.codegen.runtime.averaging import Features
-from quenched.codegen.runtime.bisection import hidden_kinks, hidden_landmarks, trusted_range
 from quenched.numerics.stacking import compact_rows, stack_values
+from quenched.sites.runtime.averaging import Features
+from quenched.sites.runtime.bisection import hidden_kinks, hidden_landmarks, trusted_range
 from quenched.support.arrays import Array
 
 # A generated function. Its last arguments are y, the row variables and the parameters, and it returns a list.

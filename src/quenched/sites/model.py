@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from quenched.codegen.formulas import Formulas
-from quenched.codegen.runtime.averaging import average_over_z
-from quenched.codegen.runtime.landscape import Landscape
-from quenched.codegen.runtime.sites import TIGHT_TOLERANCE, SiteModel
 from quenched.derivation.equations import Derivation
 from quenched.errors import InputError
 from quenched.expressions.symbols import w
 from quenched.numerics.stacking import stack_values
+from quenched.sites.formulas import Formulas
+from quenched.sites.runtime.averaging import average_over_z
+from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.sites import TIGHT_TOLERANCE, SiteModel
 from quenched.support.arrays import Array, positive_number
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2
