@@ -13,11 +13,11 @@ from quenched.cli.model import Model, choose_model, read_model, repeat_command, 
 from quenched.cli.options import number_text
 from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, keeping_warnings, open_study
-from quenched.curve import Curve
+from quenched.curves.curve import Curve
+from quenched.curves.solving import learning_curve
 from quenched.errors import InputError, QuenchedError
-from quenched.measurements import Simulation
-from quenched.simulating import simulate
-from quenched.solving import learning_curve
+from quenched.simulation.result import Simulation
+from quenched.simulation.run import simulate
 from quenched.support.display import cell, plot_text, text_table
 
 RELATIONS_REPEATS = 100

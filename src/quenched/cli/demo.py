@@ -118,8 +118,8 @@ def _figure_one(seed: int) -> dict[str, Any]:
 
 
 def _show_learning_curve(theory: Any, problem: dict[str, Any], repeats: int, seed: int) -> Any:
-    from quenched.simulating import simulate
-    from quenched.solving import learning_curve
+    from quenched.curves.solving import learning_curve
+    from quenched.simulation.run import simulate
 
     print("3. Theory beside simulation: Malzahn and Opper's figure 1\n")
     print(f"   A periodic RBF kernel on [0, 1], noise variance {_NOISE}, {repeats} training sets a size.\n", flush=True)
@@ -151,7 +151,7 @@ def _plot(theory: Any, problem: dict[str, Any], simulation: Any, path: str) -> N
     import numpy as np
 
     from quenched.cli.outputs import new_axes, save_figure
-    from quenched.solving import learning_curve
+    from quenched.curves.solving import learning_curve
 
     curve, axes = learning_curve(theory, sizes=np.geomspace(_SIZES[0], _SIZES[-1], 25), **problem), new_axes(2)
     doubted = [solution.size for solution in curve if solution.warnings]

@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import note
     from quenched.cli.model import choose_model, read_model, repeat_command, require_tunable
     from quenched.cli.study import keeping_warnings, open_study
-    from quenched.loo import leave_one_out
+    from quenched.studies.loo import leave_one_out
     from quenched.support.display import cell, text_table
 
     study = open_study(arguments)

@@ -9,14 +9,14 @@ import numpy as np
 from sympy import Heaviside
 
 from quenched import kernels
-from quenched.cli import tuning
 from quenched.cli.console import note, progress_bar
 from quenched.cli.options import AUTO, KERNELS, assignments, command_line, number, number_text
 from quenched.cli.study import Study, keeping_warnings, say
 from quenched.derivation.catalogue import catalogue
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
-from quenched.loo import LeaveOneOut, leave_one_out
+from quenched.studies import tuning
+from quenched.studies.loo import LeaveOneOut, leave_one_out
 
 KERNEL = "kernel."
 _KERNEL_PARAMETERS = {

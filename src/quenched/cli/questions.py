@@ -11,13 +11,13 @@ from quenched.cli.console import progress_bar
 from quenched.cli.options import number
 from quenched.cli.outputs import new_axes, save_figure, save_table
 from quenched.cli.study import Study
-from quenched.curve import Curve
+from quenched.curves.curve import Curve
+from quenched.curves.solving import learning_curve
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.symbols import f, y
-from quenched.measurements import Simulation
-from quenched.relations import relations_in, require_posterior
-from quenched.solving import learning_curve
+from quenched.simulation.result import Simulation
+from quenched.studies.relations import relations_in, require_posterior
 from quenched.support.arrays import Array
 from quenched.support.display import cell, plot_text, text_table
 

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import progress_bar
     from quenched.cli.model import read_model
     from quenched.cli.study import keeping_warnings, open_study
-    from quenched.selection import select
+    from quenched.studies.selection import select
 
     criterion = arguments.criterion or ("loo" if arguments.size is None else "error")
     if (criterion == "error") != (arguments.size is not None):
@@ -93,7 +93,7 @@ def _read_size(text: str, rows: int) -> float:
 def _plan(study: "Study", given: "Model") -> tuple["Model", dict[str, list[float]]]:
     """A model at some point of the grid, and the grid."""
     from quenched.cli.model import KERNEL, choose_model, require_tunable
-    from quenched.cli.tuning import rounded
+    from quenched.studies.tuning import rounded
 
     texts = assignments(study.arguments.grid, "--grid")
     grid = {given.full_name(name, "--grid"): read_values(text) for name, text in texts.items()}

@@ -9,8 +9,8 @@ from quenched.cli.console import note
 from quenched.cli.model import Model
 from quenched.cli.options import read_sizes
 from quenched.cli.study import Study, keeping_warnings
+from quenched.curves.solving import solve
 from quenched.errors import InputError
-from quenched.solving import solve
 
 LARGEST_DEFAULT_SIZE = 5000
 LARGE_TABLE, QUICK_TOLERANCE = 2000, 0.02

@@ -13,11 +13,11 @@ from quenched.distributions.pool import Pool
 from quenched.errors import InputError, TheoryWarning
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
-from quenched.loo.cavities import dense_cavities, low_rank_cavities
-from quenched.loo.result import LeaveOneOut
 from quenched.simulation.energy import Energy
 from quenched.simulation.sources import loss_function
 from quenched.simulation.training import require_trainable
+from quenched.studies.loo.cavities import dense_cavities, low_rank_cavities
+from quenched.studies.loo.result import LeaveOneOut
 from quenched.support.arrays import positive_number
 from quenched.support.memory import available_memory, readable_bytes
 from quenched.theory import as_theory

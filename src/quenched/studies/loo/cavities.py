@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from quenched.curves.solving import solve
 from quenched.distributions.pool import Pool
 from quenched.errors import ConvergenceError, InputError, TheoryWarning
 from quenched.kernels import Kernel
@@ -19,7 +20,6 @@ from quenched.simulation.priors import Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
-from quenched.solving import solve
 from quenched.support.arrays import Array
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from quenched import storage
+from quenched.curves import storage
+from quenched.curves.quantities import ERRORS, HEADLINES, QUANTITIES, VARIANCES, Evaluator
+from quenched.curves.solution import Solution, Summaries
 from quenched.errors import InputError
-from quenched.quantities import ERRORS, HEADLINES, QUANTITIES, VARIANCES, Evaluator
-from quenched.solution import Solution, Summaries
 from quenched.support.arrays import Array, finite_array, positive_number
 from quenched.support.display import Tabulated
 from quenched.support.plots import CurveDisplay, plot_curve

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from quenched.curves.solving import solve
 from quenched.errors import InputError, Interrupted, QuenchedError, TheoryWarning
 from quenched.expressions.losses import loss_name
-from quenched.grids import fixed_parameters, read_grid
 from quenched.kernels import as_kernel
-from quenched.solving import solve
+from quenched.studies.grids import fixed_parameters, read_grid
+from quenched.studies.sweeps.result import QUANTITIES, Outcome, Sweep
 from quenched.support.arrays import Array, positive_number
 from quenched.support.parallel import run_tasks
-from quenched.sweeps.result import QUANTITIES, Outcome, Sweep
 from quenched.theory import as_theory
 
 # Chains have a fixed length, so that where each solve starts does not depend on the number of workers.

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quenched.curves.solving import solve
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError, Interrupted, QuenchedError, TheoryWarning
 from quenched.expressions.losses import loss_expression, loss_name
-from quenched.grids import describe_point, fixed_parameters, read_grid
 from quenched.kernels import Kernel, as_kernel
-from quenched.loo.run import evaluate, require_pool
-from quenched.selection.result import CRITERIA, Selection
 from quenched.simulation.energy import Energy
 from quenched.simulation.normalisation import is_normalised
-from quenched.solving import solve
+from quenched.studies.grids import describe_point, fixed_parameters, read_grid
+from quenched.studies.loo.run import evaluate, require_pool
+from quenched.studies.selection.result import CRITERIA, Selection
 from quenched.support.arrays import Array, positive_number
 from quenched.support.parallel import run_tasks
 from quenched.theory import as_theory

@@ -9,8 +9,8 @@ import numpy as np
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.losses import loss_expression
-from quenched.measurements import json_list
-from quenched.simulating import simulate
+from quenched.simulation.result import json_list
+from quenched.simulation.run import simulate
 from quenched.sites.observables import average_at_sites
 from quenched.support.arrays import Array, positive_number, whole_number
 from quenched.support.display import html_table, text_table

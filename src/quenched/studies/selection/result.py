@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.grids import describe_point, flat_columns
 from quenched.kernels import Kernel
-from quenched.measurements import FORMAT_VERSION, json_list
+from quenched.simulation.result import FORMAT_VERSION, json_list
+from quenched.studies.grids import describe_point, flat_columns
 from quenched.support.arrays import Array, positive_number
 from quenched.support.display import Tabulated, plot_text
 from quenched.support.plots import CurveDisplay

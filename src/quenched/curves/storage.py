@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from quenched.curves.quantities import QUANTITIES
+from quenched.curves.solution import Solution
 from quenched.errors import InputError
-from quenched.quantities import QUANTITIES
-from quenched.solution import Solution
 from quenched.support.arrays import Array
 from quenched.support.files import replacing
 

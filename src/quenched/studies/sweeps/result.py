@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quenched.errors import InputError, QuenchedError
-from quenched.grids import describe_point, flat_columns
+from quenched.studies.grids import describe_point, flat_columns
 from quenched.support.arrays import Array
 from quenched.support.display import Tabulated, plot_text
 

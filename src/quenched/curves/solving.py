@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.curve import Curve
+from quenched.curves.curve import Curve
+from quenched.curves.quantities import QUANTITIES, Evaluator
+from quenched.curves.solution import Solution
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted, TheoryWarning
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
-from quenched.quantities import QUANTITIES, Evaluator
-from quenched.solution import Solution
 from quenched.solvers.problem import FixedPoint, Problem, Settings
 from quenched.support.arrays import positive_number, size_list, whole_number
 from quenched.theory import Theory, as_theory

@@ -19,11 +19,11 @@ from quenched.errors import InputError
 from quenched.expressions import symbols as engine
 from quenched.replicas import GaussianAverage
 from quenched.replicas.laplace import Minimum
-from quenched.saddle.averages import Bracket, LabelAverage
-from quenched.saddle.notation import Notation
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum import SpectrumProblem
 from quenched.support.arrays import finite_array, positive_number
+from quenched.systems.averages import Bracket, LabelAverage
+from quenched.systems.notation import Notation
 from quenched.theory import Theory, as_theory
 
 _UNKNOWNS = ("overlap", "norm", "response", "overlap_hat", "norm_hat", "response_hat")

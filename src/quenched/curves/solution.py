@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import sympy
 
+from quenched.curves.quantities import HEADLINES, QUANTITIES, Evaluator
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
-from quenched.quantities import HEADLINES, QUANTITIES, Evaluator
 from quenched.sites.observables import read_observable
 from quenched.support.arrays import Array, finite_array
 from quenched.support.display import Tabulated

@@ -16,11 +16,11 @@ from quenched.distributions.spectrum import Spectrum
 from quenched.errors import InputError, Interrupted, TheoryWarning
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
-from quenched.measurements import Simulation, summarise
 from quenched.simulation.energy import Energy
 from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
 from quenched.simulation.features import SpectrumSource
 from quenched.simulation.propagation import RESTRICTED
+from quenched.simulation.result import Simulation, summarise
 from quenched.simulation.sources import DensitySource, PoolSource, Source
 from quenched.simulation.training import require_trainable
 from quenched.support.arrays import Array, size_list, whole_number

@@ -13,7 +13,7 @@ from quenched.distributions.labels.likelihood import LikelihoodChannel
 from quenched.distributions.labels.panels import switches
 from quenched.expressions.special import Phi
 from quenched.expressions.symbols import f, y
-from quenched.saddle.notation import Notation
+from quenched.systems.notation import Notation
 
 
 class Bracket(sympy.Function):

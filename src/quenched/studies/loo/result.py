@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from quenched.measurements import FORMAT_VERSION, json_list
+from quenched.simulation.result import FORMAT_VERSION, json_list
 from quenched.support.arrays import Array, positive_number
 from quenched.support.display import Tabulated
 

@@ -1,0 +1,1 @@
+"""Equations in finitely many scalars: their notation, and their averages over a teacher's labels."""
