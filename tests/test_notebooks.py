@@ -1,7 +1,7 @@
 """Every notebook runs from top to bottom in a real kernel, at reduced sizes."""
 
 import pytest
-from support import DATA, ROOT, data_path
+from helpers import DATA, ROOT, data_path
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 

@@ -5,7 +5,7 @@ import json
 from itertools import takewhile
 
 import pytest
-from support import ROOT
+from helpers import ROOT
 from surface import surface
 
 import quenched as qn

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import data_path, reference
+from helpers import data_path, reference
 
 import quenched as qn
 from quenched.cli.sizes import default_sizes

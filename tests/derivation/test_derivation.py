@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import sympy as sp
-from support import reference
+from helpers import reference
 
 import quenched as qn
 from quenched.derivation import equations as pipeline

@@ -8,7 +8,7 @@ import tracemalloc
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from support import load_table, reference
+from helpers import load_table, reference
 
 import quenched as qn
 from quenched.errors import InfeasibleError, Interrupted, TheoryWarning

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from support import data_path, load_table
+from helpers import data_path, load_table
 
 import quenched as qn
 

@@ -7,10 +7,10 @@ import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
+from helpers import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import erfc
-from support import reference
 
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.likelihood import read_likelihood

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import sympy
-from support import reference
+from helpers import reference
 
 import quenched as qn
 from quenched.codegen import vectorise

@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import load_table
+from helpers import load_table
 
 import quenched as qn
 from quenched.errors import TheoryWarning

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import reference
+from helpers import reference
 
 import quenched as qn
 from quenched.exact import wiener

@@ -6,9 +6,9 @@ import pickle
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from helpers import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
-from support import ROOT
 
 import quenched as qn
 
@@ -120,7 +120,7 @@ def test_json_round_trip(curve, tmp_path):
 
 
 def test_format_version_1_opens_whole():
-    path = ROOT / "tests" / "results" / "curve-version-1.json"
+    path = ROOT / "tests" / "curves" / "curve-version-1.json"
     stored, written = json.loads(path.read_text()), qn.Curve.load(path).to_dict()
     assert {key: written[key] for key in stored} == stored
 

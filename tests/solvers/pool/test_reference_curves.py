@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from helpers import load_table, reference
 from numpy.testing import assert_allclose
-from support import load_table, reference
 
 import quenched as qn
 

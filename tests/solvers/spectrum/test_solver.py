@@ -3,8 +3,8 @@ import pickle
 
 import numpy as np
 import pytest
+from helpers import reference
 from scipy import integrate, optimize, special, stats
-from support import reference
 
 import quenched as qn
 

@@ -1,9 +1,9 @@
 import mpmath
 import numpy as np
 import pytest
+from helpers import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import reference
 
 import quenched as qn
 from quenched.derivation.likelihood import read_likelihood

@@ -4,8 +4,8 @@ import pickle
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from helpers import load_table
 from scipy import stats
-from support import load_table
 
 import quenched as qn
 from quenched.errors import Interrupted, TheoryWarning
