@@ -11,7 +11,8 @@ from quenched.errors import InputError, TheoryWarning
 from quenched.kernels import as_kernel
 from quenched.solvers.density.constant import variance_at_constant_potential
 from quenched.solvers.density.labels import Labels
-from quenched.support.arrays import Array, finite_array, size_list
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array, size_list
 from quenched.theory import as_theory
 
 __all__ = ["local_variance", "posterior_variance"]

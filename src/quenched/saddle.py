@@ -21,7 +21,7 @@ from quenched.replicas import GaussianAverage
 from quenched.replicas.laplace import Minimum
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum import SpectrumProblem
-from quenched.support.arrays import finite_array, positive_number
+from quenched.support.checks import finite_array, positive_number
 from quenched.systems.averages import Bracket, LabelAverage
 from quenched.systems.notation import Notation
 from quenched.theory import Theory, as_theory

@@ -41,7 +41,7 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.outputs import check_plot_path
     from quenched.errors import TheoryWarning
-    from quenched.support.arrays import whole_number
+    from quenched.support.checks import whole_number
 
     repeats = whole_number(arguments.repeats, "--repeats", minimum=2)
     seed = whole_number(arguments.seed, "--seed", minimum=0)

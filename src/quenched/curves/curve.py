@@ -11,7 +11,8 @@ from quenched.curves import storage
 from quenched.curves.quantities import ERRORS, HEADLINES, QUANTITIES, VARIANCES, Evaluator
 from quenched.curves.solution import Solution, Summaries
 from quenched.errors import InputError
-from quenched.support.arrays import Array, finite_array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array, positive_number
 from quenched.support.display import Tabulated
 from quenched.support.plots import CurveDisplay, plot_curve
 

@@ -11,7 +11,8 @@ from quenched.curves.quantities import HEADLINES, QUANTITIES, Evaluator
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
 from quenched.sites.observables import read_observable
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 from quenched.support.display import Tabulated
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from quenched.errors import ConvergenceError, InfeasibleError, InputError, Inter
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
 from quenched.solvers.problem import FixedPoint, Problem, Settings
-from quenched.support.arrays import positive_number, size_list, whole_number
+from quenched.support.checks import positive_number, size_list, whole_number
 from quenched.theory import Theory, as_theory
 
 Data = Pool | Density | Spectrum

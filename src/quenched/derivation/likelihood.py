@@ -19,7 +19,8 @@ from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import f, user_symbol, y
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from quenched.distributions.labels.likelihood import LikelihoodChannel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f
-from quenched.support.arrays import positive_number
+from quenched.support.checks import positive_number
 
 __all__ = ["Channel", "expression", "likelihood", "linear", "random", "sign"]
 

@@ -8,7 +8,8 @@ import numpy as np
 from quenched.errors import InputError
 from quenched.kernels import Kernel, Precomputed, as_kernel
 from quenched.kernels.base import as_inputs
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 SAMPLINGS = ("holdout", "population")
 

@@ -9,7 +9,8 @@ from sympy import Expr
 from quenched.distributions.channels import Channel, as_channel
 from quenched.distributions.labels import panels
 from quenched.errors import InputError
-from quenched.support.arrays import Array, finite_array, positive_number, whole_number
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array, positive_number, whole_number
 
 _MOST_MODES = 1_000_000
 

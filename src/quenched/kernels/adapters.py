@@ -8,7 +8,8 @@ import numpy as np
 
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 # Wide enough for a matrix that was computed in single precision.
 _ASYMMETRY = 1e-6

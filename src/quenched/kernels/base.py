@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from quenched.errors import InputError
-from quenched.support.arrays import Array, finite_array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array, positive_number
 
 _DIAGONAL_BLOCK = 64
 

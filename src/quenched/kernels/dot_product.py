@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from quenched.kernels.base import Kernel
-from quenched.support.arrays import Array, positive_number, whole_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number, whole_number
 
 
 @dataclass(frozen=True, repr=False)

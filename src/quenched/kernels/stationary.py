@@ -8,7 +8,8 @@ import numpy as np
 
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel, as_inputs
-from quenched.support.arrays import Array, finite_array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array, positive_number
 
 # Within this squared distance of their centre, in length scales, a matrix product gives distances to about 1e-13.
 _PRODUCT_RANGE = 500.0

@@ -11,7 +11,8 @@ import numpy as np
 from quenched.simulation.experiment import Tally
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import Source
-from quenched.support.arrays import Array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number
 from quenched.support.display import Tabulated
 from quenched.support.plots import CurveDisplay, plot_curve
 

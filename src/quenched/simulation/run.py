@@ -23,7 +23,8 @@ from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.result import Simulation, summarise
 from quenched.simulation.sources import DensitySource, PoolSource, Source
 from quenched.simulation.training import require_trainable
-from quenched.support.arrays import Array, size_list, whole_number
+from quenched.support.arrays import Array
+from quenched.support.checks import size_list, whole_number
 from quenched.support.memory import available_memory, readable_bytes
 from quenched.support.parallel import local_worker_count, stream_tasks
 from quenched.theory import as_theory

@@ -11,7 +11,7 @@ from quenched.errors import InputError
 from quenched.sites.model import LocalModel, compile_model
 from quenched.sites.reference import reference_terms
 from quenched.sites.runtime.sites import LocalTerms
-from quenched.support.arrays import finite_array
+from quenched.support.checks import finite_array
 from quenched.support.display import html_table, text_table
 
 _MOST_DIGITS = 13.0  # the reference is no better

@@ -15,7 +15,8 @@ from quenched.sites.formulas import Formulas
 from quenched.sites.runtime.averaging import average_over_z
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.sites import TIGHT_TOLERANCE, SiteModel
-from quenched.support.arrays import Array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2
 _FORMULAS_KEPT = 64

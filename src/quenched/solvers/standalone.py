@@ -10,7 +10,8 @@ import numpy as np
 from quenched.errors import InputError
 from quenched.numerics.stacking import stack_values
 from quenched.sites.runtime.sites import SiteModel
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from quenched.errors import InputError
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 
 def read_grid(

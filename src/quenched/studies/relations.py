@@ -12,7 +12,8 @@ from quenched.expressions.losses import loss_expression
 from quenched.simulation.result import json_list
 from quenched.simulation.run import simulate
 from quenched.sites.observables import average_at_sites
-from quenched.support.arrays import Array, positive_number, whole_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number, whole_number
 from quenched.support.display import html_table, text_table
 from quenched.theory import Theory, as_theory
 

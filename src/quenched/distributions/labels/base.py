@@ -9,7 +9,8 @@ from sympy import Expr
 
 from quenched.distributions.labels.panels import order_for, panel_nodes
 from quenched.errors import InputError
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 
 class Channel:

@@ -15,7 +15,8 @@ from quenched.distributions.labels.base import Channel, two_classes
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, user_symbol
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 z = user_symbol("z")
 _FAR = 12.0  # a standard normal is beyond this with probability 1e-33

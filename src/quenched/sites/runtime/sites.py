@@ -12,7 +12,8 @@ from quenched.sites.runtime.averaging import average_over_z, fixed_nodes
 from quenched.sites.runtime.landscape import EnergyFormulas, Generated, Landscape
 from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.sites.runtime.table import bayes_potential
-from quenched.support.arrays import Array, finite_array
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array
 
 TIGHT_TOLERANCE = 1e-9
 SMALLEST_G = 1e-100  # quadrature reaches G = 0 as a limit

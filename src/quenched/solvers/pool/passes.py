@@ -19,7 +19,8 @@ from quenched.solvers.pool.matching import (
     take_pass,
     total_free_energy,
 )
-from quenched.support.arrays import Array, finite_array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import finite_array, positive_number
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400

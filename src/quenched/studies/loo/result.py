@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from quenched.simulation.result import FORMAT_VERSION, json_list
-from quenched.support.arrays import Array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number
 from quenched.support.display import Tabulated
 
 if TYPE_CHECKING:

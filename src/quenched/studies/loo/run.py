@@ -18,7 +18,7 @@ from quenched.simulation.sources import loss_function
 from quenched.simulation.training import require_trainable
 from quenched.studies.loo.cavities import dense_cavities, low_rank_cavities
 from quenched.studies.loo.result import LeaveOneOut
-from quenched.support.arrays import positive_number
+from quenched.support.checks import positive_number
 from quenched.support.memory import available_memory, readable_bytes
 from quenched.theory import as_theory
 

@@ -10,7 +10,8 @@ import numpy as np
 from quenched.kernels import Kernel
 from quenched.simulation.result import FORMAT_VERSION, json_list
 from quenched.studies.grids import describe_point, flat_columns
-from quenched.support.arrays import Array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number
 from quenched.support.display import Tabulated, plot_text
 from quenched.support.plots import CurveDisplay
 

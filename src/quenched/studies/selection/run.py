@@ -21,7 +21,8 @@ from quenched.simulation.normalisation import is_normalised
 from quenched.studies.grids import describe_point, fixed_parameters, read_grid
 from quenched.studies.loo.run import evaluate, require_pool
 from quenched.studies.selection.result import CRITERIA, Selection
-from quenched.support.arrays import Array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number
 from quenched.support.parallel import run_tasks
 from quenched.theory import as_theory
 

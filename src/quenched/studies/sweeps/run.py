@@ -15,7 +15,8 @@ from quenched.expressions.losses import loss_name
 from quenched.kernels import as_kernel
 from quenched.studies.grids import fixed_parameters, read_grid
 from quenched.studies.sweeps.result import QUANTITIES, Outcome, Sweep
-from quenched.support.arrays import Array, positive_number
+from quenched.support.arrays import Array
+from quenched.support.checks import positive_number
 from quenched.support.parallel import run_tasks
 from quenched.theory import as_theory
 
