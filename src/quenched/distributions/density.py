@@ -11,7 +11,8 @@ from quenched.codegen import vectorise
 from quenched.distributions.channels import as_channel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
-from quenched.numerics.panels import Panels, Survey, crossings, survey
+from quenched.numerics.panels import Panels, Survey, survey
+from quenched.numerics.roots import level_crossings
 from quenched.support.arrays import Array
 
 Function: TypeAlias = str | sp.Expr | float | Callable[[Array], Any]
@@ -108,11 +109,7 @@ class Density:
         pieces = np.ceil(count * np.diff(corners) / (high - low) - 1e-9).astype(int).clip(1)
         edges = [np.linspace(a, b, n + 1) for a, b, n in zip(corners, corners[1:], pieces, strict=False)]
         panels = Panels(np.unique(np.concatenate(edges)))
-        while True:
-            finer = panels.split(self._quadrature_errors(panels) > tolerance / 4)
-            if len(finer) == len(panels):
-                return panels
-            panels = finer
+        return panels.split_while(lambda panels: self._quadrature_errors(panels) > tolerance / 4)
 
     def replace(self, **changes: Any) -> "Density":
         """The same distribution with some of its `parameters` changed."""
@@ -182,7 +179,7 @@ class Density:
                 f"The teacher {self._teacher} has no finite mean square, or varies too fast, near x = {where:.6g}. "
                 "A teacher must be a fixed function of x: give label noise as noise=."
             )
-        levels = [crossings(self._teacher, float(level), panels.nodes) for level in self.channel.breakpoints]
+        levels = [level_crossings(self._teacher, float(level), panels.nodes) for level in self.channel.breakpoints]
         return np.concatenate([found.breaks, *levels])
 
 

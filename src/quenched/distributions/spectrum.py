@@ -7,8 +7,8 @@ import numpy as np
 from sympy import Expr
 
 from quenched.distributions.channels import Channel, as_channel
-from quenched.distributions.labels import panels
 from quenched.errors import InputError
+from quenched.numerics.rules import merge_edges, normal_density, normal_edges, order_for, panel_nodes
 from quenched.support.arrays import Array
 from quenched.support.checks import finite_array, positive_number, whole_number
 
@@ -211,13 +211,14 @@ class Spectrum:
     def label_nodes(self, *, teacher_power: float | None = None, tolerance: float = 1e-6) -> tuple[Array, Array, Array]:
         """Flat arrays of the teacher's field, the label and a weight, graded towards the channel's breakpoints."""
         scale = math.sqrt(self.teacher_power if teacher_power is None else teacher_power)
-        field, weight = np.zeros(1), np.ones(1)
+        field: Array = np.zeros(1)
+        weight: Array = np.ones(1)
         if scale > 0:
             steps = np.outer([-1, 0, 1], 3.0 ** -np.arange(14)).ravel()
             cuts = np.add.outer(np.array(self.channel.breakpoints) / scale, steps).ravel()
-            edges = np.unique(panels.merge_edges(panels.normal_edges(tolerance), cuts))
-            x, width = panels.panel_nodes(edges, panels.order_for(tolerance))
-            field, weight = scale * x, width * panels.normal_density(x)
+            edges = np.unique(merge_edges(normal_edges(tolerance), cuts))
+            x, width = panel_nodes(edges, order_for(tolerance))
+            field, weight = scale * x, width * normal_density(x)
         y, chance = self.channel.nodes(field, tolerance)
         weight = weight[:, None] * chance
         return np.broadcast_to(field[:, None], y.shape)[weight > 0], y[weight > 0], weight[weight > 0] / weight.sum()

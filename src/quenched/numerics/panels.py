@@ -7,17 +7,12 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from quenched.support.arrays import Array
+from quenched.numerics.quadrature import Intervals, between_edges, refine
+from quenched.numerics.rules import gauss_rule, panel_nodes
+from quenched.support.arrays import Array, Indices, Mask
 
 _PROBES = 14  # even, so that no probe sits on a midpoint, where a singularity is likely
 _MOST_PANELS = 60_000
-
-
-@cache
-def gauss_rule(order: int) -> tuple[Array, Array]:
-    """Gauss-Legendre nodes and weights on [0, 1]."""
-    nodes, weights = legendre.leggauss(order)
-    return (nodes + 1) / 2, weights / 2
 
 
 @cache
@@ -47,12 +42,12 @@ class Panels:
 
     @cached_property
     def nodes(self) -> Array:
-        return (self.edges[:-1, None] + self.widths[:, None] * gauss_rule(self.order)[0]).ravel()
+        return panel_nodes(self.edges, self.order)[0]
 
     @cached_property
     def lengths(self) -> Array:
         """The quadrature weight dx of each node."""
-        return (self.widths[:, None] * gauss_rule(self.order)[1]).ravel()
+        return panel_nodes(self.edges, self.order)[1]
 
     def by_panel(self, values: Array) -> Array:
         return values.reshape(len(self), self.order, *values.shape[1:])
@@ -65,16 +60,32 @@ class Panels:
         """The size of the two highest Legendre coefficients in each panel: what interpolation there misses."""
         return np.abs(self.by_panel(values) @ to_legendre(self.order)[-2:].T).sum(axis=1)
 
-    def locate(self, x: Array) -> tuple[Array, Array]:
+    def locate(self, x: Array) -> tuple[Indices, Array]:
         """The panel of each x, and its position in [0, 1] there."""
         index = np.clip(np.searchsorted(self.edges, x, side="right") - 1, 0, len(self) - 1)
         return index, (x - self.edges[index]) / self.widths[index]
 
-    def split(self, chosen: Array) -> "Panels":
+    def split(self, chosen: Mask) -> "Panels":
         """Halve the chosen panels, as far as floating point can tell their nodes apart."""
         middles = (self.edges[:-1] + self.edges[1:]) / 2
         wide = self.widths > 2000 * np.finfo(float).eps * np.abs(middles)
         return Panels(np.union1d(self.edges, middles[chosen & wide]), self.order)
+
+    def split_while(self, is_rough: Callable[["Panels"], Mask]) -> "Panels":
+        """Split until none is rough, where that is judged on the whole interval at once."""
+        panels = self
+        while len(finer := panels.split(is_rough(panels))) > len(panels):
+            panels = finer
+        return panels
+
+    def graded(self, points: Array, smallest: float) -> "Panels":
+        """Split until each panel is no wider than twice its distance from the nearest point, or than `smallest`."""
+
+        def is_wide(panels: Panels) -> Mask:
+            distance = np.maximum(panels.edges[:-1, None] - points, points - panels.edges[1:, None])
+            return panels.widths > np.maximum(2 * distance.min(axis=1, initial=np.inf), smallest)
+
+        return self.split_while(is_wide)
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class Survey:
 
     edges: Array  # panels on which it is a polynomial, to rounding
     breaks: Array  # its jumps, kinks and singularities
-    stuck: Array  # for each panel, whether bisection stopped without resolving it
+    stuck: Mask  # for each panel, whether bisection stopped without resolving it
 
 
 def survey(function: Callable[[Array], Array], low: float, high: float) -> Survey:
@@ -91,11 +102,11 @@ def survey(function: Callable[[Array], Array], low: float, high: float) -> Surve
     span = high - low
     probes = (1 - np.cos(np.linspace(0, np.pi, _PROBES))) / 2
     highest = np.linalg.inv(chebyshev.chebvander(2 * probes - 1, _PROBES - 1))[-3:].T
-    start = np.linspace(low, high, 258)
-    left, right = start[:-1], start[1:]
-    scale, done, stuck = None, list[Array](), list[Array]()
-    while len(left):
-        width = right - left
+    scale, stuck = None, list[Mask]()
+
+    def is_rough(panels: Intervals, _: int) -> Mask:
+        nonlocal scale
+        left, right, width = panels.left, panels.right, panels.right - panels.left
         values = _probe(function, left, right, probes)
         size = np.abs(values).max(axis=1)
         scale = float(np.abs(values).mean()) if scale is None else scale
@@ -105,14 +116,12 @@ def survey(function: Callable[[Array], Array], low: float, high: float) -> Surve
         slope = np.median(np.abs(np.diff(values, axis=1)) / np.diff(probes), axis=1) / width
         rough = missed > 1e-11 * np.maximum(size, scale) + blur * slope
         narrow = (width < 30 * blur) | (width * size < 1e-16 * span * scale) | (width < 1e-150 * span)
-        if sum(len(part) for part in done) + 2 * len(left) > _MOST_PANELS:
+        if sum(map(len, stuck)) + 2 * len(left) > _MOST_PANELS:
             narrow[:] = True
-        finished = ~rough | narrow
-        done.append(left[finished])
-        stuck.append(rough[finished])
-        middle = (left + right)[~finished] / 2
-        left, right = np.concatenate([left[~finished], middle]), np.concatenate([middle, right[~finished]])
-    starts = np.concatenate(done)
+        stuck.append(rough[~rough | narrow])
+        return rough & ~narrow
+
+    starts = refine(between_edges(np.linspace(low, high, 258)[None]), is_rough, _MOST_PANELS).left
     edges = np.append(np.sort(starts), high)
     return Survey(edges, _narrowest(edges), np.concatenate(stuck)[np.argsort(starts)])
 
@@ -146,15 +155,3 @@ def _roundest(low: float, high: float) -> float:
     """The number in [low, high] with the fewest decimals, since that is where people put a break."""
     middle = (low + high) / 2
     return next((r for r in (round(middle, digits) for digits in range(17)) if low <= r <= high), middle)
-
-
-def crossings(function: Callable[[Array], Array], level: float, x: Array) -> Array:
-    """The points between the sorted probes x at which the function passes through `level`."""
-    above = function(x) > level
-    index = np.flatnonzero(above[1:] != above[:-1])
-    left, right = x[index], x[index + 1]
-    for _ in range(55 if len(index) else 0):
-        middle = (left + right) / 2
-        same = (function(middle) > level) == above[index]
-        left, right = np.where(same, middle, left), np.where(same, right, middle)
-    return right

@@ -1,13 +1,14 @@
 """Arrays with one column for each site or label, filled up with NaN."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
-def stack_values(values: list[Any], shape: tuple[int, ...]) -> Array:
+def stack_values(values: Sequence[ArrayLike], shape: tuple[int, ...]) -> Array:
     """What a generated function returned, as one array of shape (len(values), *shape)."""
     stacked = np.empty((len(values), *shape))
     for index, value in enumerate(values):
@@ -21,7 +22,7 @@ def compact_rows(values: Array) -> Array:
     return values[~np.isnan(values).all(axis=1)]
 
 
-def pad_by_owner(values: Array, owner: Array, count: int) -> Array:
+def pad_by_owner(values: Array, owner: Indices, count: int) -> Array:
     """Values that belong to owners 0, ..., count - 1 as one column for each owner, filled up with NaN."""
     order = np.argsort(owner, kind="stable")
     sizes = np.bincount(owner, minlength=count)

@@ -164,17 +164,20 @@ class RowEnergies:
         return table[:, np.isfinite(table).any(axis=0)]
 
     def _crossings(self, switch: Callable[..., Any]) -> Array:
-        """Kinks that have no formula, by bisection wherever `switch` changes sign."""
-        positive = self.evaluate(switch, np.tile(SEARCH_GRID, (len(self), 1))) > 0
+        """Kinks that have no formula, wherever `switch` changes sign. The root finder is SciPy's, not the theory's."""
+        from scipy.optimize.elementwise import find_root
+
+        def signed(field: Array, rows: Rows) -> Array:
+            values = self.evaluate(switch, field, rows)
+            return np.where(values > 0, np.fmin(values, 1e100), np.fmax(np.fmin(values, -1e-300), -1e100))
+
+        positive = signed(np.tile(SEARCH_GRID, (len(self), 1)), ALL) > 0
         changes = positive[:, 1:] != positive[:, :-1]
         rows, cells = np.nonzero(changes)
-        low, high = SEARCH_GRID[cells], SEARCH_GRID[cells + 1]
-        for _ in range(56):
-            middle = (low + high) / 2
-            same = (self.evaluate(switch, middle, rows) > 0) == positive[rows, cells]
-            low, high = np.where(same, middle, low), np.where(same, high, middle)
+        limits = {"xatol": 1e-18, "fatol": 0.0}
+        roots = find_root(signed, (SEARCH_GRID[cells], SEARCH_GRID[cells + 1]), args=(rows,), tolerances=limits).x
         table = np.full((len(self), changes.sum(axis=1).max(initial=0)), np.inf)
-        table[rows, changes.cumsum(axis=1)[rows, cells] - 1] = high
+        table[rows, changes.cumsum(axis=1)[rows, cells] - 1] = roots
         return table
 
     @cached_property

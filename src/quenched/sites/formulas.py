@@ -14,7 +14,7 @@ from quenched.codegen.stable import stable_cases
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import G, R, V, f, m, w, y
-from quenched.sites.runtime.landscape import Generated
+from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import LocalMoments, LocalTerms
 
 

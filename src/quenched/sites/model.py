@@ -3,23 +3,25 @@
 import copy
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.derivation.equations import Derivation
-from quenched.errors import InputError
+from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import w
 from quenched.numerics.stacking import stack_values
 from quenched.sites.formulas import Formulas
 from quenched.sites.runtime.averaging import average_over_z
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.sites import TIGHT_TOLERANCE, SiteModel
-from quenched.support.arrays import Array
-from quenched.support.checks import positive_number
+from quenched.support.arrays import Array, Indices
+from quenched.support.checks import relative_tolerance
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2
 _FORMULAS_KEPT = 64
+_Record = TypeVar("_Record")
 _TYPICAL_LABELS = {"binary": (-1.0, 1.0), "counts": (0.0, 1.0, 7.0), "real": (-1.3, 0.4, 1.0, 2.5)}
 
 
@@ -63,13 +65,15 @@ class LocalModel(SiteModel):
         other.tolerance = _checked_tolerance(tolerance)
         return other
 
-    def support(self, y: Any, /, **variables: Any) -> tuple[Array, Array]:
+    def support(self, y: ArrayLike, /, **variables: ArrayLike) -> tuple[Array, Array]:
         if self.likelihood.kinks or self.likelihood.switches:
             return super().support(y, **variables)
         shape = self.flatten((), y, variables)[0]
         return np.full(shape, -np.inf), np.full(shape, np.inf)
 
-    def support_probability(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> Array | None:
+    def support_probability(
+        self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
+    ) -> Array | None:
         """Under "map", the chance that L' is not 0, so that the example is a support vector (J68). Else None."""
         if self.estimator != "map":
             return None
@@ -83,8 +87,8 @@ class LocalModel(SiteModel):
                 chance = np.ones(labels.shape[1])
         return np.clip(chance, 0, 1).reshape(shape)
 
-    def _chance_of_force(self, landscape: Landscape, column: Array, R: Array, V: Array, G: Array) -> Array:
-        def pushed(z: Array, site: Array) -> Array:
+    def _chance_of_force(self, landscape: Landscape, column: Indices, R: Array, V: Array, G: Array) -> Array:
+        def pushed(z: Array, site: Indices) -> Array:
             return 1.0 * (self.potential(landscape, R[site] + np.sqrt(V[site]) * z, G[site], column[site])[1:2] != 0)
 
         features = landscape.features(G, column, False)
@@ -95,7 +99,7 @@ class LocalModel(SiteModel):
         vars(other).update(vars(self))
         return other
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return LocalModel, (self.derivation, self.parameters, self.tolerance)
 
     def __repr__(self) -> str:
@@ -114,15 +118,13 @@ def compile_model(
 def _checked_tolerance(tolerance: float | None) -> float:
     if tolerance is None:
         return TIGHT_TOLERANCE
-    if positive_number(tolerance, "tolerance") >= 1:
-        raise InputError(f"tolerance is a relative error and must be below 1, not {tolerance:g}.")
-    return min(max(float(tolerance), _TIGHTEST), _LOOSEST)
+    return min(max(relative_tolerance(tolerance), _TIGHTEST), _LOOSEST)
 
 
-class _Identity:
+class _Identity(Generic[_Record]):
     """A cache key for a record that cannot be hashed."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: _Record) -> None:
         self.value = value
 
     def __hash__(self) -> int:
@@ -133,5 +135,5 @@ class _Identity:
 
 
 @lru_cache(maxsize=_FORMULAS_KEPT)
-def _formulas(derivation: _Identity, local: _Identity) -> Formulas:
+def _formulas(derivation: _Identity[Derivation], local: _Identity[LocalForms]) -> Formulas:
     return Formulas(derivation.value, local.value)

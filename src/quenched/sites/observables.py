@@ -6,10 +6,10 @@ Mean(F) the posterior average of F(f), as in J45. Other names take their values 
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 from scipy import special
 from sympy import Basic, Dummy, Expr, Symbol
 
@@ -25,9 +25,10 @@ from quenched.expressions.symbols import R, V, f, user_symbol, y
 from quenched.numerics.stacking import compact_rows, stack_values
 from quenched.sites.model import LocalModel
 from quenched.sites.runtime.averaging import Features, average_over_z
-from quenched.sites.runtime.landscape import Generated
+from quenched.sites.runtime.probes import Generated
 from quenched.sites.trained import TrainedSites
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
+from quenched.support.checks import one_of
 
 variance = user_symbol("variance")
 _SITES_AT_ONCE = 2048
@@ -55,17 +56,16 @@ def read_observable(source: str | Expr) -> Expr:
 def average_at_sites(
     model: LocalModel,
     expression: str | Expr,
-    R: Any,
-    V: Any,
-    G: Any,
-    y: Any,
-    values: Mapping[str, Any] | None = None,
+    R: ArrayLike,
+    V: ArrayLike,
+    G: ArrayLike,
+    y: ArrayLike,
+    values: Mapping[str, ArrayLike] | None = None,
     *,
     on: str = "test",
 ) -> Array:
     """The average over z at each site. `values` holds the row variables, and any other names in the expression."""
-    if on not in ("test", "train"):
-        raise InputError(f"on must be 'test' or 'train', not {on!r}.")
+    one_of(on, "on", ("test", "train"))
     observable = _observable(expression, model.estimator == "map")
     known = {**model.parameters, **(values or {})}
     names = [symbol.name for symbol in observable.extras]
@@ -172,7 +172,7 @@ def _gaussian(observable: _Observable, R: Array, V: Array, G: Array, rows: Array
         result = stack_values(observable.closed(R, V, G, *rows), R.shape)[0]
         return result if V.all() else np.where(V > 0, result, observable.at(R, G, [], rows)[0])
 
-    def integrand(z: Array, site: Array) -> Array:
+    def integrand(z: Array, site: Indices) -> Array:
         w, each = R[site] + np.sqrt(V[site]) * z, np.tile(site, len(z))
         means = [
             _gaussian(mean, w.ravel(), G[each], G[each], rows[:, each], tolerance / 10).reshape(w.shape)
@@ -201,7 +201,7 @@ def _trained(observable: _Observable, model: LocalModel, fields: Array, rows: Ar
     if observable.stepwise:
         return _sum_steps(observable, sites, kinks, rows)
 
-    def integrand(z: Array, site: Array) -> Array:
+    def integrand(z: Array, site: Indices) -> Array:
         w = R[site] + sites.spread[site] * z
         means = [_posterior_mean(mean, sites, w, site, rows) for mean in observable.means]
         return observable.at(*sites.posterior(w, site), means, rows[:, site])
@@ -214,7 +214,7 @@ def _trained(observable: _Observable, model: LocalModel, fields: Array, rows: Ar
     return average_over_z(integrand, R, V, features, model.tolerance, floor, closed=closed)[0]
 
 
-def _posterior_mean(function: _Observable, sites: TrainedSites, w: Array, site: Array, rows: Array) -> Array:
+def _posterior_mean(function: _Observable, sites: TrainedSites, w: Array, site: Indices, rows: Array) -> Array:
     rows = rows[:, np.tile(site, len(w))]
     cuts = compact_rows(function.features(rows).centres)
     return sites.posterior_mean(lambda f, owner: function.at(f, f, [], rows[:, owner]), w, site, cuts)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from quenched.numerics.roots import bracketed_newton
 from quenched.sites.runtime.averaging import Features
-from quenched.sites.runtime.proximal import bracketed_newton, has_one_well
+from quenched.sites.runtime.proximal import has_one_well
 from quenched.sites.runtime.sites import SMALLEST_G, SiteModel
 from quenched.sites.runtime.tilted import Tilted
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Numbers
 
 _REACH = 9.0  # in z: a crossing that is farther out has no weight
 _POINTS_AT_ONCE = 2048
@@ -25,13 +26,13 @@ class TrainedSites:
     def features(self) -> Features:
         return self.landscape.features(self.G, self.column, self.bayes)
 
-    def posterior(self, w: Array, site: Array) -> tuple[Array, Array]:
+    def posterior(self, w: Array, site: Indices) -> tuple[Array, Array]:
         """The prediction w + G L', and its variance G + G^2 L''."""
         G = self.G[site]
         _, slope, curvature = self.model.potential(self.landscape, w, G, self.column[site])
         return self.snapped(w + G * slope, site, np.abs(w)), G * np.maximum(1 - G * curvature, 0)
 
-    def snapped(self, prediction: Array, site: Array, size: Array | float = 0.0) -> Array:
+    def snapped(self, prediction: Array, site: Indices, size: Numbers = 0.0) -> Array:
         """A minimiser that is pinned to a kink, put exactly on it."""
         for kink in () if self.bayes else self.landscape.kinks[:, self.column[site]]:
             near = np.abs(prediction - kink) <= self.landscape.margin(np.abs(kink) + size, self.column[site])
@@ -57,10 +58,10 @@ class TrainedSites:
             fields[row, site] = self._invert(levels[row, site], site, guess)
         return fields
 
-    def _invert(self, level: Array, site: Array, guess: Array) -> Array:
+    def _invert(self, level: Array, site: Indices, guess: Array) -> Array:
         R, spread, G = self.R[site], self.spread[site], self.G[site]
 
-        def miss(z: Array, index: Array) -> tuple[Array, ...]:
+        def miss(z: Array, index: Indices) -> tuple[Array, ...]:
             prediction, variance = self.posterior((R[index] + spread[index] * z)[None], site[index])
             rate = spread[index] * variance[0] / G[index]
             residual = prediction[0] - level[index]
@@ -79,11 +80,13 @@ class TrainedSites:
         start, bound = np.clip(np.nan_to_num((guess - R) / spread), -_REACH, _REACH), np.full(len(R), 2 * _REACH)
         return R + spread * bracketed_newton(miss, start, -bound, bound, 0.0)[1]
 
-    def posterior_mean(self, function: Callable[[Array, Array], Array], w: Array, site: Array, cuts: Array) -> Array:
+    def posterior_mean(
+        self, function: Callable[[Array, Indices], Array], w: Array, site: Indices, cuts: Array
+    ) -> Array:
         """The average under J45 of `function(f, point)`, with kinks at `cuts`. Points count along `w.ravel()`."""
         fields, site = w.ravel(), np.tile(site, len(w))
 
-        def average(points: Array) -> Array:
+        def average(points: Indices) -> Array:
             G, column = self.G[site[points]], self.column[site[points]]
             tilted = Tilted(self.landscape, fields[points], G, column, self.model.tolerance)
             return tilted.integrals(lambda f, _, owner: function(f, points[owner]), 1, cuts[:, points])[1]

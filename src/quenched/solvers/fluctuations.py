@@ -19,7 +19,7 @@ from quenched.derivation.fluctuations import two_point_terms
 from quenched.derivation.local import find_kinks
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
-from quenched.numerics.panels import gauss_rule
+from quenched.numerics.rules import normal_density, panel_nodes
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, TwoPoint
 from quenched.support.arrays import Array
 
@@ -182,10 +182,8 @@ class Fluctuations:
         deviation = np.sqrt(self.V[sites, None, None])
         cuts = [np.broadcast_to(np.linspace(-8, 8, 11), (*labels.shape[:2], 11))]
         cuts += [np.clip(np.nan_to_num(kink(labels) - R) / np.maximum(deviation, 1e-150), -8, 8) for kink in kinks]
-        edges = np.sort(np.concatenate(cuts, axis=-1), axis=-1)[..., None]
-        (nodes, weights), widths = gauss_rule(10), np.diff(edges, axis=-2)
-        z = (edges[..., :-1, :] + widths * nodes).reshape(*labels.shape[:2], -1)
-        weight = (widths * weights).reshape(z.shape) * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+        z, widths = panel_nodes(np.sort(np.concatenate(cuts, axis=-1), axis=-1), 10)
+        weight = widths * normal_density(z)
         values = function(R + deviation * z, labels)
         centred = values - (weight * values).sum(axis=-1, keepdims=True)
         values = centred * weight * self.chances[sites, :, None]

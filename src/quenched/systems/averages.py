@@ -10,7 +10,7 @@ from quenched.derivation.local.averages import written_out
 from quenched.distributions.channels import Channel
 from quenched.distributions.labels.formula import FormulaChannel, z
 from quenched.distributions.labels.likelihood import LikelihoodChannel
-from quenched.distributions.labels.panels import switches
+from quenched.distributions.labels.switches import switches
 from quenched.expressions.special import Phi
 from quenched.expressions.symbols import f, y
 from quenched.systems.notation import Notation

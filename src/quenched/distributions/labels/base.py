@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from quenched.distributions.labels.panels import order_for, panel_nodes
 from quenched.errors import InputError
+from quenched.numerics.rules import order_for, panel_nodes
 from quenched.support.arrays import Array
 from quenched.support.checks import finite_array
 

@@ -10,11 +10,13 @@ from scipy.special import ndtr
 from sympy import Expr
 
 from quenched.codegen import vectorise
-from quenched.distributions.labels import panels
 from quenched.distributions.labels.base import Channel, two_classes
+from quenched.distributions.labels.switches import switches
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, user_symbol
+from quenched.numerics.roots import crossings, zeros_on_line
+from quenched.numerics.rules import merge_edges, normal_density, normal_edges, normal_rule, order_for
 from quenched.support.arrays import Array
 from quenched.support.checks import finite_array
 
@@ -45,19 +47,19 @@ class FormulaChannel(Channel):
     def nodes(self, field: Array, tolerance: float = 1e-8) -> tuple[Array, Array]:
         if not self.additive_noise:
             return super().nodes(field, tolerance)
-        points, weight = np.polynomial.hermite_e.hermegauss(4 * panels.order_for(tolerance))
+        points, weight = normal_rule(4 * order_for(tolerance))
         y = finite_array(field, "The teacher's field")[..., None] + math.sqrt(self.additive_noise) * points
-        return y, np.broadcast_to(weight / weight.sum(), y.shape).copy()
+        return y, np.broadcast_to(weight, y.shape).copy()
 
     def edges(self, field: Array, tolerance: float) -> Array:
-        return panels.merge_edges(panels.normal_edges(tolerance), self._kinks(field))
+        return merge_edges(normal_edges(tolerance), self._kinks(field))
 
     def at(self, field: Array, u: Array) -> tuple[Array, Array]:
         y = self._label(field, u)
-        return y, np.broadcast_to(panels.normal_density(u), y.shape)
+        return y, np.broadcast_to(normal_density(u), y.shape)
 
     def _outcomes(self, field: Array, tolerance: float) -> tuple[Array, Array]:
-        edges = panels.merge_edges(np.array([-_FAR, _FAR]), self._kinks(field))
+        edges = merge_edges(np.array([-_FAR, _FAR]), self._kinks(field))
         low, high = edges[..., :-1], edges[..., 1:]
         weight = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
         y = self._label(field[..., None], (low + high) / 2)
@@ -71,8 +73,8 @@ class FormulaChannel(Channel):
         return np.where(rng.uniform(-1, 1, y.shape) < y, 1.0, -1.0) if self.binary else y
 
     def _breakpoints(self) -> list[float]:
-        central = [switch.xreplace({z: sympy.S.Zero}) for switch in panels.switches([self.formula])]
-        return [root for switch in central if switch.has(f) for root in panels.zeros_on_line(vectorise(switch, [f]))]
+        central = [switch.xreplace({z: sympy.S.Zero}) for switch in switches([self.formula])]
+        return [root for switch in central if switch.has(f) for root in zeros_on_line(vectorise(switch, [f]))]
 
     @cached_property
     def _function(self) -> Callable[..., Array]:
@@ -87,7 +89,7 @@ class FormulaChannel(Channel):
 
     @cached_property
     def _kink_finders(self) -> list[Callable[[Array], Array]]:
-        return [_finder(switch) for switch in panels.switches([self.formula]) if switch.has(z)]
+        return [_finder(switch) for switch in switches([self.formula]) if switch.has(z)]
 
     def _kinks(self, field: Array) -> Array:
         """The values of z at which the label is not smooth."""
@@ -105,11 +107,11 @@ class FormulaChannel(Channel):
 def _finder(switch: Expr) -> Callable[[Array], Array]:
     """The zeros in z of `switch`, as a function of the field."""
     slope = switch.diff(z)
-    if slope.is_number and slope != 0 and not any(inner.has(z) for inner in panels.switches([switch])):
+    if slope.is_number and slope != 0 and not any(inner.has(z) for inner in switches([switch])):
         root = vectorise(-switch.xreplace({z: sympy.S.Zero}) / slope, [f])
         return lambda field: np.asarray(root(field))[..., None]
     function = vectorise(switch, [f, z])
-    return lambda field: panels.crossings(function, field, np.linspace(-9, 9, 577))
+    return lambda field: crossings(function, field, np.linspace(-9, 9, 577))
 
 
 def _varies(expression: Expr, variable: sympy.Symbol) -> bool:

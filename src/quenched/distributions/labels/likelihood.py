@@ -9,11 +9,13 @@ from sympy import Expr
 
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import read_likelihood
-from quenched.distributions.labels import panels
 from quenched.distributions.labels.base import Channel
+from quenched.distributions.labels.switches import switches
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, y
+from quenched.numerics.roots import bisect, crossings, zeros_on_line
+from quenched.numerics.rules import gauss_rule, merge_edges, panel_nodes, subdivide
 from quenched.support.arrays import Array
 
 _PROBES = np.array([-0.83, 0.21, 1.37])
@@ -36,7 +38,7 @@ class LikelihoodChannel(Channel):
         values = {symbol: as_expression(self.parameters[name]) for name, symbol in likelihood.parameters.items()}
         self.energy = energy = likelihood.energy.xreplace(values)
         self._energy = vectorise(energy, [f, y])
-        self._switches = [vectorise(switch, [f, y]) for switch in panels.switches([energy])]
+        self._switches = [vectorise(switch, [f, y]) for switch in switches([energy])]
         self._shifts = likelihood.depends_on_residual
         self._offsets: dict[float, Array] = {}
         for support in _SUPPORTS:
@@ -58,7 +60,7 @@ class LikelihoodChannel(Channel):
         elif self.discrete:
             total = self._outcomes(_PROBES, 1e-9)[1].sum(axis=-1)
         else:
-            u, width = panels.panel_nodes(self.edges(_PROBES, 1e-9), 16)
+            u, width = panel_nodes(self.edges(_PROBES, 1e-9), 16)
             with np.errstate(all="ignore"):
                 total = (width * self.at(_PROBES[:, None], u)[1]).sum(axis=-1)
         return bool(np.all(np.abs(total - 1) < 1e-6))
@@ -118,8 +120,8 @@ class LikelihoodChannel(Channel):
         steps = width[..., None] * ratio[..., None] ** np.linspace(0, 1, count)
         edges = peak[..., None] + np.concatenate([-steps[..., 0, ::-1], 0 * width[..., :1], steps[..., 1, :]], axis=-1)
         for switch in self._switches:
-            kinks = panels.crossings(partial(self._switch_at, switch), field, panels.subdivide(edges, 4))
-            edges = panels.merge_edges(edges, kinks)
+            kinks = crossings(partial(self._switch_at, switch), field, subdivide(edges, 4))
+            edges = merge_edges(edges, kinks)
         return edges
 
     def _switch_at(self, switch: Any, field: Array, u: Array) -> Array:
@@ -159,15 +161,11 @@ class LikelihoodChannel(Channel):
         below = masses.cumsum(axis=-1) - masses
         panel = (below <= chance[:, None]).sum(axis=-1) - 1
         start, rest = edges[rows, panel], chance - below[rows, panel]
-        low, high = start, edges[rows, panel + 1]
-        for _ in range(36):
-            middle = (low + high) / 2
-            short = self._mass(field, start, middle) < rest
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        low, high = bisect(lambda u: self._mass(field, start, u) < rest, start, edges[rows, panel + 1], 36)
         return self._label((low + high) / 2)
 
     def _mass(self, field: Array, low: Array, high: Array) -> Array:
-        nodes, weights = panels.legendre(8)
+        nodes, weights = gauss_rule(8)
         return self.at(field[..., None], low[..., None] + (high - low)[..., None] * nodes)[1] @ weights * (high - low)
 
     def _breakpoints(self) -> list[float]:
@@ -176,7 +174,7 @@ class LikelihoodChannel(Channel):
         low = -1.0 if self.binary else 0.0
         functions: list[Any] = [lambda s: self.at(s, np.ones(()))[1] - 0.5]
         functions += [lambda s, g=switch, c=label: g(s, c) for switch in self._switches for label in (low, 1.0)]
-        return [round(root, 12) + 0.0 for function in functions for root in panels.zeros_on_line(function)]
+        return [round(root, 12) + 0.0 for function in functions for root in zeros_on_line(function)]
 
     def __repr__(self) -> str:
         return f"Channel({self._with_parameters(f'h = {self.source}')})"

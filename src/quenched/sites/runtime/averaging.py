@@ -1,12 +1,12 @@
 """The average over z of functions of w = R + sqrt(V) z, at many sites at once."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from quenched.numerics.quadrature import (
+    Integrand,
     apply_rule,
     graded_panels,
     hermite_rule,
@@ -14,10 +14,8 @@ from quenched.numerics.quadrature import (
     panel_order,
     panel_rule,
 )
-from quenched.support.arrays import Array
-
-# Maps z of shape (nodes, columns), and the site of each column, to values of shape (functions, nodes, columns).
-Integrand = Callable[[Array, Array], Array]
+from quenched.numerics.rules import normal_density, panel_nodes
+from quenched.support.arrays import Array, Indices
 
 _FARTHEST = 38.0  # the normal density underflows beyond this
 
@@ -34,6 +32,7 @@ def average_over_z(
 ) -> Array:
     """E[function], of shape (functions, sites), to `tolerance` times (E|function| + `floor`).
 
+    `function(z, site)` maps z of shape (nodes, columns) to values of shape (functions, nodes, columns).
     Gauss-Hermite is tried at two orders, where it would resolve the features. Adaptive panels take the sites left over.
     """
     result = np.empty(floor.shape)
@@ -72,7 +71,7 @@ def average_over_z(
 
 def _average_on_panels(
     function: Integrand,
-    sites: Array,
+    sites: Indices,
     features: Features,
     reach: float,
     tolerance: float,
@@ -84,8 +83,8 @@ def _average_on_panels(
     edge = np.zeros(floor.shape)
     rule = panel_rule(panel_order(tolerance), closed)
 
-    def weighted(z: Array, owner: Array) -> Array:
-        values = function(z, sites[owner]) * (np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
+    def weighted(z: Array, owner: Indices) -> Array:
+        values = function(z, sites[owner]) * normal_density(z)
         for end in (0, -1):
             outermost = np.abs(z[end]) + 1.01 * rule.nodes[0] * (z[-1] - z[0]) / (1 - 2 * rule.nodes[0]) > reach
             edge[:, owner[outermost]] += np.abs(values[:, end, outermost]) / reach
@@ -104,8 +103,7 @@ def fixed_nodes(R: Array, V: Array, features: Features, tolerance: float) -> tup
     offsets = (-8, -2, 0, 2, 8) if (features.widths > 0).any() else (0,)
     cuts = [(features.centres + offset * features.widths - R) / spread for offset in offsets]
     grid = np.broadcast_to(np.linspace(-reach, reach, 7)[:, None], (7, len(R)))
-    edges = np.sort(np.fmax(np.minimum(np.vstack([grid, *cuts]), reach), -reach), axis=0).T[:, :, None]
-    rule, widths = panel_rule(max(6, panel_order(tolerance) * 2 // 3), False), np.diff(edges, axis=1)
-    z = (edges[:, :-1] + widths * rule.nodes).reshape(len(R), (edges.shape[1] - 1) * len(rule.nodes))
-    weights = (widths * rule.weights).reshape(z.shape) * np.exp(-0.5 * z * z)
+    edges = np.sort(np.fmax(np.minimum(np.vstack([grid, *cuts]), reach), -reach), axis=0).T
+    z, widths = panel_nodes(edges, max(6, panel_order(tolerance) * 2 // 3))
+    weights = widths * normal_density(z)
     return R[:, None] + spread[:, None] * z, weights / weights.sum(axis=1, keepdims=True)

@@ -1,24 +1,22 @@
 """What cannot be solved for in the expression of h, found by bisection between a landscape's probes."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quenched.numerics.roots import bisect
 from quenched.numerics.stacking import pad_by_owner, stack_values
-from quenched.support.arrays import Array
-
-if TYPE_CHECKING:
-    from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.probes import ProbedEnergy
+from quenched.support.arrays import Array, Indices, Mask
 
 _HALVINGS = 70
 _OVERFLOWING = 1e30
 
 
-def hidden_kinks(landscape: "Landscape") -> Array:
+def hidden_kinks(landscape: ProbedEnergy) -> Array:
     """The zeros of the switches, and the ends of the range where h is real."""
 
-    def tests(*arguments: Any) -> list[Any]:
+    def tests(*arguments: Array) -> list[Mask]:
         found = [value > 0 for value in landscape.formulas.switches(*arguments)]
         return [*found, np.isnan(landscape.formulas.energy(*arguments)[0])] if landscape.undefined.any() else found
 
@@ -26,7 +24,7 @@ def hidden_kinks(landscape: "Landscape") -> Array:
     return pad_by_owner(right, column, len(landscape.columns))
 
 
-def hidden_landmarks(landscape: "Landscape") -> tuple[Array, Array]:
+def hidden_landmarks(landscape: ProbedEnergy) -> tuple[Array, Array]:
     """The centres and widths of the bends at the zeros of the residuals, where the probes are too far apart."""
     _, centres, column, gap = _crossings(landscape, lambda *at: [x > 0 for x in landscape.formulas.residuals(*at)])
     steps = gap * 2.0 ** np.arange(-40, 3)[:, None]
@@ -39,7 +37,7 @@ def hidden_landmarks(landscape: "Landscape") -> tuple[Array, Array]:
     return centres, widths
 
 
-def trusted_range(landscape: "Landscape") -> Array | None:
+def trusted_range(landscape: ProbedEnergy) -> Array | None:
     """Bounds on f, short of where rounding makes a finite h infinite, as in -ln(1 - tanh(f)^2). None if there are none.
 
     A true wall is at a kink or a switch, and an overflow is too high for any minimum to be near it.
@@ -64,19 +62,17 @@ def trusted_range(landscape: "Landscape") -> Array | None:
 
 
 def _crossings(
-    landscape: "Landscape", tests: Callable[..., list[Any]], halvings: int = _HALVINGS
-) -> tuple[Array, Array, Array, Array]:
+    landscape: ProbedEnergy, tests: Callable[..., list[Mask]], halvings: int = _HALVINGS
+) -> tuple[Array, Array, Indices, Array]:
     """Brackets in which one of the `tests` changes away from a kink, their columns, and their widths at the start."""
 
-    def signs(f: Array, column: Array) -> Array:
+    def signs(f: Array, column: Indices) -> Array:
         return stack_values(tests(f, *landscape.labels[:, column], *landscape.parameters), f.shape)
 
     at_probes = signs(landscape.probes, landscape.columns)
     test, row, column = np.nonzero((at_probes[:, 1:] != at_probes[:, :-1]) & np.isnan(landscape.between))
     left, right, each = landscape.probes[row, column], landscape.probes[row + 1, column], np.arange(len(row))
     gap = right - left
-    for _ in range(halvings if len(row) else 0):
-        middle = (left + right) / 2
-        same = signs(middle, column)[test, each] == at_probes[test, row, column]
-        left, right = np.where(same, middle, left), np.where(same, right, middle)
+    side = at_probes[test, row, column]
+    left, right = bisect(lambda f: signs(f, column)[test, each] == side, left, right, halvings)
     return left, right, column, gap

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
 from quenched.numerics.stacking import stack_values
 from quenched.sites.runtime.averaging import average_over_z, fixed_nodes
-from quenched.sites.runtime.landscape import EnergyFormulas, Generated, Landscape
+from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.probes import EnergyFormulas, Generated
 from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.sites.runtime.table import bayes_potential
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 from quenched.support.checks import finite_array
 
 TIGHT_TOLERANCE = 1e-9
@@ -82,15 +84,15 @@ class SiteModel:
     def __init__(self, formulas: SiteFormulas, values: tuple[float, ...], tolerance: float = TIGHT_TOLERANCE) -> None:
         self.formulas, self.tolerance = formulas, tolerance
         self.values = tuple(np.float64(value) for value in values)
-        self._landscapes: dict[bytes, tuple[Landscape, Array]] = {}
+        self._landscapes: dict[bytes, tuple[Landscape, Indices]] = {}
 
-    def __call__(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> LocalTerms:
+    def __call__(self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike) -> LocalTerms:
         """The four local terms, for m = 1."""
         R, V, G, y = (finite_array(value, name) for name, value in zip("RVGy", (R, V, G, y), strict=True))
         variables = {name: finite_array(value, name) for name, value in variables.items()}
         for name, value in (("V", V), ("G", G)):
-            if (value < 0).any():
-                raise InputError(f"{name} is a variance and cannot be negative, but holds {value.min():g}.")
+            if (lowest := np.min(value, initial=0)) < 0:
+                raise InputError(f"{name} is a variance and cannot be negative, but holds {lowest:g}.")
         shape, _, labels = self.flatten((R, V, G), y, variables)
         if labels.size:
             self.check_labels(labels[0], dict(zip(self.formulas.variables, labels[1:], strict=True)))
@@ -108,7 +110,9 @@ class SiteModel:
     def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
         """Refuse labels outside the likelihood's domain. A subclass knows the domain."""
 
-    def moments(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> LocalMoments:
+    def moments(
+        self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
+    ) -> LocalMoments:
         """The averages over w = R + sqrt(V) z. The arguments are not checked, but a result is never NaN."""
         shape, fields, labels = self.flatten((R, V, G), y, variables)
         with np.errstate(all="ignore"):
@@ -119,11 +123,11 @@ class SiteModel:
             self._require_finite(result[:4], ("R", "V", "G"), fields, labels)
         return LocalMoments(*result.reshape(5, *shape))
 
-    def pointwise(self, w: Any, G: Any, y: Any, /, **variables: Any) -> LocalPotential:
+    def pointwise(self, w: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike) -> LocalPotential:
         """L, L' and -L'' at the field w."""
         shape, fields, labels = self.flatten((w, G), y, variables)
 
-        def at_fields(landscape: Landscape, column: Array, w: Array, G: Array) -> Array:
+        def at_fields(landscape: Landscape, column: Indices, w: Array, G: Array) -> Array:
             return self.potential(landscape, w[None], G, column)[:, 0]
 
         with np.errstate(all="ignore"):
@@ -134,7 +138,9 @@ class SiteModel:
             self._require_finite(result, ("w", "G"), fields, labels)
         return LocalPotential(*result.reshape(3, *shape))
 
-    def nodes(self, R: Any, V: Any, G: Any, y: Any, /, **variables: Any) -> tuple[Array, Array]:
+    def nodes(
+        self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
+    ) -> tuple[Array, Array]:
         """Nodes w and weights for the average over z, on one more axis, placed with the kinks of L in mind."""
         shape, fields, labels = self.flatten((R, V, G), y, variables)
         with np.errstate(all="ignore"):
@@ -143,7 +149,7 @@ class SiteModel:
             w, weights = fixed_nodes(fields[0], fields[1], features, self.tolerance)
         return w.reshape(*shape, w.shape[1]), weights.reshape(*shape, w.shape[1])
 
-    def support(self, y: Any, /, **variables: Any) -> tuple[Array, Array]:
+    def support(self, y: ArrayLike, /, **variables: ArrayLike) -> tuple[Array, Array]:
         """Lower and upper bounds on the f at which h is finite."""
         shape, fields, labels = self.flatten((), y, variables)
         with np.errstate(all="ignore"):
@@ -153,7 +159,7 @@ class SiteModel:
         return bounds[0].reshape(shape), bounds[1].reshape(shape)
 
     def flatten(
-        self, fields: tuple[Any, ...], y: Any, variables: Mapping[str, Any]
+        self, fields: tuple[ArrayLike, ...], y: ArrayLike, variables: Mapping[str, ArrayLike]
     ) -> tuple[tuple[int, ...], Array, Array]:
         """The common shape, the fields as rows of one array, and y and the row variables as rows of another."""
         names = self.formulas.variables
@@ -174,7 +180,7 @@ class SiteModel:
         admissible = self.formulas.admissible
         return admissible is None or bool(np.all(admissible(*labels, *self.values)[0]))
 
-    def landscape(self, labels: Array) -> tuple[Landscape, Array]:
+    def landscape(self, labels: Array) -> tuple[Landscape, Indices]:
         """The survey of h at these labels, and each site's column in it. A solver brings the same labels every pass."""
         key = labels.tobytes()
         if (found := self._landscapes.get(key)) is None:
@@ -199,7 +205,7 @@ class SiteModel:
             result[:, part] = function(*self.landscape(labels[:, part]), *fields[:, part])
         return result
 
-    def potential(self, landscape: Landscape, w: Array, G: Array, column: Array) -> Array:
+    def potential(self, landscape: Landscape, w: Array, G: Array, column: Indices) -> Array:
         """L, L' and -L'' of shape (3, fields, sites), for w of shape (fields, sites) that increases along axis 0."""
         G = np.maximum(G, SMALLEST_G)
         if (closed := self.formulas.potential) is not None and self.is_admissible(landscape.labels):
@@ -218,7 +224,7 @@ class SiteModel:
             result = np.where(exists & ~np.isfinite(result[1:4]).all(axis=0), limit, result)
         return result
 
-    def _average(self, landscape: Landscape, column: Array, R: Array, V: Array, G: Array) -> Array:
+    def _average(self, landscape: Landscape, column: Indices, R: Array, V: Array, G: Array) -> Array:
         spread, bayes = np.sqrt(V), self.formulas.estimator == "bayes"
         # L'' holds a delta function where the minimiser jumps, and as good as one at a kink that G hardly widens.
         # Then -E[L''] = -E[z L'] / sqrt(V).
@@ -227,7 +233,7 @@ class SiteModel:
         by_parts = (jumps | (narrow & (len(landscape.kinks) > 0))) & (spread > 1e-5 * np.abs(R)) & (spread > 0)
         central = self.potential(landscape, R[None], G, column)[1, 0] if by_parts.any() else None
 
-        def integrand(z: Array, site: Array) -> Array:
+        def integrand(z: Array, site: Indices) -> Array:
             values = np.empty((len(floor), *z.shape))
             values[:3] = self.potential(landscape, R[site] + spread[site] * z, G[site], column[site])
             np.square(values[1:3], out=values[3:5])

@@ -13,24 +13,24 @@ import numpy as np
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.sites.runtime.tilted import potential_on_panels
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Mask
 
 _MAX_TABLE = 300
 _PAIRS_AT_ONCE = 100_000
 _PROBE = 0.8  # the frequency at which smoothness is measured, as a fraction of the highest that the table holds
 
 
-class _Layout(NamedTuple):
+class _Window(NamedTuple):
     """For each site: the table's middle as an offset from its first field, half its length, and its node count."""
 
     middle: Array
     half: Array
     nodes: Array
-    gentle: Array  # h is nearly quadratic over sqrt(G)
-    simple: Array  # the tilted distribution is log-concave
+    gentle: Mask  # h is nearly quadratic over sqrt(G)
+    simple: Mask  # the tilted distribution is log-concave
 
 
-def bayes_potential(landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> Array:
+def bayes_potential(landscape: Landscape, w: Array, G: Array, column: Indices, tolerance: float) -> Array:
     """L, L' and -L'' of shape (3, fields, sites), for fields w of shape (fields, sites) that increase along axis 0."""
     result, pending = np.empty((3, *w.shape)), np.ones(w.shape, dtype=bool)
     layout = _lay_out(landscape, w, G, column, tolerance)
@@ -40,7 +40,7 @@ def bayes_potential(landscape: Landscape, w: Array, G: Array, column: Array, tol
     for _ in range(2):
         for group in _groups(layout.nodes[sites], len(w)):
             some = sites[group]
-            part = _Layout(*(array[some] for array in layout))
+            part = layout._make(array[some] for array in layout)
             result[:, :, some], accurate = _sum_table(landscape, w[:, some], G[some], column[some], part, tolerance)
             pending[:, some] = ~accurate
         sites = sites[pending[:, sites].any(axis=0) & (layout.nodes[sites] <= _MAX_TABLE / 2)]
@@ -58,7 +58,7 @@ def bayes_potential(landscape: Landscape, w: Array, G: Array, column: Array, tol
     return result
 
 
-def _lay_out(landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> _Layout:
+def _lay_out(landscape: Landscape, w: Array, G: Array, column: Indices, tolerance: float) -> _Window:
     """A window that holds every field's tilted distribution, and a spacing that resolves it and the landmarks."""
     ends, root = w[[0, -1]] if len(w) > 1 else w, np.sqrt(G)
     value, slope, bend = landscape.derivatives(ends, column)
@@ -82,12 +82,12 @@ def _lay_out(landscape: Landscape, w: Array, G: Array, column: Array, tolerance:
     frequency = np.sqrt(0.8 * digits * (1 / G + bend) / _PROBE**2 + (digits / (2 * width)) ** 2)
     count = 2 * half * frequency / math.pi + 1
     count[(np.abs(landscape.kinks[:, column] - ends[0] - middle) <= half).any(axis=0)] = np.inf
-    return _Layout(middle, half, count, gentle, simple)
+    return _Window(middle, half, count, gentle, simple)
 
 
-def _groups(counts: Array, fields: int) -> list[Array]:
+def _groups(counts: Array, fields: int) -> list[Indices]:
     """Indices of sites that need about as many nodes as one another, in batches that fit the processor's cache."""
-    order, groups = np.argsort(counts), []
+    order, groups = np.argsort(counts), list[Indices]()
     while len(order):
         top = counts[order[-1]]
         size = max(len(order) - np.searchsorted(counts[order], 0.7 * top), 40_000 / (top * fields))
@@ -117,8 +117,8 @@ def _weights(energy: Array, x: Array, tilt: Array, tolerance: float) -> tuple[Ar
 
 
 def _sum_table(
-    landscape: Landscape, w: Array, G: Array, column: Array, layout: _Layout, tolerance: float
-) -> tuple[Array, Array]:
+    landscape: Landscape, w: Array, G: Array, column: Indices, layout: _Window, tolerance: float
+) -> tuple[Array, Mask]:
     count = math.ceil(layout.nodes.max())
     x, rows = _table_rows(count)
     offset, away = x * layout.half, w - w[0] - layout.middle

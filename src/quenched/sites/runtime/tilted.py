@@ -12,7 +12,7 @@ import numpy as np
 from quenched.numerics.quadrature import graded_panels, integrate_panels, panel_order, panel_rule
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.proximal import all_minima, has_one_well, pick_lowest
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Mask
 
 _POINTS_AT_ONCE = 4096
 
@@ -20,7 +20,7 @@ _POINTS_AT_ONCE = 4096
 class Tilted:
     """The distributions J45, for flat arrays of w and G. Positions are offsets from each one's highest mode."""
 
-    def __init__(self, landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> None:
+    def __init__(self, landscape: Landscape, w: Array, G: Array, column: Indices, tolerance: float) -> None:
         self.landscape, self.G, self.column = landscape, G, column
         minima = all_minima(landscape, w, G, column, 1e-8)
         self.mode, peak, self.force, _ = pick_lowest(landscape, minima, column)
@@ -39,7 +39,7 @@ class Tilted:
         self.modes = np.where(minima[1] > peak - self.cutoff, minima[0] - self.mode, np.nan)
 
     def integrals(
-        self, function: Callable[[Array, Array, Array], Array], count: int, cuts: Array | None = None
+        self, function: Callable[[Array, Array, Indices], Array], count: int, cuts: Array | None = None
     ) -> Array:
         """The integral of the weight, then the means of `count` functions, `function(f, offset, owner)`.
 
@@ -49,7 +49,7 @@ class Tilted:
         kinks = landscape.kinks[:, column] if cuts is None else np.vstack([landscape.kinks[:, column], cuts])
         offsets, margins = kinks - self.mode, landscape.margin(kinks, column)
 
-        def weight(offset: Array, owner: Array) -> tuple[Array, Array]:
+        def weight(offset: Array, owner: Indices) -> tuple[Array, Array]:
             f = self.mode[owner] + offset
             middle = (offset[0] + offset[-1]) / 2
             # Rounding must not carry a node across a kink.
@@ -60,7 +60,7 @@ class Tilted:
             pull = offset * (self.force[owner] + offset / (2 * self.G[owner]))
             return f, self.height[owner] - landscape.energy(f, column[owner]) - pull
 
-        def integrand(offset: Array, owner: Array) -> Array:
+        def integrand(offset: Array, owner: Indices) -> Array:
             f, exponent = weight(offset, owner)
             values = np.empty((1 + count, *offset.shape))
             np.exp(exponent, out=values[0])
@@ -80,7 +80,7 @@ class Tilted:
         totals[1:] /= totals[0]
         return totals
 
-    def is_sharp(self) -> Array:
+    def is_sharp(self) -> Mask:
         """Where h is so large that its rounding spoils the weights, and Laplace's method is the more accurate."""
         near_kink = np.abs(self.landscape.kinks[:, self.column] - self.mode) < 12 * self.scale
         return (np.abs(self.height) > 1e7) & ~near_kink.any(axis=0) & ((~np.isnan(self.modes)).sum(axis=0) == 1)
@@ -108,7 +108,7 @@ class Tilted:
         return np.where(simple, -near, -far - shift), np.where(simple, near, far - shift)
 
 
-def potential_on_panels(landscape: Landscape, w: Array, G: Array, column: Array, tolerance: float) -> Array:
+def potential_on_panels(landscape: Landscape, w: Array, G: Array, column: Indices, tolerance: float) -> Array:
     """L, L' and -L'', stacked, for flat arrays."""
     result = np.empty((3, len(w)))
     for start in range(0, len(w), _POINTS_AT_ONCE):

@@ -10,7 +10,7 @@ from quenched.errors import InputError
 from quenched.kernels import Kernel
 from quenched.solvers.density.dense import DenseGrid
 from quenched.solvers.density.fourier import FourierGrid
-from quenched.solvers.density.grid import Grid, graded
+from quenched.solvers.density.grid import Grid
 from quenched.solvers.density.labels import Labels
 from quenched.solvers.density.markov import MarkovGrid, markov_coefficients
 from quenched.solvers.problem import Settings
@@ -32,7 +32,7 @@ def first_grid(model: Any, density: Density, kernel: Kernel, settings: Settings,
     spacing = (high - low) / (1 + size * (high - low) * density.pdf_at(panels.nodes).mean())
     if not general and markov_coefficients(kernel):
         corners = np.concatenate([[low, high], density.breaks])
-        panels = graded(panels, corners, spacing / 2)
+        panels = panels.graded(corners, spacing / 2)
         grid: Grid = MarkovGrid(density, kernel, panels, _MOST_SITES)
         most = _MOST_SITES
     else:
@@ -41,7 +41,7 @@ def first_grid(model: Any, density: Density, kernel: Kernel, settings: Settings,
             most = min(most, int((settings.max_memory / _DENSE_BYTES_PER_ENTRY) ** 0.5))
         if density.binary:
             # Errors and support vectors gather where the label changes.
-            fine = graded(panels, density.breaks, 2 * spacing)
+            fine = panels.graded(density.breaks, 2 * spacing)
             panels = fine if 4 * len(fine.nodes) <= most else panels
         grid = DenseGrid(density, kernel, panels, most)
     if 2 * len(grid.x) > most:

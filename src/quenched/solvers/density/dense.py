@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cholesky, lapack, qr, solve_triangular
 
 from quenched.errors import InputError
-from quenched.numerics.panels import gauss_rule
+from quenched.numerics.rules import gauss_rule
 from quenched.solvers.density.grid import Field, PanelGrid, Partners
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, Triple
 from quenched.support.arrays import Array

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from quenched.numerics.panels import Panels
-from quenched.solvers.density.grid import Field, Grid, graded
+from quenched.solvers.density.grid import Field, Grid
 from quenched.solvers.density.modes import cosine_sum, tail_rule
 from quenched.solvers.two_point import Pairs, Triple
 from quenched.support.arrays import Array
@@ -106,7 +106,7 @@ class FourierField(Field):
         # Within a few ranges the panels follow the oscillation of G. Its kinks are at distances 0 and 1/2.
         even = np.minimum(0.5, np.linspace(0, 16 * reach, 25))
         half = Panels(np.unique(np.concatenate([even, np.linspace(0, 0.5, 9)])))
-        half = graded(half, np.zeros(1), 1e-4 * reach)
+        half = half.graded(np.zeros(1), 1e-4 * reach)
         if self.grid.has_tail:
             half = Panels(np.union1d(half.edges[half.edges <= 0.25], 0.5 - half.edges[half.edges <= 0.25]))
             # Scaled by the same sum at distance 0, so that its small error cannot lift a correlation above 1.

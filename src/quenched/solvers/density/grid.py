@@ -9,7 +9,8 @@ import numpy as np
 
 from quenched.distributions.density import Density
 from quenched.kernels import Kernel
-from quenched.numerics.panels import Panels, gauss_rule, lagrange_basis
+from quenched.numerics.panels import Panels, lagrange_basis
+from quenched.numerics.rules import gauss_rule
 from quenched.solvers.two_point import TwoPoint
 from quenched.support.arrays import Array
 
@@ -141,15 +142,3 @@ class Partners:
 
     def second(self, values: Array) -> Array:
         return np.einsum("pk,pk->p", self.panels.by_panel(values)[self.panel], self.basis)
-
-
-def graded(panels: Panels, points: Array, smallest: float) -> Panels:
-    """Halve panels until each is no wider than twice its distance from the nearest point, or than `smallest`."""
-    while len(points):
-        left, right = panels.edges[:-1, None], panels.edges[1:, None]
-        distance = np.maximum(left - points, points - right).min(axis=1)
-        finer = panels.split(panels.widths > np.maximum(2 * distance, smallest))
-        if len(finer) == len(panels):
-            break
-        panels = finer
-    return panels

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quenched.distributions.labels.base import Channel
-from quenched.numerics.panels import gauss_rule
+from quenched.numerics.rules import panel_nodes
 from quenched.support.arrays import Array
 
 _MOMENTS = ("value", "slope", "curvature", "slope_squared", "curvature_squared")
@@ -50,9 +50,8 @@ class Labels:
         centre, width = ((R - self.teacher) / noise**0.5)[:, None], np.sqrt(V / noise)[:, None]
         plain = np.broadcast_to([-7, -5, -3.3, -2, -1, 0, 1, 2, 3.3, 5, 7], (len(R), 11))
         edges = np.sort(np.clip(np.hstack([plain, centre + np.minimum(width, 1) * [-4, -1.5, 0, 1.5, 4]]), -7, 7))
-        (nodes, weights), widths = gauss_rule(4), np.diff(edges)[..., None]
-        z = (edges[:, :-1, None] + widths * nodes).reshape(len(R), -1)
-        chances = (widths * weights).reshape(z.shape) * np.exp(-(z**2) / 2)
+        z, widths = panel_nodes(edges, 4)
+        chances = widths * np.exp(-(z**2) / 2)
         # A tilt of a few parts in a million makes the first four moments exact, and so every squared error.
         powers = z[..., None] ** np.arange(5)
         gram = (powers * chances[..., None]).transpose(0, 2, 1) @ powers

@@ -19,7 +19,8 @@ from numpy.polynomial import legendre
 
 from quenched.distributions.density import Density
 from quenched.kernels import Kernel, Matern, Wiener
-from quenched.numerics.panels import Panels, gauss_rule, lagrange_basis, to_legendre
+from quenched.numerics.panels import Panels, lagrange_basis, to_legendre
+from quenched.numerics.rules import gauss_rule
 from quenched.solvers.density.grid import Field, PanelGrid, Partners
 from quenched.solvers.two_point import Pairs, Triple
 from quenched.support.arrays import Array

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from quenched.numerics.panels import gauss_rule
+from quenched.numerics.rules import gauss_rule
 from quenched.support.arrays import Array
 
 _LAST_MODE = 2.0**52

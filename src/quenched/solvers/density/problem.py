@@ -11,7 +11,8 @@ from quenched.distributions.density import Density
 from quenched.errors import InfeasibleError, InputError
 from quenched.expressions.symbols import user_symbol
 from quenched.kernels import Precomputed, as_kernel
-from quenched.numerics.panels import Panels, crossings
+from quenched.numerics.panels import Panels
+from quenched.numerics.roots import level_crossings
 from quenched.solvers.density.equations import Equations, Fields, GridSolution
 from quenched.solvers.density.grid import Grid
 from quenched.solvers.density.labels import Labels
@@ -180,7 +181,7 @@ def _kinks_in_x(expression: Any, density: Density, probes: Array) -> Array:
         name: [float(kink) for kink in find_kinks(expression, user_symbol(name)) if kink.is_number and kink.is_real]
         for name in ("x", *names)
     }
-    passes = [crossings(density.teacher_at, level, probes) for name in names for level in levels[name]]
+    passes = [level_crossings(density.teacher_at, level, probes) for name in names for level in levels[name]]
     return np.clip(np.concatenate([levels["x"], *passes]), *density.interval)
 
 

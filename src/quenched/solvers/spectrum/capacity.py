@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
-from quenched.distributions.labels.panels import normal_density
 from quenched.distributions.spectrum import Spectrum
+from quenched.numerics.rules import normal_density
 from quenched.support.arrays import Array
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from quenched.distributions.channels import Channel
-from quenched.distributions.labels.panels import normal_density, order_for
+from quenched.numerics.rules import normal_density, order_for
 from quenched.solvers.spectrum import threshold
 from quenched.solvers.spectrum.prior import Prior, Student
 from quenched.solvers.spectrum.quadrature import Layout, Nodes, Probe, Switch

@@ -10,7 +10,7 @@ import numpy as np
 from sympy import Expr
 
 from quenched.codegen import vectorise
-from quenched.distributions.labels.panels import switches
+from quenched.distributions.labels.switches import switches
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import ConvergenceError, InfeasibleError, InputError
 from quenched.expressions.symbols import f, user_symbol, y

@@ -13,20 +13,24 @@ from functools import partial
 import numpy as np
 
 from quenched.distributions.channels import Channel
-from quenched.distributions.labels import panels
+from quenched.numerics.quadrature import Integrand, between_edges, settle_panels
+from quenched.numerics.roots import crossings
+from quenched.numerics.rules import (
+    graded_edges,
+    merge_edges,
+    normal_density,
+    normal_edges,
+    normal_rule,
+    order_for,
+    subdivide,
+)
 from quenched.solvers.spectrum.prior import Student
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 #: Maps vectors of s and y to a few rows of values, whose averages the nodes must get right.
 Probe = Callable[[Array, Array], Array]
 #: A function of s and y that changes sign where an observable has a kink.
 Switch = Callable[[Array, Array], Array]
-#: Maps the integral that each node belongs to, and its position, to a few rows of values.
-Integrand = Callable[[Array, Array], Array]
-
-_DEEPEST = 24
-_MOST_GROWTH = 40
-_THINNEST = 1e-9
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,16 @@ class Layout:
     ) -> None:
         self.channel, self.student, self.tolerance, self.switches = channel, student, tolerance, switches
         self.scale = math.sqrt(rho)
-        self.order = panels.order_for(tolerance)
+        self.order = order_for(tolerance)
 
     def nodes(self, probe: Probe | None, *, order: int | None = None) -> Nodes:
         """Nodes for any channel. Without a probe, panels are only graded. `order` applies to the final rule."""
         x, weight = np.zeros(1), np.ones(1)
         if self.scale > 0:
 
-            def over_labels(_: Array, x: Array) -> Array:
+            def over_labels(x: Array, _: Indices) -> Array:
                 assert probe is not None
-                density = panels.normal_density(x)
+                density = normal_density(x)
                 return density * self._label_sums(self.scale * x, density, probe)
 
             x, weight = self._normal_rule(self._field_edges(), over_labels if probe else None, order)
@@ -76,15 +80,15 @@ class Layout:
             return field, field + noise * (noise * x + along * other) / length
 
         centre = self.student.intercept / length
-        edges = graded(panels.normal_edges(self.tolerance), [centre], math.sqrt(self.student.V) / length)
-        x, weight = self._normal_rule(edges, lambda _, x: panels.normal_density(x) * probe(*place(x, 0.0)))
-        other, chance = np.polynomial.hermite_e.hermegauss(2 * self.order)
+        edges = graded_edges(normal_edges(self.tolerance), [centre], math.sqrt(self.student.V) / length)
+        x, weight = self._normal_rule(edges, lambda x, _: normal_density(x) * probe(*place(x, 0.0)))
+        other, chance = normal_rule(2 * self.order)
         field, y = place(x[:, None], other)
         return _pruned(field.ravel(), y.ravel(), np.outer(weight, chance).ravel())
 
     def _normal_rule(self, edges: Array, integrand: Integrand | None, order: int | None = None) -> tuple[Array, Array]:
         _, x, width = self._rule(edges[None], integrand, order)
-        return x, width * panels.normal_density(x)
+        return x, width * normal_density(x)
 
     def _field_edges(self) -> Array:
         """Edges in s / sqrt(rho), graded down to the width over which the student's field changes by its own spread."""
@@ -93,10 +97,8 @@ class Layout:
         cuts = [*self.channel.breakpoints]
         if self.channel.binary and slope > spread:
             cuts.append(-student.intercept / student.slope)
-        edges = graded(
-            panels.normal_edges(self.tolerance), np.array(cuts) / self.scale, spread / (slope or spread or 1)
-        )
-        return graded(edges, self._switch_fields() / self.scale, min(1e-3, spread / (slope or 1)))
+        edges = graded_edges(normal_edges(self.tolerance), np.array(cuts) / self.scale, spread / (slope or spread or 1))
+        return graded_edges(edges, self._switch_fields() / self.scale, min(1e-3, spread / (slope or 1)))
 
     def _switch_fields(self) -> Array:
         """The fields at which a switch changes sign, for each discrete label or for the most likely one."""
@@ -109,7 +111,7 @@ class Layout:
         grid = self.scale * np.linspace(-6, 6, 241)
         columns = [0, 1] if self.channel.binary else [None]
         found = [
-            panels.crossings(partial(along, switch, column), np.zeros(()), grid)
+            crossings(partial(along, switch, column), np.zeros(()), grid)
             for switch in self.switches
             for column in columns
         ]
@@ -121,7 +123,7 @@ class Layout:
 
     def _labels(
         self, field: Array, importance: Array, probe: Probe | None, order: int | None = None
-    ) -> tuple[Array, Array, Array]:
+    ) -> tuple[Indices, Array, Array]:
         """For each node: the index of its field, its label, and its probability given that field."""
         channel = self.channel
         if channel.discrete:
@@ -129,7 +131,7 @@ class Layout:
             owner, column = np.nonzero(chance * importance[:, None] > 1e-7 * self.tolerance)
             return owner, y[owner, column], chance[owner, column]
 
-        def integrand(owner: Array, u: Array) -> Array:
+        def integrand(u: Array, owner: Indices) -> Array:
             assert probe is not None
             y, density = channel.at(field[owner], u)
             return importance[owner] * density * probe(field[owner], y)
@@ -140,68 +142,23 @@ class Layout:
 
     def _label_edges(self, field: Array) -> Array:
         edges = self.channel.edges(field, self.tolerance)
-        grid = panels.subdivide(edges, 4)
+        grid = subdivide(edges, 4)
 
         def across(switch: Switch, field: Array, u: Array) -> Array:
             return switch(field, self.channel.at(field, u)[0])
 
         for switch in self.switches:
-            cuts = panels.crossings(partial(across, switch), field, grid)
-            edges = panels.merge_edges(edges, (cuts[..., None] + [-0.3, -0.03, 0, 0.03, 0.3]).reshape(len(field), -1))
+            cuts = crossings(partial(across, switch), field, grid)
+            edges = merge_edges(edges, (cuts[..., None] + [-0.3, -0.03, 0, 0.03, 0.3]).reshape(len(field), -1))
         return edges
 
-    def _rule(self, edges: Array, integrand: Integrand | None, order: int | None) -> tuple[Array, Array, Array]:
+    def _rule(self, edges: Array, integrand: Integrand | None, order: int | None) -> tuple[Indices, Array, Array]:
         """The row, the position and the width of every node, for one row of `edges` per integral."""
-        owner, column = np.nonzero(np.diff(edges) > 0)
-        low, high = edges[owner, column], edges[owner, column + 1]
+        panels = between_edges(edges)
         if integrand is not None:
             # The inner integrals are many, and each may take its share of the error.
-            owner, low, high = halve(integrand, owner, low, high, self.order, self.tolerance / len(edges))
-        u, width = panels.panel_nodes(np.stack([low, high], axis=-1), order or self.order)
-        return np.repeat(owner, order or self.order), u.ravel(), width.ravel()
-
-
-def halve(
-    integrand: Integrand, owner: Array, low: Array, high: Array, order: int, tolerance: float
-) -> tuple[Array, Array, Array]:
-    """Halve each panel until its integral agrees with that over its halves, to `tolerance` of the total."""
-    nodes, weights = panels.legendre(order)
-
-    def integrate(owner: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        values = integrand(np.repeat(owner, order), (low[:, None] + np.outer(high - low, nodes)).ravel())
-        values = values.reshape(len(values), -1, order) * (high - low)[:, None]
-        return values @ weights, np.abs(values) @ weights
-
-    whole: Array | None = None
-    done: list[tuple[Array, Array, Array]] = []
-    settled, most = np.zeros(1), _MOST_GROWTH * len(owner)
-    for _ in range(_DEEPEST):
-        middle = (low + high) / 2
-        split = np.repeat(owner, 2), np.stack([low, middle], axis=-1).ravel(), np.stack([middle, high], axis=-1).ravel()
-        if whole is None:  # in one call, whose overhead can exceed its work
-            both, sizes = integrate(*map(np.concatenate, zip((owner, low, high), split, strict=True)))
-            whole, halves, sizes = both[:, : len(owner)], both[:, len(owner) :], sizes[:, len(owner) :]
-        else:
-            halves, sizes = integrate(*split)
-        error = np.abs(halves[:, ::2] + halves[:, 1::2] - whole)
-        rough = np.any(error > tolerance * (settled + sizes.sum(axis=1))[:, None] + 1e-290, axis=0)
-        done.append((owner[~rough], low[~rough], high[~rough]))
-        again = np.repeat(rough, 2)
-        settled = settled + sizes[:, ~again].sum(axis=1)
-        owner, low, high, whole = split[0][again], split[1][again], split[2][again], halves[:, again]
-        # Panels that keep multiplying are chasing the noise of the integrand, and not a feature of it.
-        if not 0 < len(owner) < most:
-            break
-    owner, low, high = (np.concatenate(parts) for parts in zip(*done, (owner, low, high), strict=True))
-    return owner, low, high
-
-
-def graded(edges: Array, cuts: Array | Sequence[float], width: float) -> Array:
-    """`edges`, and more at each cut and at distances from it that triple, starting from `width`."""
-    width = max(width, _THINNEST)
-    distances = width * 3.0 ** np.arange(max(0, math.ceil(math.log(1.2 / width, 3))))
-    added = np.add.outer(np.asarray(cuts), np.concatenate([-distances, [0], distances])).ravel()
-    return np.unique(np.concatenate([edges, added[np.abs(added) < edges[-1]]]))
+            panels = settle_panels(integrand, panels, self.order, self.tolerance / len(edges))
+        return panels.nodes(order or self.order)
 
 
 def _pruned(field: Array, y: Array, weight: Array) -> Nodes:

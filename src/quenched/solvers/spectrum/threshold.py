@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from quenched.distributions.labels import panels
+from quenched.numerics.quadrature import between_edges, settle_panels
+from quenched.numerics.rules import graded_edges, normal_density, normal_edges, order_for
 from quenched.solvers.spectrum.prior import Student
-from quenched.solvers.spectrum.quadrature import Nodes, graded, halve
-from quenched.support.arrays import Array
+from quenched.solvers.spectrum.quadrature import Nodes
+from quenched.support.arrays import Array, Indices
 
 _LABELS = np.array([-1.0, 1.0])
 
@@ -35,21 +36,22 @@ class Threshold:
     def nodes(self, student: Student, tolerance: float) -> Nodes:
         a, b, c = self.threshold
         norm = math.sqrt(student.slope**2 * self.rho + student.V)
-        edges = graded(panels.normal_edges(tolerance), [-student.intercept / norm], 2 / norm)
+        edges = graded_edges(normal_edges(tolerance), [-student.intercept / norm], 2 / norm)
         if rate := a * student.slope * self.rho / norm:
-            edges = graded(
+            edges = graded_edges(
                 edges, [-b / rate], 2 * math.sqrt(a * a * self.rho * student.V / norm**2 + c * c) / abs(rate)
             )
 
-        def integrand(label: Array, x: Array) -> Array:
+        def integrand(x: Array, label: Indices) -> Array:
             terms = self._terms([student], x, _LABELS[label])
             rows = [terms[name][0] for name in ("slope", "curvature", "slope_squared", "alignment")]
-            return panels.normal_density(x) * np.array(rows)
+            return normal_density(x) * np.array(rows)
 
-        order, label = panels.order_for(tolerance), np.repeat([0, 1], len(edges) - 1)
-        label, low, high = halve(integrand, label, np.tile(edges[:-1], 2), np.tile(edges[1:], 2), order, tolerance)
-        x, width = (part.ravel() for part in panels.panel_nodes(np.stack([low, high], axis=-1), order))
-        return Nodes(x, np.repeat(_LABELS[label], order), width * panels.normal_density(x))
+        order = order_for(tolerance)
+        label, x, width = settle_panels(integrand, between_edges(np.array([edges, edges])), order, tolerance).nodes(
+            order
+        )
+        return Nodes(x, _LABELS[label], width * normal_density(x))
 
     def averages(self, students: list[Student], nodes: Nodes) -> dict[str, Array]:
         return {name: term @ nodes.weight for name, term in self._terms(students, nodes.field, nodes.y).items()}
@@ -63,7 +65,7 @@ class Threshold:
         width = np.sqrt(a * a * self.rho * unexplained + c * c) + 1e-300
         margin = np.clip(y * (a * self.rho * follows + b) / width, -40, 40)
         chance = ndtr(margin)
-        pull = follows * chance + y * a * unexplained * panels.normal_density(margin) / width
+        pull = follows * chance + y * a * unexplained * normal_density(margin) / width
         value, force, curvature = self.model.pointwise(intercept + norm * x, G, y)
         return {
             "value": chance * value,
