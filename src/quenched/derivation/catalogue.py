@@ -23,7 +23,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """An energy h(f, y) as text. `labels` is "real", "binary" (-1 and +1) or "counts"; `estimator` is the default."""
 
     expression: str
@@ -36,18 +36,18 @@ class Entry:
         return self.expression
 
 
-def _likelihood(summary: str, labels: str, expression: str, **ranges: Range) -> Entry:
-    return Entry(expression, ranges, labels, "bayes", summary)
+def _likelihood(summary: str, labels: str, expression: str, **ranges: Range) -> CatalogueEntry:
+    return CatalogueEntry(expression, ranges, labels, "bayes", summary)
 
 
-def _loss(summary: str, labels: str, expression: str, **ranges: Range) -> Entry:
-    return Entry(expression, ranges, labels, "map", summary)
+def _loss(summary: str, labels: str, expression: str, **ranges: Range) -> CatalogueEntry:
+    return CatalogueEntry(expression, ranges, labels, "map", summary)
 
 
 _POSITIVE = Range()
 _NON_NEGATIVE = Range(closed=True)
 
-catalogue: Mapping[str, Entry] = MappingProxyType(
+catalogue: Mapping[str, CatalogueEntry] = MappingProxyType(
     {
         "gaussian": _likelihood(
             "Gaussian noise of variance `noise`",

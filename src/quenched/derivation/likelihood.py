@@ -12,7 +12,7 @@ import sympy
 from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 
-from quenched.derivation.catalogue import Entry, catalogue
+from quenched.derivation.catalogue import CatalogueEntry, catalogue
 from quenched.derivation.local.defects import find_defect, is_shift_invariant
 from quenched.derivation.local.kinks import find_kinks, unsolved_switches
 from quenched.errors import InputError
@@ -145,7 +145,7 @@ def read_likelihood(source: Any, variables: Iterable[Any] = ()) -> Likelihood:
     names = _variable_names(variables)
     if isinstance(source, Likelihood):
         source = source.name or source.energy
-    elif isinstance(source, Entry):
+    elif isinstance(source, CatalogueEntry):
         source = next((name for name, entry in catalogue.items() if entry == source), source.expression)
     if not isinstance(source, (str, Basic)):
         raise InputError(

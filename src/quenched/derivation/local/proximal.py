@@ -12,12 +12,12 @@ from sympy import Add, Expr, S, oo
 
 from quenched.derivation.local.averages import average_piece
 from quenched.derivation.local.pieces import Piece, as_piecewise
-from quenched.derivation.local.quadratics import Potential, envelope, vertex
+from quenched.derivation.local.quadratics import Jet, envelope, vertex
 from quenched.derivation.local.signs import NotClosedError, Signs
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.symbols import G, R, V, f, w
 
-_AVERAGED: dict[str, Callable[[Potential], Expr]] = {
+_AVERAGED: dict[str, Callable[[Jet], Expr]] = {
     "value": lambda potential: potential.value,
     "slope": lambda potential: potential.slope,
     "curvature": lambda potential: -potential.curvature,
@@ -34,7 +34,7 @@ class Region:
     low: Expr
     high: Expr
     proximal: Expr
-    potential: Potential
+    potential: Jet
     anchor: Expr
     active: bool = True
 
@@ -98,7 +98,7 @@ def _is_convex(parabolas: list[_Parabola], signs: Signs) -> bool:
 
 
 def _pinned(low: Expr, high: Expr, kink: Expr, parabola: _Parabola) -> Region:
-    potential = Potential(-parabola.height(kink) - (kink - w) ** 2 / (2 * G), (kink - w) / G, -1 / G)
+    potential = Jet(-parabola.height(kink) - (kink - w) ** 2 / (2 * G), (kink - w) / G, -1 / G)
     return Region(low, high, kink, potential, kink)
 
 

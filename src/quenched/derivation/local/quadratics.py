@@ -10,7 +10,7 @@ from quenched.expressions.symbols import G, R, V, w
 
 
 @dataclass(frozen=True)
-class Potential:
+class Jet:
     """A function of w with its first two derivatives."""
 
     value: Expr
@@ -18,7 +18,7 @@ class Potential:
     curvature: Expr
 
 
-def envelope(c: Expr, b: Expr, a: Expr) -> Potential:
+def envelope(c: Expr, b: Expr, a: Expr) -> Jet:
     """-min over f of [h + (f - w)^2 / (2 G)] = -h(w) + G h'(w)^2 / (2 (1 + a G)).
 
     It is written as a square about the vertex, which does not cancel, unless that would divide by an a that may be 0.
@@ -26,12 +26,12 @@ def envelope(c: Expr, b: Expr, a: Expr) -> Potential:
     stiffness = 1 + a * G
     slope, curvature = tidy(-(a * w + b) / stiffness), tidy(-a / stiffness)
     if a == 0:
-        return Potential(-tidy(c + b * w) + G * b**2 / 2, slope, curvature)
+        return Jet(-tidy(c + b * w) + G * b**2 / 2, slope, curvature)
     least = tidy(c - b**2 / (2 * a))
     square = tidy(-((a * w + b) ** 2) / (2 * a * stiffness))
     if _divides_by(least, a):
-        return Potential(-c + tidy((G * b**2 - 2 * b * w - a * w**2) / (2 * stiffness)), slope, curvature)
-    return Potential(square - least, slope, curvature)
+        return Jet(-c + tidy((G * b**2 - 2 * b * w - a * w**2) / (2 * stiffness)), slope, curvature)
+    return Jet(square - least, slope, curvature)
 
 
 def vertex(b: Expr, a: Expr) -> Expr | None:
@@ -64,7 +64,7 @@ def log_width(a: Expr, constant: Expr = S.Zero) -> Expr:
     return constant + log(stiffness) / 2
 
 
-def quadratic_averages(potential: Potential) -> dict[str, Expr]:
+def quadratic_averages(potential: Jet) -> dict[str, Expr]:
     """The averages over w ~ Normal(R, V) of a quadratic L, from E[(w - R)^2] = V."""
     value, slope = potential.value.xreplace({w: R}), potential.slope.xreplace({w: R})
     curvature = potential.curvature

@@ -12,7 +12,7 @@ import sympy
 from sympy import Add, Expr, S, log, oo, pi, sqrt
 
 from quenched.derivation.local.pieces import MAX_PIECES, Piece
-from quenched.derivation.local.quadratics import Potential, envelope, log_width
+from quenched.derivation.local.quadratics import Jet, envelope, log_width
 from quenched.derivation.local.signs import NotClosedError, Signs
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi
@@ -28,7 +28,7 @@ from quenched.expressions.truncated import (
 
 
 @dataclass(frozen=True)
-class _Term:
+class _GatedTerm:
     """weight * exp(-energy), times Phi(gate) if there is a gate."""
 
     weight: Expr = S.One
@@ -36,7 +36,7 @@ class _Term:
     gate: Expr | None = None
 
 
-def tilted_potential(pieces: list[Piece], signs: Signs) -> Potential:
+def tilted_potential(pieces: list[Piece], signs: Signs) -> Jet:
     """ln Integral Normal(f; w, G) exp(-h) df, with its derivatives."""
     parts = [
         _integrate(term, piece, signs)
@@ -50,56 +50,56 @@ def tilted_potential(pieces: list[Piece], signs: Signs) -> Potential:
     weighted = [(Share(logs[k], *logs[:k], *logs[k + 1 :]), part) for k, part in enumerate(parts)]
     variance = Add(*(p * q * (one.slope - other.slope) ** 2 for (p, one), (q, other) in combinations(weighted, 2)))
     slope = Add(*(share * part.slope for share, part in weighted))
-    return Potential(LogSumExp(*logs), slope, Add(*(share * part.curvature for share, part in weighted)) + variance)
+    return Jet(LogSumExp(*logs), slope, Add(*(share * part.curvature for share, part in weighted)) + variance)
 
 
-def _boltzmann(energy: Expr) -> list[_Term]:
+def _boltzmann(energy: Expr) -> list[_GatedTerm]:
     """exp(-energy) as a sum of terms."""
     if quadratic(energy, f) is not None:
-        return [_Term(energy=energy)]
+        return [_GatedTerm(energy=energy)]
     if energy.is_Add:
         return _product([_boltzmann(term) for term in energy.args])
     if isinstance(-energy, log):
         return _expand((-energy).args[0])
     if isinstance(-energy, LogPhi):
-        return [_Term(gate=(-energy).args[0])]
+        return [_GatedTerm(gate=(-energy).args[0])]
     raise NotClosedError
 
 
-def _expand(density: Expr) -> list[_Term]:
+def _expand(density: Expr) -> list[_GatedTerm]:
     if not density.has(f):
-        return [_Term(weight=density)]
+        return [_GatedTerm(weight=density)]
     if density.is_Add:
         return [term for part in density.args for term in _expand(part)]
     if density.is_Mul:
         return _product([_expand(factor) for factor in density.args])
     x = density.args[0] if density.args else f
     if isinstance(density, sympy.exp):
-        return [_Term(energy=-x)]
+        return [_GatedTerm(energy=-x)]
     if isinstance(density, NormalPdf):
-        return [_Term(1 / sqrt(2 * pi), x**2 / 2)]
+        return [_GatedTerm(1 / sqrt(2 * pi), x**2 / 2)]
     if isinstance(density, Phi):
-        return [_Term(gate=x)]
+        return [_GatedTerm(gate=x)]
     if isinstance(density, sympy.erfc):
-        return [_Term(S(2), gate=-sqrt(2) * x)]
+        return [_GatedTerm(S(2), gate=-sqrt(2) * x)]
     if isinstance(density, sympy.erf):
-        return [_Term(S(2), gate=sqrt(2) * x), _Term(S(-1))]
+        return [_GatedTerm(S(2), gate=sqrt(2) * x), _GatedTerm(S(-1))]
     raise NotClosedError
 
 
-def _product(factors: list[list[_Term]]) -> list[_Term]:
-    terms = [_Term()]
+def _product(factors: list[list[_GatedTerm]]) -> list[_GatedTerm]:
+    terms = [_GatedTerm()]
     for factor in factors:
         pairs = [(left, right) for left in terms for right in factor]
         if len(pairs) > 2 * MAX_PIECES or any(None not in (left.gate, right.gate) for left, right in pairs):
             raise NotClosedError
         terms = [
-            _Term(a.weight * b.weight, a.energy + b.energy, b.gate if a.gate is None else a.gate) for a, b in pairs
+            _GatedTerm(a.weight * b.weight, a.energy + b.energy, b.gate if a.gate is None else a.gate) for a, b in pairs
         ]
     return terms
 
 
-def _positive(terms: list[_Term], signs: Signs) -> list[_Term]:
+def _positive(terms: list[_GatedTerm], signs: Signs) -> list[_GatedTerm]:
     """Collect like terms, with positive weights so that none cancels another. Phi(x) = 1 - Phi(-x) can mend a sign."""
     weights: dict[tuple[Expr, Expr | None], Expr] = defaultdict(lambda: S.Zero)
     for term in terms:
@@ -111,10 +111,10 @@ def _positive(terms: list[_Term], signs: Signs) -> list[_Term]:
             weights[energy, None if term.gate is None else tidy(term.gate)] += term.weight
     if any(signs.sign(weight) < 0 for weight in weights.values()):
         raise NotClosedError
-    return [_Term(tidy(weight), *key) for key, weight in weights.items() if signs.sign(weight) > 0]
+    return [_GatedTerm(tidy(weight), *key) for key, weight in weights.items() if signs.sign(weight) > 0]
 
 
-def _integrate(term: _Term, piece: Piece, signs: Signs) -> Potential:
+def _integrate(term: _GatedTerm, piece: Piece, signs: Signs) -> Jet:
     """l(w) for one term. Its Gaussian part tilts Normal(w, G) to another Gaussian, which the cut then weighs."""
     terms = quadratic(term.energy, f)
     if terms is None or not signs.at_least_zero(terms[2]):
@@ -129,17 +129,17 @@ def _integrate(term: _Term, piece: Piece, signs: Signs) -> Potential:
     else:
         low, high = (edge if edge.is_infinite else (edge - mean) / width for edge in (piece.low, piece.high))
         rate = gain / width
-        cut = Potential(LogNormalMass(low, high, 0), rate * TruncatedMean(low, high), -TruncatedShrinkage(low, high))
-        cut = Potential(cut.value, cut.slope, cut.curvature * gain / G)
+        cut = Jet(LogNormalMass(low, high, 0), rate * TruncatedMean(low, high), -TruncatedShrinkage(low, high))
+        cut = Jet(cut.value, cut.slope, cut.curvature * gain / G)
         if a == 0:
             # For a steep linear piece, G b^2 / 2 nearly cancels the logarithm of the mass. The tilt holds both.
             edges = (edge if edge.is_infinite else (edge - w) / width for edge in (piece.low, piece.high))
             value = log(term.weight) - tidy(c + b * w)
-            cut = Potential(LogNormalMass(*edges, -b * width), cut.slope, cut.curvature)
-    return Potential(value + cut.value, whole.slope + cut.slope, whole.curvature + cut.curvature)
+            cut = Jet(LogNormalMass(*edges, -b * width), cut.slope, cut.curvature)
+    return Jet(value + cut.value, whole.slope + cut.slope, whole.curvature + cut.curvature)
 
 
-def _gate(gate: Expr, piece: Piece, mean: Expr, variance: Expr, gain: Expr) -> Potential:
+def _gate(gate: Expr, piece: Piece, mean: Expr, variance: Expr, gain: Expr) -> Jet:
     """ln E[Phi(c + b f)] = ln Phi((c + b mean) / sqrt(1 + b^2 variance)), where d mean / dw = gain."""
     terms = quadratic(gate, f)
     if terms is None or terms[2] != 0 or (piece.low, piece.high) != (-oo, oo):
@@ -147,4 +147,4 @@ def _gate(gate: Expr, piece: Piece, mean: Expr, variance: Expr, gain: Expr) -> P
     c, b, _ = terms
     spread = sqrt(1 + b**2 * variance)
     x, rate = tidy(c + b * mean) / spread, b * gain / spread
-    return Potential(LogPhi(x), rate * InverseMills(x), rate**2 * InverseMillsSlope(x))
+    return Jet(LogPhi(x), rate * InverseMills(x), rate**2 * InverseMillsSlope(x))
