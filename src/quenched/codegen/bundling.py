@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from graphlib import TopologicalSorter
 from importlib import import_module
 from typing import NamedTuple
 
@@ -48,19 +49,10 @@ def bundle(wanted: Iterable[tuple[str, str]]) -> Bundle:
 
     for home, name in wanted:
         need(home, name)
-    order: list[str] = []
-    for home in list(kept):
-        _place(home, uses, order)
+    order = TopologicalSorter({home: [] for home in kept} | uses).static_order()
     taken: set[str] = set()
     sections = [_section(home, kept[home], taken) for home in order if kept[home]]
     return Bundle(_import_lines(external), "\n\n\n".join(sections), taken)
-
-
-def _place(home: str, uses: dict[str, list[str]], order: list[str]) -> None:
-    if home not in order:
-        for other in uses[home]:
-            _place(other, uses, order)
-        order.append(home)
 
 
 @cache

@@ -12,11 +12,11 @@ from sympy import Basic, Symbol
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from quenched.codegen import elementary
-from quenched.codegen.printer import Printer
+from quenched.codegen.printer import Printer, divides
 from quenched.codegen.stable import stabilise
-from quenched.errors import InputError
 from quenched.expressions import numeric
 from quenched.expressions.special import Special
+from quenched.support.checks import one_of
 
 Compiled = Callable[..., Any]
 
@@ -28,8 +28,7 @@ def vectorise(expressions: Any, symbols: Sequence[Symbol], *, backend: str = "nu
     no warning is raised. With mpmath, arguments and results are numbers at the caller's precision, and nothing is
     rewritten. A list of expressions gives a tuple of results.
     """
-    if backend not in ("numpy", "mpmath"):
-        raise InputError(f"backend must be 'numpy' or 'mpmath', not {backend!r}.")
+    one_of(backend, "backend", ("numpy", "mpmath"))
     several = isinstance(expressions, (list, tuple, sympy.Tuple))
     listed = [sympy.sympify(item, strict=True) for item in (expressions if several else [expressions])]
     if backend == "mpmath":
@@ -113,8 +112,7 @@ def _repeated(expressions: list[Basic]) -> list[Basic]:
     for expression in expressions:
         visit(expression)
     # A reciprocal is printed as a division, and a branch is not a value.
-    repeated = [node for node, count in counts.items() if count > 1 and not isinstance(node, ExprCondPair)]
-    return [node for node in repeated if not (node.is_Pow and node.exp.is_Rational and node.exp < 0)]
+    return [node for node, count in counts.items() if count > 1 and not (divides(node) or node.func is ExprCondPair)]
 
 
 def _namespace(printer: Printer) -> dict[str, Any]:

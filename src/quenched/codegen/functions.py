@@ -1,5 +1,6 @@
 """SymPy functions that exist to be compiled: stable forms, and kinks whose derivatives hold piece by piece."""
 
+from functools import reduce
 from typing import Any
 
 import mpmath
@@ -172,10 +173,7 @@ def piece_by_piece(expression: Expr) -> Expr:
     arguments = [piece_by_piece(argument) for argument in expression.args]
     if isinstance(expression, (sympy.Max, sympy.Min)):
         side = 1 if isinstance(expression, sympy.Max) else -1
-        largest = side * arguments[0]
-        for argument in arguments[1:]:
-            largest = Larger(largest, side * argument)
-        return side * largest
+        return side * reduce(Larger, (side * argument for argument in arguments))
     kinked = {sympy.Heaviside: Indicator, sympy.sign: Signum, sympy.Abs: Magnitude}.get(expression.func)
     if kinked is None and arguments == list(expression.args):
         return expression

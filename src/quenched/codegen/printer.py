@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 
 import sympy
 from sympy import Basic, Expr, S, Symbol
@@ -62,6 +63,11 @@ _LEFTOVERS = {
 }
 
 
+def divides(node: Basic) -> bool:
+    """Whether the node is a power that prints as a division."""
+    return bool(node.is_Pow and node.exp.is_Rational and node.exp < 0)
+
+
 class Printer:
     """Prints for NumPy, or for mpmath if `precise`. A symbol prints as its entry in `names`, never as its own name."""
 
@@ -82,7 +88,7 @@ class Printer:
         if node.is_Add:
             terms = sorted((self.print(term) for term in node.args), key=lambda text: text.startswith("-"))
             return terms[0] + "".join(f" - {t[1:]}" if t.startswith("-") else f" + {t}" for t in terms[1:]), _SUM
-        if node.is_Mul or (node.is_Pow and node.exp.is_Rational and node.exp < 0):
+        if node.is_Mul or divides(node):
             return self._product(node)
         if node.is_Pow:
             return self._power(*node.args)
@@ -122,7 +128,7 @@ class Printer:
             factors[0] = -factors[0]
         above, below = [], []
         for factor in factors:
-            if factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
+            if divides(factor):
                 below.append(
                     self.print(factor.base, _POWER) if factor.exp == -1 else self._power(factor.base, -factor.exp)[0]
                 )
@@ -166,10 +172,7 @@ class Printer:
         if kind in _RECIPROCALS:
             return f"(1.0 / {self._call(_FUNCTIONS[_RECIPROCALS[kind]][self.precise], *node.args)})"
         if kind in _FOLDS:
-            text = self.print(node.args[0])
-            for argument in node.args[1:]:
-                text = f"{_FOLDS[kind][self.precise]}({text}, {self.print(argument)})"
-            return text
+            return reduce(lambda a, b: f"{_FOLDS[kind][self.precise]}({a}, {b})", map(self.print, node.args))
         cause = _LEFTOVERS.get(kind, f"the function {kind.__name__}, which has no numerical form here")
         raise InputError(f"Cannot compile the expression: it holds {cause}.")
 

@@ -11,14 +11,13 @@ from quenched.derivation.general import reduce_hamiltonian
 from quenched.derivation.integrals import integral_averages, integral_step
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local import LocalForms, solve_local
+from quenched.derivation.local.forms import ESTIMATORS
 from quenched.derivation.potential import MOMENT_SYMBOLS
 from quenched.derivation.quadratic import is_quadratic, quadratic_equations
 from quenched.derivation.steps import Step, Steps, equation
 from quenched.derivation.variation import listed
 from quenched.errors import InputError
 from quenched.expressions.symbols import f, y
-
-ESTIMATORS = ("bayes", "map")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """A training energy h(f, y) as read from the user: its parameters, its labels and the checks on both."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -20,7 +19,7 @@ from quenched.expressions import as_expression
 from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import f, user_symbol, y
 from quenched.support.arrays import Array
-from quenched.support.checks import finite_array
+from quenched.support.checks import finite_array, parameter_values, real_number
 
 
 @dataclass(frozen=True)
@@ -74,11 +73,9 @@ class Likelihood:
 
     def check_parameters(self, parameters: Mapping[Any, Any] | None = None) -> dict[str, float]:
         """The parameters as floats by name, after checking that each is there, is a number and is in range."""
-        if parameters is not None and not isinstance(parameters, Mapping):
-            raise InputError(f"parameters must map names to numbers, as in {{'noise': 0.1}}, not {parameters!r}.")
-        given = {str(name): value for name, value in (parameters or {}).items()}
+        given = {str(name): value for name, value in parameter_values(parameters).items()}
         self._check_names(list(given))
-        values = {name: _number(given[name], name) for name in self.parameters}
+        values = {name: real_number(given[name], f"The parameter {name}") for name in self.parameters}
         for name, allowed in catalogue[self.name].ranges.items() if self.name else ():
             if values[name] not in allowed:
                 raise InputError(f"The parameter {name} of {self.name} must be {allowed}, not {values[name]:g}.")
@@ -207,15 +204,3 @@ def _through_margin(expression: Basic) -> bool:
     if expression.is_Mul and y in expression.args and not any(a.has(f) and a.has(y) for a in expression.args):
         return True
     return expression != f and all(_through_margin(argument) for argument in expression.args)
-
-
-def _number(value: Any, name: str) -> float:
-    try:
-        if isinstance(value, (str, bytes, bool)) or np.ndim(value) != 0 or np.iscomplexobj(value):
-            raise TypeError
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"The parameter {name} must be one real number, not {value!r}.") from None
-    if not math.isfinite(number):
-        raise InputError(f"The parameter {name} must be finite, not {number}.")
-    return number

@@ -59,8 +59,7 @@ def _on_training_set(derivation: Derivation) -> dict[str, Expr]:
     integrands = {"train_error": (_cumulant(1, 0) - y) ** 2, "train_posterior_variance": _cumulant(2, 0)}
     if is_quadratic(energy):
         g, A = fluctuations.g, fluctuations.A
-        linear = {L1: g - A * (w - R), L2: -A}
-        averages = {name: GaussianAverage(e.xreplace(linear), w, R, V).doit() for name, e in integrands.items()}
+        averages = {name: fluctuations.over_cavity(value) for name, value in integrands.items()}
         return {name: specialise(value, energy, g, A, tidy=True) for name, value in averages.items()}
     # Under map the curvature may jump, which an average does not mind.
     closed = {} if local.potential is None else {L1: local.slope, L2: local.curvature}

@@ -37,7 +37,6 @@ _ENGINE_LATEX = {
     "V12": "V(x, x')",
     "E[L]": r"\mathbb{E}[L]",
     "E[L']": r"\mathbb{E}[L']",
-    "-E[L'']": r"-\mathbb{E}[L'']",
     "R2": "R'",
     "V2": "V'",
     "G2": "G'",

@@ -1,6 +1,6 @@
 """Polynomial algebra whose cost is bounded before it starts."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import zip_longest
 
 import sympy
@@ -31,10 +31,7 @@ def coefficients(expression: Expr, variable: Symbol, degree: int) -> list[Expr] 
         return [Add(*column) for column in zip_longest(*known, fillvalue=S.Zero)]
     if sum(len(part) - 1 for part in known) > degree:
         return None
-    product = known[0]
-    for part in known[1:]:
-        product = _convolve(product, part)
-    return product
+    return reduce(_convolve, known)
 
 
 def _convolve(left: list[Expr], right: list[Expr]) -> list[Expr]:

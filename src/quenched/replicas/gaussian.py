@@ -23,7 +23,7 @@ class UnfoldedIntegral(Integral):
     def __new__(cls, function: Expr, *limits: Any) -> "UnfoldedIntegral":
         integral = Expr.__new__(cls, function, *(Tuple(*limit) for limit in limits))
         integral.is_commutative = True
-        return integral  # type: ignore[no-any-return]
+        return integral
 
     @property
     def free_symbols(self) -> set[Symbol]:

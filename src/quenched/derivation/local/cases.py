@@ -7,9 +7,10 @@ from sympy import Add, Basic, Expr, S
 
 from quenched.derivation.local.averages import written_out
 from quenched.derivation.local.pieces import as_piecewise, split
-from quenched.derivation.local.proximal import AVERAGES, find_regions, proximal_forms
+from quenched.derivation.local.proximal import find_regions, proximal_forms
 from quenched.derivation.local.signs import Case, NotClosedError, Signs, explore, join
 from quenched.derivation.local.tilted import tilted_potential
+from quenched.derivation.potential import MOMENT_INTEGRANDS
 from quenched.expressions.symbols import R, f, w, y
 
 _ODD = ("proximal", "L'", "slope", "written slope")
@@ -67,7 +68,7 @@ def _explore(energy: Expr, estimator: str, signs: Signs) -> list[Case[Closed | N
         if regions is None:
             return None
         forms |= proximal_forms(regions)
-        forms |= {f"written {name}": written_out(forms[name]) for name in AVERAGES}
+        forms |= {f"written {name}": written_out(forms[name]) for name in MOMENT_INTEGRANDS}
         return Closed(forms, tuple(region.high for region in regions[:-1]))
 
     if energy.has(S.NaN, S.ComplexInfinity):

@@ -11,16 +11,19 @@ from sympy import Basic, Eq, Expr
 from quenched.derivation.local.cases import Closed, solve_cases
 from quenched.derivation.local.defects import find_defect, witnesses
 from quenched.derivation.local.probing import satisfies, sign_at
-from quenched.derivation.local.proximal import AVERAGES
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
+from quenched.derivation.potential import MOMENT_INTEGRANDS
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.symbols import G, f, w, y
+from quenched.support.checks import one_of
 
 if TYPE_CHECKING:
     from quenched.derivation.likelihood import Likelihood
+
+ESTIMATORS = ("bayes", "map")
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,7 @@ class LocalForms:
 @lru_cache(maxsize=128)
 def solve_local(likelihood: "Likelihood", estimator: str) -> LocalForms:
     """Solve the local problem, taking parameters to be positive where their sign matters. See `LocalForms.at`."""
-    if estimator not in ("bayes", "map"):
-        raise InputError(f"estimator must be 'bayes' or 'map', not {estimator!r}.")
+    one_of(estimator, "estimator", ESTIMATORS)
     generic = witnesses(likelihood.parameters)
     _check_solvable(likelihood, estimator, generic + _with_other_signs(generic), or_any_other=True)
     constant, energy = likelihood.energy.as_independent(f, as_Add=True)
@@ -151,8 +153,8 @@ def _solve_piecewise(likelihood: "Likelihood", estimator: str, witness: tuple[tu
         forms["L''"],
         forms.get("proximal"),
         closed.breakpoints,
-        {name: forms[name] for name in AVERAGES} if is_map else None,
-        {name: forms[f"written {name}"] for name in AVERAGES} if is_map else None,
+        {name: forms[name] for name in MOMENT_INTEGRANDS} if is_map else None,
+        {name: forms[f"written {name}"] for name in MOMENT_INTEGRANDS} if is_map else None,
         forms.get("support"),
         True if is_map else None,
         signs.assumptions(),

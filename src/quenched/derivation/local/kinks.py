@@ -1,6 +1,6 @@
 """Where an expression is not smooth, found without knowing the sign of anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import combinations, islice, product
 
@@ -30,6 +30,13 @@ def find_kinks(expression: Expr, variable: Symbol) -> tuple[Expr, ...]:
 def unsolved_switches(expression: Expr, variable: Symbol) -> tuple[Expr, ...]:
     """Expressions whose zeros are the kinks that `find_kinks` could not solve for."""
     return _search(expression, variable)[1]
+
+
+def switches(expressions: Iterable[Expr]) -> list[Expr]:
+    """Expressions that change sign wherever one of `expressions` has a kink or a jump, in any variable."""
+    nodes = {node for expression in expressions for node in sympy.preorder_traversal(expression)}
+    stairs = {sympy.sin(sympy.pi * node.args[0]) for node in nodes if isinstance(node, (sympy.floor, sympy.ceiling))}
+    return sorted(stairs.union(*map(_switches, nodes)), key=sympy.default_sort_key)
 
 
 @lru_cache(maxsize=256)

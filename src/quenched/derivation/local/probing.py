@@ -13,7 +13,7 @@ DIGITS = 60
 _HUGE = mpf(10) ** 40
 _ROUNDING = mpf(10) ** (15 - DIGITS)
 _SLOWLY_GROWING = {"log", "sign", "atan", "asinh", "acosh"}
-_RELATIONS = {"<": (-1,), "<=": (-1, 0), ">": (1,), ">=": (0, 1), "==": (0,), "!=": (-1, 1)}
+ALLOWED_SIGNS = {"<": (-1,), "<=": (-1, 0), ">": (1,), ">=": (0, 1), "==": (0,), "!=": (-1, 1)}
 
 
 class NoValueError(Exception):
@@ -39,7 +39,7 @@ def sign_at(expression: Expr, values: Mapping[str, Any]) -> int | None:
 
 def satisfies(relation: Basic, sign: int | None) -> bool:
     """Whether a relation holds, given the sign of its left side less its right."""
-    return sign in _RELATIONS[relation.rel_op]
+    return sign in ALLOWED_SIGNS[relation.rel_op]
 
 
 def exact(value: Any) -> Any:

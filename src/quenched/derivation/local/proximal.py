@@ -14,17 +14,9 @@ from quenched.derivation.local.averages import average_piece
 from quenched.derivation.local.pieces import Piece, as_piecewise
 from quenched.derivation.local.quadratics import Jet, envelope, vertex
 from quenched.derivation.local.signs import NotClosedError, Signs
+from quenched.derivation.potential import L1, L2, MOMENT_INTEGRANDS, L
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.symbols import G, R, V, f, w
-
-_AVERAGED: dict[str, Callable[[Jet], Expr]] = {
-    "value": lambda potential: potential.value,
-    "slope": lambda potential: potential.slope,
-    "curvature": lambda potential: -potential.curvature,
-    "slope_squared": lambda potential: potential.slope**2,
-    "curvature_squared": lambda potential: potential.curvature**2,
-}
-AVERAGES = tuple(_AVERAGED)
 
 
 @dataclass(frozen=True)
@@ -120,11 +112,12 @@ def proximal_forms(regions: list[Region]) -> dict[str, Expr]:
         pairs = zip(regions, parts, strict=True)
         return Add(*(average_piece(Piece(r.low, r.high, part), w, R, V, r.anchor) for r, part in pairs if part != 0))
 
+    jets = [{L: r.potential.value, L1: r.potential.slope, L2: r.potential.curvature} for r in regions]
     return {
         "proximal": in_w(lambda region: region.proximal),
         "L": in_w(lambda region: region.potential.value),
         "L'": in_w(lambda region: region.potential.slope),
         "L''": in_w(lambda region: region.potential.curvature),
         "support": average([S(int(region.active)) for region in regions]),
-        **{name: average([part(region.potential) for region in regions]) for name, part in _AVERAGED.items()},
+        **{name: average([part.xreplace(jet) for jet in jets]) for name, part in MOMENT_INTEGRANDS.items()},
     }

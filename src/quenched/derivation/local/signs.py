@@ -11,19 +11,13 @@ from typing import Generic, TypeVar
 import sympy
 from sympy import Basic, Expr, Mul
 
-from quenched.derivation.local.probing import NoValueError, sign_at
+from quenched.derivation.local.probing import ALLOWED_SIGNS, NoValueError, sign_at
 from quenched.expressions.polynomials import coefficients, tidy
 
 T = TypeVar("T")
 _MAX_RUNS = 48
 _MAX_QUESTIONS = 260
-_RELATIONS = {
-    frozenset({-1}): sympy.Lt,
-    frozenset({0}): sympy.Eq,
-    frozenset({1}): sympy.Gt,
-    frozenset({-1, 0}): sympy.Le,
-    frozenset({0, 1}): sympy.Ge,
-}
+_RELATIONS = {frozenset(signs): sympy.Rel.ValidRelationOperator[name] for name, signs in ALLOWED_SIGNS.items()}
 
 
 class NotClosedError(Exception):
