@@ -2,11 +2,13 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsFloat, TypeVar, overload
 
 import mpmath
 import numpy as np
 import sympy
+from mpmath import mpf
+from numpy.typing import ArrayLike
 from scipy import special
 from sympy import Basic, Symbol
 from sympy.functions.elementary.piecewise import ExprCondPair
@@ -16,12 +18,22 @@ from quenched.codegen.printer import Printer, divides
 from quenched.codegen.stable import stabilise
 from quenched.expressions import numeric
 from quenched.expressions.special import Special
+from quenched.support.arrays import Array
 from quenched.support.checks import one_of
 
-Compiled = Callable[..., Any]
+Compiled = Callable[..., Any]  # arrays or mpmath numbers, one or several
+# Variables, not plain types: mypy reads SymPy's classes as Any, and could not otherwise choose between the overloads.
+_One = TypeVar("_One", bound=SupportsFloat)
+_Many = TypeVar("_Many", bound=Sequence[Basic])
 
 
-def vectorise(expressions: Any, symbols: Sequence[Symbol], *, backend: str = "numpy") -> Compiled:
+@overload
+def vectorise(expressions: _One, symbols: Sequence[Symbol]) -> Callable[..., Array]: ...
+@overload
+def vectorise(expressions: _Many, symbols: Sequence[Symbol]) -> Callable[..., tuple[Array, ...]]: ...
+@overload
+def vectorise(expressions: object, symbols: Sequence[Symbol], *, backend: str) -> Compiled: ...
+def vectorise(expressions: Basic | Sequence[Basic], symbols: Sequence[Symbol], *, backend: str = "numpy") -> Compiled:
     """Compile one expression, or a list of them, into a function of `symbols`, in that order.
 
     With NumPy, each result is a float array of the arguments' common shape, NaN where the expression is not real, and
@@ -34,12 +46,12 @@ def vectorise(expressions: Any, symbols: Sequence[Symbol], *, backend: str = "nu
     if backend == "mpmath":
         precise = compile_bare(listed, symbols, precise=True)
 
-        def evaluate(*arguments: Any) -> tuple[Any, ...]:
+        def evaluate(*arguments: ArrayLike | mpf) -> tuple[Array | mpf, ...]:
             return tuple(precise(*(mpmath.mpmathify(argument) for argument in arguments)))
     else:
         bare = compile_bare(listed, symbols)
 
-        def evaluate(*arguments: Any) -> tuple[Any, ...]:
+        def evaluate(*arguments: ArrayLike | mpf) -> tuple[Array | mpf, ...]:
             arrays = [np.asarray(argument, dtype=float) for argument in arguments]
             shape = np.broadcast_shapes(*(array.shape for array in arrays))
             with np.errstate(all="ignore"):
@@ -115,7 +127,7 @@ def _repeated(expressions: list[Basic]) -> list[Basic]:
     return [node for node, count in counts.items() if count > 1 and not (divides(node) or node.func is ExprCondPair)]
 
 
-def _namespace(printer: Printer) -> dict[str, Any]:
+def _namespace(printer: Printer) -> dict[str, object]:
     if not printer.precise:
         own = {name: getattr(elementary, name, None) or getattr(numeric, name) for name in printer.specials}
         return {"np": np, "special": special, "gated": elementary.gated, **own}
@@ -124,5 +136,5 @@ def _namespace(printer: Printer) -> dict[str, Any]:
     return {"mpmath": mpmath, "heaviside": _heaviside, **logic, **own}
 
 
-def _heaviside(x: Any, at_zero: Any) -> Any:
-    return at_zero if x == 0 else mpmath.mpf(int(x > 0))
+def _heaviside(x: mpf, at_zero: mpf) -> mpf:
+    return at_zero if x == 0 else mpf(int(x > 0))

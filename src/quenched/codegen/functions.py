@@ -1,10 +1,10 @@
 """SymPy functions that exist to be compiled: stable forms, and kinks whose derivatives hold piece by piece."""
 
 from functools import reduce
-from typing import Any
 
 import mpmath
 import sympy
+from mpmath import mpf
 from sympy import Expr
 
 from quenched.expressions.special import Special
@@ -16,7 +16,7 @@ class Softplus(Special):
     numeric = "softplus"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.log1p(mpmath.exp(arguments[0]))
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -29,7 +29,7 @@ class Sigmoid(Special):
     numeric = "sigmoid"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.sigmoid(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -45,7 +45,7 @@ class LogSoftplus(Special):
     numeric = "log_softplus"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.log(Softplus.precise(*arguments))
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -58,7 +58,7 @@ class LogGompertz(Special):
     numeric = "log_gompertz"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.log(-mpmath.expm1(-mpmath.exp(arguments[0])))
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -71,7 +71,7 @@ class LogCosh(Special):
     numeric = "log_cosh"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.log1p(2 * mpmath.sinh(arguments[0] / 2) ** 2)
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -82,7 +82,7 @@ class _Mixture(Special):
     """A function of the terms c exp(a), given as c1, a1, c2, a2, ... Only the exponents are ever differentiated."""
 
     @staticmethod
-    def terms(arguments: tuple[Any, ...]) -> list[Any]:
+    def terms(arguments: tuple[mpf, ...]) -> list[mpf]:
         return [c * mpmath.exp(a) for c, a in zip(arguments[::2], arguments[1::2], strict=True)]
 
     def shares(self) -> list[tuple[Expr, Expr]]:
@@ -100,7 +100,7 @@ class LogMixture(_Mixture):
     numeric = "log_mixture"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.log(mpmath.fsum(_Mixture.terms(arguments)))
 
     def _eval_derivative(self, x: sympy.Symbol) -> Expr:
@@ -113,7 +113,7 @@ class MixtureShare(_Mixture):
     numeric = "mixture_share"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         terms = _Mixture.terms(arguments)
         return terms[0] / mpmath.fsum(terms)
 

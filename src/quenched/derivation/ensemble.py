@@ -1,8 +1,7 @@
 """From the replicated partition function to the variational bound (J9-J17)."""
 
-from typing import Any
-
 from sympy import Expr, Function, Le, S, Sum, Tuple, exp, factorial, log, oo
+from sympy.printing.printer import Printer
 
 from quenched.derivation.steps import Step, equation, label
 from quenched.errors import InputError
@@ -21,10 +20,10 @@ class _Bracket(Function):
     text: str
     latex: str
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return self.text % printer._print(self.args[0])
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         written = self.latex % printer._print(self.args[0])
         return written if exp is None else rf"\left({written}\right)^{{{exp}}}"
 
@@ -53,10 +52,10 @@ class _Conjugate(ReplicaIndexed):
     is_real = True
     letter: str
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"{self.letter}_hat_" + "".join(map(printer._print, self.args))
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         written = rf"\hat{{{self.letter}}}_{{{' '.join(map(printer._print, self.args))}}}"
         return written if exp is None else f"{written}^{{{exp}}}"
 

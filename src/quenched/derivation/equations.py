@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from sympy import Expr, Symbol
 
@@ -38,7 +37,7 @@ class Derivation:
     order_parameters: dict[str, Expr]
     replicon: Expr
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Unpickling a SymPy tree evaluates every node again, which costs more than deriving it.
         return _restore, (self.likelihood, self.estimator)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 
@@ -18,7 +18,7 @@ from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import f, user_symbol, y
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Mask
 from quenched.support.checks import finite_array, parameter_values, real_number
 
 
@@ -71,7 +71,7 @@ class Likelihood:
     def describe(self) -> str:
         return self.name or f"h = {self.energy}"
 
-    def check_parameters(self, parameters: Mapping[Any, Any] | None = None) -> dict[str, float]:
+    def check_parameters(self, parameters: Mapping[str | Symbol, object] | None = None) -> dict[str, float]:
         """The parameters as floats by name, after checking that each is there, is a number and is in range."""
         given = {str(name): value for name, value in parameter_values(parameters).items()}
         self._check_names(list(given))
@@ -104,7 +104,10 @@ class Likelihood:
             raise InputError(" ".join(problems))
 
     def check_labels(
-        self, labels: Any, parameters: Mapping[Any, Any] | None = None, variables: Mapping[str, Any] | None = None
+        self,
+        labels: ArrayLike,
+        parameters: Mapping[str | Symbol, object] | None = None,
+        variables: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         """Refuse labels outside the domain, and rows at which h is not real or has no finite integral."""
         labels = finite_array(labels, "y")
@@ -116,7 +119,7 @@ class Likelihood:
         if self.name is None and known and labels.size:
             self._check_extreme_rows(labels, self.check_parameters(parameters), variables or {})
 
-    def _refuse(self, labels: Array, bad: Any, need: str) -> None:
+    def _refuse(self, labels: Array, bad: Mask, need: str) -> None:
         if not bad.any():
             return
         found = np.unique(labels[bad])
@@ -127,7 +130,9 @@ class Likelihood:
             advice = "Recode the labels, or choose a likelihood for real labels, such as gaussian."
         raise InputError(f"{self.describe()} {need}, but y holds {shown}. {advice}")
 
-    def _check_extreme_rows(self, labels: Array, parameters: dict[str, float], variables: Mapping[str, Any]) -> None:
+    def _check_extreme_rows(
+        self, labels: Array, parameters: dict[str, float], variables: Mapping[str, ArrayLike]
+    ) -> None:
         arrays = np.broadcast_arrays(labels, *(finite_array(variables[name], name) for name in self.variables))
         columns = dict(zip(("y", *self.variables), (array.ravel() for array in arrays), strict=True))
         rows = {int(pick) for c in columns.values() for pick in (c.argmin(), c.argmax(), np.abs(c).argmin())}
@@ -137,7 +142,7 @@ class Likelihood:
                 raise InputError(f"{self.describe()} {defect}")
 
 
-def read_likelihood(source: Any, variables: Iterable[Any] = ()) -> Likelihood:
+def read_likelihood(source: object, variables: Iterable[str | Symbol] | Symbol | None = ()) -> Likelihood:
     """Read a catalogue name, a string or a SymPy expression. `variables` names the symbols that vary by row."""
     names = _variable_names(variables)
     if isinstance(source, Likelihood):
@@ -183,7 +188,7 @@ def _refuse_unknown_name(text: str) -> None:
         )
 
 
-def _variable_names(variables: Iterable[Any]) -> tuple[str, ...]:
+def _variable_names(variables: Iterable[str | Symbol] | Symbol | None) -> tuple[str, ...]:
     if isinstance(variables, (str, Symbol)):
         variables = [variables]
     if not isinstance(variables or (), Iterable):

@@ -1,8 +1,7 @@
 """The local potential L(w), and the five averages of it that the equations are written in."""
 
-from typing import Any
-
 from sympy import Expr, Function, exp, expand
+from sympy.printing.printer import Printer
 
 from quenched.derivation.steps import label
 from quenched.errors import InputError
@@ -24,10 +23,10 @@ class Potential(Function):
         partition = exp(Potential(0, w, variance))
         return expand(partition.diff(w, 2) / (2 * partition)).diff(w, order).xreplace({w: mean})
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return "L" + "'" * int(self.args[0]) + f"({printer._print(self.args[1])})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         return str(self._sympystr(printer)) + ("" if exp is None else f"^{{{exp}}}")
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from sympy import Basic, Dummy, Expr, Integral, Mul, Symbol, exp, oo
 from sympy.core.function import AppliedUndef
@@ -98,7 +97,7 @@ class _Text(StrPrinter):
         super().__init__()
         self._names = names
 
-    def _print(self, expr: Any, **options: Any) -> str:
+    def _print(self, expr: Basic, **options: object) -> str:
         if not isinstance(expr, Symbol):
             return str(super()._print(expr, **options))
         if expr in self._names:
@@ -118,7 +117,7 @@ class _Latex(LatexPrinter):
         super().__init__({"ln_notation": True})
         self._names = names
 
-    def _print(self, expr: Any, **options: Any) -> str:
+    def _print(self, expr: Basic, **options: object) -> str:
         # Ahead of the dispatch, which would let a Dummy or a subclass print its name unescaped.
         if isinstance(expr, Symbol) and expr in self._names:
             return self._names[expr]

@@ -4,7 +4,7 @@ import html
 import re
 import textwrap
 from dataclasses import dataclass
-from typing import Any
+from typing import SupportsIndex, overload
 
 from sympy import Basic, Eq, Expr, Tuple
 
@@ -77,9 +77,12 @@ class Steps(tuple[Step, ...]):
 
     __slots__ = ()
 
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        return Steps(found) if isinstance(index, slice) else found
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Steps": ...
+    def __getitem__(self, index: SupportsIndex | slice) -> "Step | Steps":
+        return Steps(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
 
     def __repr__(self) -> str:
         return "\n\n".join(f"{number}. {step.text()}" for number, step in enumerate(self, 1))

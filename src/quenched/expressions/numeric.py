@@ -1,36 +1,37 @@
 """Our special functions in double precision, on NumPy and SciPy alone."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import special
 
+from quenched.support.arrays import Array, Mask, Numbers
+
 _LEGENDRE = np.polynomial.legendre.leggauss(12)
 
 
-def normal_pdf(x: Any) -> Any:
+def normal_pdf(x: Numbers) -> Numbers:
     """exp(-x^2 / 2) / sqrt(2 pi)."""
     return np.exp(-0.5 * np.square(np.minimum(np.abs(x), 1e3))) / np.sqrt(2 * np.pi)
 
 
-def normal_cdf(x: Any) -> Any:
+def normal_cdf(x: Numbers) -> Numbers:
     """Phi(x)."""
     return special.ndtr(x)
 
 
-def log_normal_cdf(x: Any) -> Any:
+def log_normal_cdf(x: Numbers) -> Numbers:
     """ln Phi(x), accurate in both tails."""
     return special.log_ndtr(x)
 
 
-def inverse_mills(x: Any) -> Any:
+def inverse_mills(x: Numbers) -> Numbers:
     """phi(x) / Phi(x), accurate in both tails."""
     with np.errstate(divide="ignore", over="ignore"):
         return np.sqrt(2 / np.pi) / special.erfcx(np.negative(x) / np.sqrt(2))
 
 
-def inverse_mills_slope(x: Any) -> Any:
+def inverse_mills_slope(x: Numbers) -> Numbers:
     """The derivative of phi / Phi, which is -(phi / Phi) (x + phi / Phi)."""
     x = np.clip(x, -1e100, 1e100)
     ratio = inverse_mills(x)
@@ -43,19 +44,19 @@ def inverse_mills_slope(x: Any) -> Any:
     return -ratio * gap
 
 
-def _legendre_rule(low: Any, high: Any) -> tuple[Any, Any]:
+def _legendre_rule(low: Array, high: Array) -> tuple[Array, Array]:
     """Nodes and weights on each interval, along a new last axis: exact to rounding where `_is_narrow` holds."""
     nodes, weights = _LEGENDRE
     half = (high - low)[..., None] / 2
     return low[..., None] + half * (1 + nodes), half * weights
 
 
-def _is_narrow(low: Any, high: Any) -> Any:
+def _is_narrow(low: Numbers, high: Numbers) -> Mask:
     """Whether the standard normal density changes so little across the interval that Phi(b) - Phi(a) would cancel."""
     return (high - low) * np.maximum(1, np.maximum(np.abs(low), np.abs(high))) < 3
 
 
-def _truncate(low: Any, high: Any) -> tuple[Any, Any, Any, Any]:
+def _truncate(low: Numbers, high: Numbers) -> tuple[Array, Array, Array, Array]:
     """A standard normal variable confined to (a, b): its mean and one less its variance, and ln(mass / Phi(edge)).
 
     The fourth result is `edge`: b, or -a if the interval lies mostly above 0 and has been reflected.
@@ -84,23 +85,24 @@ def _truncate(low: Any, high: Any) -> tuple[Any, Any, Any, Any]:
     return side * mean, shrinkage, log_rest, b
 
 
-def truncated_mean(low: Any, high: Any) -> Any:
+def truncated_mean(low: Numbers, high: Numbers) -> Numbers:
     """The mean of a standard normal variable that is confined to (a, b)."""
     return _truncate(low, high)[0]
 
 
-def truncated_shrinkage(low: Any, high: Any) -> Any:
+def truncated_shrinkage(low: Numbers, high: Numbers) -> Numbers:
     """One less the variance of a standard normal variable that is confined to (a, b)."""
     return _truncate(low, high)[1]
 
 
-def log_normal_mass(low: Any, high: Any, tilt: Any) -> Any:
+def log_normal_mass(low: Numbers, high: Numbers, tilt: Numbers) -> Numbers:
     """ln of the integral of phi(z) exp(t z) from a to b, which is t^2 / 2 + ln(Phi(b - t) - Phi(a - t))."""
+    log_rest: Numbers = 0.0
     with np.errstate(all="ignore"):
         if np.ndim(low) == 0 and low == -np.inf:
-            log_rest, edge, end = 0.0, high - tilt, high
+            edge, end = high - tilt, high
         elif np.ndim(high) == 0 and high == np.inf:
-            log_rest, edge, end = 0.0, tilt - low, low
+            edge, end = tilt - low, low
         else:
             _, _, log_rest, edge = _truncate(low - tilt, high - tilt)
             end = np.where(np.add(low - tilt, high - tilt) > 0, low, high)
@@ -109,7 +111,7 @@ def log_normal_mass(low: Any, high: Any, tilt: Any) -> Any:
         return log_rest + np.where(edge < 0, from_end, np.square(tilt) / 2 + special.log_ndtr(edge))
 
 
-def normal_moment(order: int, mean: Any, variance: Any, low: Any, high: Any) -> Any:
+def normal_moment(order: int, mean: Numbers, variance: Numbers, low: Numbers, high: Numbers) -> Numbers:
     """E[x^order 1(a < x < b)] for a Gaussian x. At a variance of 0, a mean on an end counts half.
 
     z deviations into a tail, the relative error is about z^(2 order + 2) units of rounding.
@@ -144,13 +146,13 @@ def normal_moment(order: int, mean: Any, variance: Any, low: Any, high: Any) -> 
     return moment
 
 
-def log_sum_exp(*terms: Any) -> Any:
+def log_sum_exp(*terms: Numbers) -> Numbers:
     """ln(exp(a) + exp(b) + ...)."""
     with np.errstate(invalid="ignore"):
         return reduce(np.logaddexp, terms)
 
 
-def share(first: Any, *others: Any) -> Any:
+def share(first: Numbers, *others: Numbers) -> Numbers:
     """exp(a) / (exp(a) + exp(b) + ...)."""
     with np.errstate(over="ignore", invalid="ignore"):
         return 1 / (1 + sum(np.exp(other - first) for other in others))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from fractions import Fraction
 from numbers import Real
-from typing import Any
 
 import sympy
 from sympy import Basic, Expr
@@ -18,12 +17,14 @@ from quenched.expressions import limits
 from quenched.expressions.special import LogPhi, NormalPdf, Phi
 from quenched.expressions.symbols import user_symbol
 
+_Atoms = dict[str, str | Expr]  # the name or the number that each placeholder stands for
+
 _SYMPY_NAMES = (
     *("exp", "log", "Abs", "sign", "Max", "Min", "Heaviside", "Piecewise", "erf", "erfc"),
     *("sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "asin", "acos"),
     *("gamma", "loggamma", "factorial", "And", "Or", "Not", "Eq", "Ne"),
 )
-FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name in _SYMPY_NAMES} | {
+FUNCTIONS: dict[str, Callable[..., Basic]] = {name: getattr(sympy, name) for name in _SYMPY_NAMES} | {
     "sqrt": lambda x: sympy.sqrt(x),  # SymPy's own takes a second argument, and would ignore ours
     "abs": sympy.Abs,
     "max": sympy.Max,
@@ -63,9 +64,9 @@ _TOKEN = re.compile(
 def parse(
     text: str,
     *,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
-    constants: Mapping[str, Any] | None = None,
-) -> Any:
+    functions: Mapping[str, Callable[..., Basic]] | None = None,
+    constants: Mapping[str, Basic] | None = None,
+) -> Basic:
     """Build a SymPy object from `text`.
 
     `pi` is pi, every other bare name is a real symbol, decimals are exact and `^` is a power. `functions` and
@@ -85,7 +86,7 @@ def parse(
     return result
 
 
-def as_expression(value: Any, what: str = "the expression") -> Expr:
+def as_expression(value: object, what: str = "the expression") -> Expr:
     """A string, a number or a SymPy expression as real-valued SymPy, with symbols matched by name and exact numbers."""
     if isinstance(value, str):
         expression = parse(value)
@@ -106,16 +107,16 @@ def as_expression(value: Any, what: str = "the expression") -> Expr:
     return expression
 
 
-def _decimal(number: Any) -> Expr:
+def _decimal(number: Real | sympy.Float) -> Expr:
     """The shortest decimal that rounds to `number`, so that 0.8 is 4/5."""
     precise = isinstance(number, sympy.Float) and (number._prec > 53 or not 1e-300 < abs(number) < 1e300)
     return sympy.Rational(Fraction(str(number) if precise else repr(float(number))))
 
 
-def _tokenise(text: str) -> tuple[str, dict[str, Any]]:
+def _tokenise(text: str) -> tuple[str, _Atoms]:
     """Replace each name and number by a placeholder, so that Python's keywords and literals play no part."""
     pieces: list[str] = []
-    atoms: dict[str, Any] = {}
+    atoms: _Atoms = {}
     depth = 0
     for match in _TOKEN.finditer(text):
         token = match.group()
@@ -150,10 +151,10 @@ def _syntax_tree(source: str) -> ast.expr:
 class _Builder:
     """Turns allowed syntax nodes into SymPy, and refuses every other node."""
 
-    def __init__(self, atoms: dict[str, Any], extra: Mapping[str, Callable[..., Any]], known: dict[str, Any]) -> None:
+    def __init__(self, atoms: _Atoms, extra: Mapping[str, Callable[..., Basic]], known: dict[str, Basic]) -> None:
         self.atoms, self.extra, self.known = atoms, extra, known
 
-    def build(self, node: ast.expr, depth: int) -> Any:
+    def build(self, node: ast.expr, depth: int) -> Basic:
         if depth > 2 * limits.MAX_DEPTH:
             raise InputError(f"its nesting is deeper than the limit of {limits.MAX_DEPTH}")
         try:
@@ -165,7 +166,7 @@ class _Builder:
         limits.check_result(value)
         return value
 
-    def _build(self, node: ast.expr, depth: int) -> Any:
+    def _build(self, node: ast.expr, depth: int) -> Basic:
         match node:
             case ast.Name():
                 atom = self.atoms[node.id]
@@ -186,7 +187,7 @@ class _Builder:
                 return self._call(self.atoms[placeholder], node.args, depth)
         raise InputError("it uses syntax other than arithmetic, comparisons and calls of known functions")
 
-    def _chain(self, node: ast.expr, depth: int) -> Any:
+    def _chain(self, node: ast.expr, depth: int) -> Basic:
         """a + b + c + ... in a loop: a long sum is not deep nesting."""
         links = []
         while isinstance(node, ast.BinOp):
@@ -205,7 +206,7 @@ class _Builder:
             limits.check_result(value)
         return value
 
-    def _call(self, name: Any, nodes: list[ast.expr], depth: int) -> Any:
+    def _call(self, name: str | Expr, nodes: list[ast.expr], depth: int) -> Basic:
         known = {**FUNCTIONS, **self.extra}
         if name not in known:
             close = get_close_matches(str(name), known, n=1)
@@ -225,19 +226,19 @@ class _Builder:
             raise InputError(f"{name} cannot take these {len(arguments)} arguments") from None
 
 
-def _number(value: Any) -> Any:
+def _number(value: Basic) -> Expr:
     if isinstance(value, (Boolean, sympy.Tuple)) and not isinstance(value, Expr):
         raise InputError(f"{value} stands where a number is needed. Use Heaviside or Piecewise for a condition")
     return value
 
 
-def _condition(value: Any) -> Any:
+def _condition(value: Basic) -> Boolean:
     if isinstance(value, Expr) or not isinstance(value, Boolean):
         raise InputError(f"{value} stands where a condition is needed. Bracket comparisons, as in (f > 0) & (y > 0)")
     return value
 
 
-def _branch(value: Any) -> tuple[Any, Any]:
+def _branch(value: Basic) -> tuple[Expr, Boolean]:
     if not isinstance(value, sympy.Tuple) or len(value) != 2:
         raise InputError("Piecewise takes (value, condition) pairs, as in Piecewise((0, f > 1), (1 - f, True))")
     return _number(value[0]), _condition(value[1])

@@ -4,11 +4,16 @@ SymPy rewrites erfc(-x) to 2 - erfc(x), which loses the tail. These keep their f
 `precise` in mpmath, and `numeric`, the name of a function in `quenched.expressions.numeric`.
 """
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar
 
 import mpmath
 import sympy
+from mpmath import mpf
 from sympy import Expr
+from sympy.printing.printer import Printer
+
+from quenched.support.arrays import Numbers
 
 
 class Special(sympy.Function):
@@ -18,19 +23,19 @@ class Special(sympy.Function):
     latex_name: ClassVar[str]
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         raise NotImplementedError
 
     @classmethod
-    def _imp_(cls, *arguments: Any) -> Any:
+    def _imp_(cls, *arguments: mpf | Numbers) -> mpf | Numbers:
         """What a user's own `sympy.lambdify` calls."""
-        if any(isinstance(argument, mpmath.mpf) for argument in arguments):
+        if any(isinstance(argument, mpf) for argument in arguments):
             return cls.precise(*arguments)
         from quenched.expressions import numeric
 
         return getattr(numeric, cls.numeric)(*arguments)
 
-    def _eval_mpmath(self) -> tuple[Any, tuple[Expr, ...]]:
+    def _eval_mpmath(self) -> tuple[Callable[..., mpf], tuple[Expr, ...]]:
         return self.precise, self.args
 
     def _eval_evalf(self, prec: int) -> Expr | None:
@@ -44,7 +49,7 @@ class Special(sympy.Function):
     def _eval_is_real(self) -> bool | None:
         return True if all(argument.is_real for argument in self.args) else None
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         text = rf"{self.latex_name}\left({', '.join(printer._print(argument) for argument in self.args)}\right)"
         return text if exp is None else rf"\left[{text}\right]^{{{exp}}}"
 
@@ -65,7 +70,7 @@ class NormalPdf(Special):
         return cls(-x) if x.could_extract_minus_sign() else None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.npdf(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -74,7 +79,7 @@ class NormalPdf(Special):
     def _eval_is_positive(self) -> bool | None:
         return self._eval_is_real()
 
-    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
 
 
@@ -90,7 +95,7 @@ class Phi(Special):
         return {sympy.oo: sympy.S.One, -sympy.oo: sympy.S.Zero, sympy.S.Zero: sympy.S.Half}.get(x)
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.ncdf(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -99,7 +104,7 @@ class Phi(Special):
     def _eval_is_positive(self) -> bool | None:
         return self._eval_is_real()
 
-    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return (1 + sympy.erf(x / sympy.sqrt(2))) / 2
 
 
@@ -115,14 +120,14 @@ class LogPhi(Special):
         return {sympy.oo: sympy.S.Zero, -sympy.oo: -sympy.oo, sympy.S.Zero: -sympy.log(2)}.get(x)
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         x = arguments[0]
         return mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x))
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return InverseMills(self.args[0])
 
-    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return sympy.log(Phi(x).rewrite(sympy.erf))
 
 
@@ -138,7 +143,7 @@ class InverseMills(Special):
         return sympy.S.Zero if x is sympy.oo else None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return mpmath.npdf(arguments[0]) / mpmath.ncdf(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -147,5 +152,5 @@ class InverseMills(Special):
     def _eval_is_positive(self) -> bool | None:
         return self._eval_is_real()
 
-    def _eval_rewrite_as_erf(self, x: Expr, **hints: Any) -> Expr:
+    def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return (NormalPdf(x) / Phi(x)).rewrite(sympy.erf)

@@ -1,8 +1,7 @@
 """The symbols that every layer shares."""
 
-from typing import Any
-
 from sympy import Dummy, Symbol
+from sympy.printing.printer import Printer
 
 
 class Reserved(Dummy):
@@ -10,11 +9,11 @@ class Reserved(Dummy):
 
     __slots__ = ()
 
-    def __new__(cls, name: str, dummy_index: int = 0, **assumptions: Any) -> "Reserved":
+    def __new__(cls, name: str, dummy_index: int = 0, **assumptions: bool) -> "Reserved":
         # A fixed index makes equal names equal in every process, so expressions survive pickling.
         return super().__new__(cls, name, dummy_index=dummy_index, **assumptions)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return str(self.name)
 
 

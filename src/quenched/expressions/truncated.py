@@ -6,11 +6,11 @@ function it can be evaluated stably. An end of an interval may be infinite.
 
 from collections import defaultdict
 from contextlib import AbstractContextManager
-from typing import Any
 
 import mpmath
 from mpmath import mpf
 from sympy import Add, Expr, S, exp, oo, sqrt
+from sympy.printing.printer import Printer
 
 from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi, Special
 
@@ -20,20 +20,20 @@ class _Real(Special):
         return True if all(argument.is_extended_real for argument in self.args) else None
 
 
-def _guard_digits(low: Any, high: Any, order: int = 2) -> AbstractContextManager[Any]:
+def _guard_digits(low: mpf, high: mpf, order: int = 2) -> AbstractContextManager[None]:
     """Enough further precision for what the plain formulas lose in a tail or on a narrow interval."""
     far = max([0, *(mpmath.mag(end) for end in (low, high) if mpmath.isfinite(end) and end != 0)])
     narrow = max(0, -mpmath.mag(high - low)) if 0 < high - low < 1 else 0
     return mpmath.extraprec(30 + (order + 1) * (2 * far + narrow))
 
 
-def _mass(low: Any, high: Any) -> Any:
+def _mass(low: mpf, high: mpf) -> mpf:
     if low > 0:
         low, high = -high, -low
     return mpmath.ncdf(high) - mpmath.ncdf(low)
 
 
-def _edge(end: Any, power: int = 0) -> Any:
+def _edge(end: mpf, power: int = 0) -> mpf:
     return end**power * mpmath.npdf(end) if mpmath.isfinite(end) else mpf(0)
 
 
@@ -49,7 +49,7 @@ class InverseMillsSlope(_Real):
     latex_name = r"(\ln\Phi)''"
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return -TruncatedShrinkage.precise(-mpmath.inf, arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -72,7 +72,7 @@ class LogNormalMass(_Real):
         return None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         low, high, tilt = map(mpf, arguments)
         with _guard_digits(low, high), _guard_digits(tilt, tilt, 0):
             return tilt**2 / 2 + mpmath.log(_mass(low - tilt, high - tilt))
@@ -84,7 +84,7 @@ class LogNormalMass(_Real):
             return tilt + TruncatedMean(low, high)
         return -_density_at(low, low, high) if argindex == 1 else _density_at(high, low, high)
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         low, high, tilt = (printer._print(argument) for argument in self.args)
         factor = "" if self.args[2] == 0 else rf"\, e^{{\left({tilt}\right) v}}"
         text = rf"\ln\int_{{{low}}}^{{{high}}} Dv{factor}"
@@ -105,7 +105,7 @@ class TruncatedMean(_Real):
         return InverseMills(-low) if high == oo else None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         low, high = map(mpf, arguments)
         with _guard_digits(low, high):
             return (_edge(low) - _edge(high)) / _mass(low, high)
@@ -129,7 +129,7 @@ class TruncatedShrinkage(_Real):
         return -InverseMillsSlope(-low) if high == oo else None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         low, high = map(mpf, arguments)
         with _guard_digits(low, high):
             mass = _mass(low, high)
@@ -161,7 +161,7 @@ class NormalMoment(_Real):
         return moment
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         order, mean, variance, low, high = map(mpf, arguments)
         if variance == 0:
             return mean ** int(order) * (mpmath.sign(high - mean) - mpmath.sign(low - mean)) / 2
@@ -212,14 +212,14 @@ class LogSumExp(_Real):
         return terms[0] if len(terms) == 1 else None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         top = max(arguments)
         return top + mpmath.log(mpmath.fsum(mpmath.exp(term - top) for term in arguments))
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return Share(self.args[argindex - 1], *self.args[: argindex - 1], *self.args[argindex:])
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         terms = " + ".join(rf"\exp\left({printer._print(term)}\right)" for term in self.args)
         return rf"\ln{'' if exp is None else f'^{{{exp}}}'}\left[{terms}\right]"
 
@@ -235,7 +235,7 @@ class Share(_Real):
         return S.One if len(terms) == 1 else None
 
     @staticmethod
-    def precise(*arguments: Any) -> Any:
+    def precise(*arguments: mpf) -> mpf:
         return 1 / mpmath.fsum(mpmath.exp(term - arguments[0]) for term in arguments)
 
     def fdiff(self, argindex: int = 1) -> Expr:

@@ -1,10 +1,12 @@
 """Kernels that users bring: a function, a scikit-learn kernel or a Gram matrix."""
 
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel
@@ -13,6 +15,15 @@ from quenched.support.checks import finite_array
 
 # Wide enough for a matrix that was computed in single precision.
 _ASYMMETRY = 1e-6
+
+
+class _Sparse(Protocol):
+    def toarray(self) -> ArrayLike: ...
+
+
+_Matrix = ArrayLike | _Sparse
+_KernelFunction = Callable[[Array, Array], _Matrix]
+KernelLike = Kernel | _KernelFunction | _Matrix
 
 
 def _check_symmetric(matrix: Array, name: str) -> None:
@@ -26,7 +37,7 @@ def _check_symmetric(matrix: Array, name: str) -> None:
 class Function(Kernel):
     """Any callable that maps inputs of shapes (a, d) and (b, d) to an a x b matrix, such as a scikit-learn kernel."""
 
-    function: Any = field(repr=False)
+    function: _KernelFunction = field(repr=False)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -35,7 +46,7 @@ class Function(Kernel):
         super().__post_init__()
         if not callable(self.function):
             raise InputError(f"A kernel function must be callable, not {self.function!r}.")
-        if self._is_sklearn and any(name.endswith("noise_level") for name in self.function.get_params()):
+        if any(name.endswith("noise_level") for name in self._sklearn_parameters):
             raise InputError("A WhiteKernel is noise, not a prior. Leave it out, and set the likelihood's noise.")
 
     def evaluate(self, X: Array, Y: Array) -> Array:
@@ -52,9 +63,9 @@ class Function(Kernel):
         return values
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        inner = self.function.get_params() if self._is_sklearn else {}
-        tunable = {name: value for name, value in inner.items() if not (name.endswith("_bounds") or callable(value))}
+    def parameters(self) -> dict[str, object]:
+        inner = self._sklearn_parameters.items()
+        tunable = {name: value for name, value in inner if not (name.endswith("_bounds") or callable(value))}
         return {**tunable, "amplitude": self.amplitude}
 
     def replace(self, **parameters: Any) -> Self:
@@ -66,19 +77,20 @@ class Function(Kernel):
 
         return type(self)(clone(self.function).set_params(**parameters), amplitude=amplitude)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Results keep their kernel, and plain pickle would refuse a lambda."""
         import cloudpickle
 
         return _restore_function, (cloudpickle.dumps(self.function), self.amplitude)
 
     def __repr__(self) -> str:
-        name = repr(self.function) if self._is_sklearn else getattr(self.function, "__name__", "callable")
+        from_sklearn = hasattr(self.function, "get_params")
+        name = repr(self.function) if from_sklearn else getattr(self.function, "__name__", "callable")
         return f"Function({name}{'' if self.amplitude == 1 else f', amplitude={self.amplitude!r}'})"
 
     @property
-    def _is_sklearn(self) -> bool:
-        return hasattr(self.function, "get_params")
+    def _sklearn_parameters(self) -> dict[str, object]:
+        return self.function.get_params() if hasattr(self.function, "get_params") else {}
 
 
 def _restore_function(pickled: bytes, amplitude: float) -> Function:
@@ -89,7 +101,11 @@ def _restore_function(pickled: bytes, amplitude: float) -> Function:
 class Precomputed(Kernel):
     """A Gram matrix over the rows of a `Pool`, which then needs no inputs. Its "inputs" are row indices."""
 
-    gram: Any = field(repr=False)
+    gram: Array = field(repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, gram: _Matrix, *, amplitude: float = 1.0) -> None: ...
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -113,7 +129,7 @@ class Precomputed(Kernel):
         return f"Precomputed({len(self.gram)} x {len(self.gram)}{amplitude})"
 
 
-def as_kernel(kernel: Any) -> Kernel:
+def as_kernel(kernel: KernelLike | None) -> Kernel:
     """One of our kernels, from itself, a callable, a scikit-learn kernel or a Gram matrix."""
     if isinstance(kernel, Kernel):
         return kernel

@@ -2,10 +2,12 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.errors import InputError
 from quenched.support.arrays import Array
@@ -14,7 +16,7 @@ from quenched.support.checks import finite_array, positive_number
 _DIAGONAL_BLOCK = 64
 
 
-def as_inputs(X: Any, name: str = "X") -> Array:
+def as_inputs(X: ArrayLike, name: str = "X") -> Array:
     """Inputs as a matrix with one row an example. A vector is one input per example."""
     array = finite_array(X, name)
     if array.ndim not in (1, 2) or array.size == 0:
@@ -35,7 +37,7 @@ class Kernel(ABC):
     def evaluate(self, X: Array, Y: Array) -> Array:
         """A new matrix of the kernel, at amplitude 1, between the rows of X and the rows of Y."""
 
-    def __call__(self, X: Any, Y: Any = None) -> Array:
+    def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
         """The matrix K(X[i], Y[j]). Y defaults to X."""
         X = as_inputs(X)
         Y = X if Y is None else as_inputs(Y, "Y")
@@ -53,14 +55,14 @@ class Kernel(ABC):
             raise InputError(f"The kernel {self!r} is not finite on these inputs. Rescale them.")
         return values
 
-    def diagonal(self, X: Any) -> Array:
+    def diagonal(self, X: ArrayLike) -> Array:
         """K(x, x) for each row, without forming the matrix."""
         X = as_inputs(X)
         blocks = (X[start : start + _DIAGONAL_BLOCK] for start in range(0, len(X), _DIAGONAL_BLOCK))
         return np.concatenate([np.diagonal(self.matrix(block, block)) for block in blocks])
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, object]:
         """The values that `replace` can change, by name."""
         ordered = sorted(dataclasses.fields(self), key=lambda item: item.name == "amplitude")
         return {item.name: getattr(self, item.name) for item in ordered if item.repr}
@@ -79,9 +81,9 @@ class Kernel(ABC):
         shown = {name: value for name, value in self.parameters.items() if name != "amplitude" or value != 1}
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
-    def _check_names(self, parameters: dict[str, Any]) -> None:
+    def _check_names(self, parameters: Iterable[str]) -> None:
         if unknown := sorted(set(parameters) - set(self.parameters)):
             raise InputError(f"{self!r} has no parameter {unknown[0]}. It has {', '.join(self.parameters)}.")
 
-    def _store(self, name: str, value: Any) -> None:
+    def _store(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)

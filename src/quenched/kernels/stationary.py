@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel, as_inputs
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Numbers
 from quenched.support.checks import finite_array, positive_number
 
 # Within this squared distance of their centre, in length scales, a matrix product gives distances to about 1e-13.
@@ -20,16 +20,17 @@ _LARGEST_NU = 30.0
 
 @dataclass(frozen=True, repr=False)
 class _LengthScaled(Kernel):
-    length_scale: Any
+    length_scale: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        scales = finite_array(self.length_scale, "length_scale")
+        given: object = self.length_scale
+        scales = finite_array(given, "length_scale")
         if scales.ndim > 1 or scales.size == 0 or scales.min() <= 0:
-            raise InputError(f"length_scale must be a number above 0, or one for each input, not {self.length_scale}.")
+            raise InputError(f"length_scale must be a number above 0, or one for each input, not {given}.")
         self._store("length_scale", scales.item() if scales.size == 1 else tuple(scales.tolist()))
 
-    def diagonal(self, X: Any) -> Array:
+    def diagonal(self, X: ArrayLike) -> Array:
         X = as_inputs(X)
         return np.full(len(X), self.matrix(X[:1], X[:1])[0, 0])
 
@@ -103,17 +104,17 @@ class PeriodicRBF(_LengthScaled):
             values *= _sum_over_images(offset - np.round(offset), scale)
         return values
 
-    def fourier_eigenvalues(self, k: Array) -> Array:
+    def fourier_eigenvalues(self, k: ArrayLike) -> Array:
         """The eigenvalue of exp(2 pi i k x) under the uniform measure on [0, 1], in one dimension."""
         (scale,) = self._scales(np.zeros((1, 1)))
         return self.amplitude * _gaussian_transform(np.asarray(k, dtype=float), scale)
 
 
-def _gaussian_transform(k: Any, scale: float) -> Array:
+def _gaussian_transform(k: Numbers, scale: float) -> Array:
     return math.sqrt(2 * math.pi) * scale * np.exp(-2 * (math.pi * scale * k) ** 2)
 
 
-def _sum_over_images(offset: Array, scale: float) -> Any:
+def _sum_over_images(offset: Array, scale: float) -> Numbers:
     """Directly for a narrow kernel, and by Poisson summation for a wide one."""
     if scale < 0.3:
         reach = math.floor(_REACH * scale + 0.5)

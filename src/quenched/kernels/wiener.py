@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.errors import InputError
 from quenched.kernels.base import Kernel
@@ -34,7 +35,7 @@ class PeriodicWiener(Kernel):
         offset = np.subtract.outer(_one_input(self, X), _one_input(self, Y))
         return 0.5 - np.abs(offset - np.round(offset))
 
-    def fourier_eigenvalues(self, k: Array) -> Array:
+    def fourier_eigenvalues(self, k: ArrayLike) -> Array:
         """The eigenvalue of exp(2 pi i k x) under the uniform measure: 1/4 at 0, and 1 / (pi k)^2 for odd k."""
         k = np.abs(np.asarray(k, dtype=float))
         return self.amplitude * np.where(k == 0, 0.25, (k % 2) / (np.pi * np.maximum(k, 1)) ** 2)

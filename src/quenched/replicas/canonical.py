@@ -1,15 +1,14 @@
 """From the grand-canonical ensemble back to a fixed number of examples (J12-J15, Appendix A)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from sympy import Expr, Symbol, expand, log, loggamma, pi
 
 from quenched.errors import InputError
-from quenched.replicas.matrices import symbolic
+from quenched.replicas.matrices import ExprLike, symbolic
 
 
-def canonical_response(log_xi: Any, fugacity: Symbol, m: Any, sources: Sequence[Symbol] = ()) -> Expr:
+def canonical_response(log_xi: ExprLike, fugacity: Symbol, m: ExprLike, sources: Sequence[Symbol] = ()) -> Expr:
     """The derivative of ln [Z_m^n] by each of `sources` in turn, at sources = 0, given ln Xi.
 
     The Cauchy integral J12 is taken at its saddle point, with the fluctuations about it:

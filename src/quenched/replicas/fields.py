@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any
 
 from sympy import Add, Dummy, Expr, Function, KroneckerDelta, Mul, Product, S, Sum, Symbol, exp, log
+from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved
 from quenched.expressions.symbols import n as replicas
-from quenched.replicas.matrices import symbolic
+from quenched.replicas.matrices import ExprLike, symbolic
 from quenched.replicas.wick import multiply_out
 
 _INDICES = tuple(Reserved(name, integer=True, positive=True) for name in "abcdij")
@@ -32,10 +32,10 @@ class Field(ReplicaIndexed):
     def _eval_evalf(self, prec: int) -> None:
         return None
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return "f" + "'" * int(self.args[1]) + f"_{printer._print(self.args[0])}"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         name = "f" + "'" * int(self.args[1]) + f"_{{{printer._print(self.args[0])}}}"
         return name if exp is None else f"{{{name}}}^{{{exp}}}"
 
@@ -50,7 +50,7 @@ def field(replica: int | Symbol, point: int = 0) -> Expr:
     return Field(index, place)
 
 
-def replica_sum(term: Callable[..., Any], n: Any = replicas) -> Expr:
+def replica_sum(term: Callable[..., ExprLike], n: ExprLike = replicas) -> Expr:
     """The sum of term(a), or of term(a, b), with each index running over the n replicas."""
     if not callable(term) or isinstance(term, Expr):
         raise InputError("replica_sum takes a function of the replica index, such as lambda a: field(a)**2.")

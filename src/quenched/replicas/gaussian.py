@@ -1,11 +1,12 @@
 """One-dimensional Gaussian averages as SymPy objects, with rules of our own for their values and derivatives."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from sympy import Add, Dummy, Expr, Integral, Max, Min, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
+from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
-from quenched.replicas.matrices import symbolic
+from quenched.replicas.matrices import ExprLike, symbolic
 from quenched.replicas.wick import degree, multiply_out, wick
 
 
@@ -20,7 +21,7 @@ class UnfoldedIntegral(Integral):
     SymPy's own merges Piecewise factors, at a cost of 2^count, and sorts every Max again to list its free symbols.
     """
 
-    def __new__(cls, function: Expr, *limits: Any) -> "UnfoldedIntegral":
+    def __new__(cls, function: Expr, *limits: Iterable[Expr]) -> "UnfoldedIntegral":
         integral = Expr.__new__(cls, function, *(Tuple(*limit) for limit in limits))
         integral.is_commutative = True
         return integral
@@ -78,7 +79,7 @@ class GaussianAverage(BindsVariable):
     `diff` follows Price's theorem: d/d mean averages the first derivative, and d/d variance half the second.
     """
 
-    def __new__(cls, expr: Any, variable: Symbol, mean: Any = 0, variance: Any = 1) -> Expr:
+    def __new__(cls, expr: ExprLike, variable: Symbol, mean: ExprLike = 0, variance: ExprLike = 1) -> Expr:
         if not isinstance(variable, Symbol):
             raise InputError(f"A Gaussian average is taken over a SymPy Symbol, not {variable!r}.")
         expr = symbolic(expr, "The averaged expression")
@@ -113,7 +114,7 @@ class GaussianAverage(BindsVariable):
             return inner.subs(variable, self.mean)
         return line_integral(normal_density(variable, self.mean, self.variance) * inner, variable)
 
-    def doit(self, **hints: Any) -> Expr:
+    def doit(self, **hints: object) -> Expr:
         expr, variable, mean, variance = (argument.doit(**hints) for argument in self.args)
         if variance.is_zero:
             return expr.subs(variable, mean)
@@ -130,7 +131,7 @@ class GaussianAverage(BindsVariable):
     def _eval_is_extended_real(self) -> bool | None:
         return self.expr.is_extended_real or None
 
-    def _eval_rewrite_as_Integral(self, *args: Expr, **hints: Any) -> Expr:
+    def _eval_rewrite_as_Integral(self, *args: Expr, **hints: object) -> Expr:
         return self.as_integral()
 
     def _eval_evalf(self, prec: int) -> Expr | None:
@@ -139,11 +140,11 @@ class GaussianAverage(BindsVariable):
         closed = self.doit()
         return (closed.rewrite(Integral) if closed.has(GaussianAverage) else closed)._evalf(prec)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         expr, variable, mean, variance = map(printer._print, self.args)
         return f"E[{expr} | {variable} ~ N({mean}, {variance})]"
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         expr, variable, mean, variance = map(printer._print, self.args)
         return rf"\mathbb{{E}}_{{{variable} \sim \mathcal{{N}}({mean}, {variance})}}\left[{expr}\right]"
 

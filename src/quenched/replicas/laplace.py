@@ -1,8 +1,7 @@
 """Laplace's method as a rule, for the zero-temperature limit."""
 
-from typing import Any
-
 from sympy import Add, Expr, Mul, Symbol, exp
+from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
 from quenched.replicas.gaussian import BindsVariable, GaussianAverage
@@ -14,10 +13,10 @@ class Minimiser(BindsVariable):
 
     is_extended_real = True
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"argmin[{printer._print(self.expr)} | {printer._print(self.variable)}]"
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         variable, expr = printer._print(self.variable), printer._print(self.expr)
         return rf"\operatorname*{{arg\,min}}_{{{variable}}}\left[{expr}\right]"
 
@@ -31,10 +30,10 @@ class Minimum(BindsVariable):
         # The envelope theorem: the minimiser's own motion does not change the minimum to first order.
         return self.expr.diff(symbol).xreplace({self.variable: Minimiser(*self.args)})
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"min[{printer._print(self.expr)} | {printer._print(self.variable)}]"
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         return rf"\min_{{{printer._print(self.variable)}}}\left[{printer._print(self.expr)}\right]"
 
 

@@ -1,12 +1,10 @@
 """The limit n -> 0, by substitution and l'Hopital's rule."""
 
-from typing import Any
-
 from sympy import Abs, Expr, Heaviside, Max, Min, Piecewise, S, Symbol, ceiling, floor, sign
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import n as replicas
-from quenched.replicas.matrices import symbolic
+from quenched.replicas.matrices import ExprLike, symbolic
 
 _MOST_DERIVATIVES = 4
 _NOT_ANALYTIC = (Abs, Heaviside, Max, Min, Piecewise, ceiling, floor, sign)
@@ -31,7 +29,7 @@ def _vanishes(expr: Expr) -> bool:
     return bool(expr == 0 or (expr.is_Add and expr.is_commutative and expr.as_numer_denom()[0].expand() == 0))
 
 
-def replica_limit(expr: Any, n: Symbol = replicas) -> Expr:
+def replica_limit(expr: ExprLike, n: Symbol = replicas) -> Expr:
     """The limit of `expr` as n -> 0, for an expression that is analytic there but for a removable singularity."""
     expr = symbolic(expr, "The expression")
     if not isinstance(n, Symbol) or n.is_integer:
@@ -54,7 +52,7 @@ def replica_limit(expr: Any, n: Symbol = replicas) -> Expr:
     raise InputError(f"No finite limit of {expr} as {n} -> 0 was found: it diverges, or l'Hopital's rule fails on it.")
 
 
-def replica_derivative(expr: Any, n: Symbol = replicas) -> Expr:
+def replica_derivative(expr: ExprLike, n: Symbol = replicas) -> Expr:
     """The limit of d expr / dn as n -> 0: the replica trick, [ln Z] = d/dn ln [Z^n] at n = 0."""
     expr = symbolic(expr, "The expression")
     return replica_limit(expr.diff(n) if isinstance(n, Symbol) else expr, n)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import SupportsFloat, TypeAlias, overload
 
 from sympy import Add, Expr, ImmutableMatrix, S, log, sympify
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import n as replicas
 
+ExprLike: TypeAlias = Expr | SupportsFloat
 
-def symbolic(value: Any, what: str) -> Expr:
+
+def symbolic(value: object, what: str) -> Expr:
     """A number or a SymPy expression as SymPy. Text is refused, because SymPy would run it."""
     try:
         converted = None if isinstance(value, str) else sympify(value, strict=True)
@@ -73,7 +75,7 @@ class ReplicaVector:
             return NotImplemented
         return ReplicaVector(self.common + other.common, self.n, [a + b for a, b in self._paired(other)])
 
-    def __mul__(self, factor: Any) -> "ReplicaVector":
+    def __mul__(self, factor: ExprLike) -> "ReplicaVector":
         factor = symbolic(factor, "The factor of a replica vector (use dot for two vectors)")
         return ReplicaVector(factor * self.common, self.n, [factor * entry for entry in self.marked])
 
@@ -103,7 +105,7 @@ class ReplicaSymmetric:
             object.__setattr__(self, name, symbolic(getattr(self, name), name))
 
     @classmethod
-    def identity(cls, n: Any = replicas) -> "ReplicaSymmetric":
+    def identity(cls, n: ExprLike = replicas) -> "ReplicaSymmetric":
         """The unit matrix."""
         return cls(S.One, S.Zero, n)
 
@@ -149,7 +151,11 @@ class ReplicaSymmetric:
         size = _whole_size(self.n)
         return ImmutableMatrix(size, size, lambda a, b: self.diagonal if a == b else self.off_diagonal)
 
-    def __matmul__(self, other: Any) -> Any:
+    @overload
+    def __matmul__(self, other: ReplicaVector) -> ReplicaVector: ...
+    @overload
+    def __matmul__(self, other: "ReplicaSymmetric") -> "ReplicaSymmetric": ...
+    def __matmul__(self, other: object) -> "ReplicaVector | ReplicaSymmetric":
         if not isinstance(other, ReplicaSymmetric | ReplicaVector):
             return NotImplemented
         _same_size(self.n, other.n)
@@ -166,11 +172,11 @@ class ReplicaSymmetric:
         _same_size(self.n, other.n)
         return ReplicaSymmetric(self.diagonal + other.diagonal, self.off_diagonal + other.off_diagonal, self.n)
 
-    def __mul__(self, factor: Any) -> "ReplicaSymmetric":
+    def __mul__(self, factor: ExprLike) -> "ReplicaSymmetric":
         factor = symbolic(factor, "The factor of a replica matrix (use @ for the matrix product)")
         return ReplicaSymmetric(self.diagonal * factor, self.off_diagonal * factor, self.n)
 
-    def __rmul__(self, factor: Any) -> "ReplicaSymmetric":
+    def __rmul__(self, factor: ExprLike) -> "ReplicaSymmetric":
         factor = symbolic(factor, "The factor of a replica matrix")
         return ReplicaSymmetric(factor * self.diagonal, factor * self.off_diagonal, self.n)
 

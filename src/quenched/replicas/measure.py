@@ -1,7 +1,7 @@
 """The replica-symmetric Gaussian trial measure, and averages under it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sympy import Add, Dummy, Expr, ImmutableMatrix, MatrixBase, Mul, S, Symbol, exp, eye, log
 
@@ -10,11 +10,13 @@ from quenched.expressions.symbols import f, w
 from quenched.expressions.symbols import n as replicas
 from quenched.replicas.fields import EVERY, Field, terms_of
 from quenched.replicas.gaussian import GaussianAverage
-from quenched.replicas.matrices import ReplicaSymmetric, symbolic
+from quenched.replicas.matrices import ExprLike, ReplicaSymmetric, symbolic
 from quenched.replicas.wick import degree, multiply_out, wick
 
+_MatrixLike = ExprLike | MatrixBase | Sequence[ExprLike | Sequence[ExprLike]]
 
-def _matrix(value: Any, what: str) -> ImmutableMatrix:
+
+def _matrix(value: _MatrixLike, what: str) -> ImmutableMatrix:
     rows = value.tolist() if isinstance(value, MatrixBase) else value
     rows = rows if isinstance(rows, list | tuple) else [rows]
     entries = [[symbolic(entry, what) for entry in (row if isinstance(row, list | tuple) else [row])] for row in rows]
@@ -46,7 +48,9 @@ class ReplicaGaussian:
     disorder: ImmutableMatrix
     n: Expr
 
-    def __init__(self, mean: Any, *, thermal: Any, disorder: Any, n: Any = replicas) -> None:
+    def __init__(
+        self, mean: _MatrixLike, *, thermal: _MatrixLike, disorder: _MatrixLike, n: ExprLike = replicas
+    ) -> None:
         for name, value in (("mean", mean), ("thermal", thermal), ("disorder", disorder)):
             object.__setattr__(self, name, _matrix(value, name))
         object.__setattr__(self, "n", symbolic(n, "n"))
@@ -63,7 +67,7 @@ class ReplicaGaussian:
         shared = self.disorder[point, other]
         return ReplicaSymmetric(self.thermal[point, other] + shared, shared, self.n)
 
-    def average(self, expr: Any) -> Expr:
+    def average(self, expr: ExprLike) -> Expr:
         """<expr>_0 at finite n, for an expression in `field`s and `replica_sum`s.
 
         A polynomial, with or without a weight exp(-sum_a h(f_a)) whose h is quadratic, is averaged in closed form
@@ -81,7 +85,7 @@ class ReplicaGaussian:
                 total += [count * self._split(term.energy, factor) for count, factor in term.patterns(self.n)]
         return Add(*total)
 
-    def split(self, expr: Any) -> Expr:
+    def split(self, expr: ExprLike) -> Expr:
         """<expr>_0 at one point by the Hubbard-Stratonovich split, as nested GaussianAverages.
 
         Given w ~ N(R, V), which they share, the replicas are independent with f_a ~ N(w, G).
@@ -89,7 +93,7 @@ class ReplicaGaussian:
         terms = terms_of(symbolic(expr, "The averaged expression"), self.n)
         return Add(*(count * self._split(t.energy, factor) for t in terms for count, factor in t.patterns(self.n)))
 
-    def tilt(self, weight: Any) -> tuple[Expr, "ReplicaGaussian"]:
+    def tilt(self, weight: ExprLike) -> tuple[Expr, "ReplicaGaussian"]:
         """ln <weight>_0, and the measure reweighted by it, for weight = exp(-sum_a h(f_a)) with a quadratic h."""
         terms = terms_of(symbolic(weight, "The weight"), self.n)
         energy, factor = terms[0].energy, terms[0].factor
@@ -99,7 +103,7 @@ class ReplicaGaussian:
         log_weight, tilted = self._tilt(energy)
         return log_weight + log(factor), tilted
 
-    def _check_points(self, points: set[Any]) -> None:
+    def _check_points(self, points: set[int | Expr]) -> None:
         if beyond := [point for point in points if not 0 <= point < self.mean.rows]:
             raise InputError(f"Point {beyond[0]} is not one of this measure's {self.mean.rows}, counted from 0.")
 

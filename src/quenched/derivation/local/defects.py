@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import mpmath
 from mpmath import inf, mpf
@@ -45,7 +44,7 @@ def find_defect(energy: Expr, values: tuple[tuple[str, float], ...], estimator: 
 def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | None:
     fragile = _may_cancel(energy)
 
-    def h(point: Any) -> Any:
+    def h(point: mpf) -> mpf:
         height = value_at(energy, {**values, "f": point})
         return inf if fragile and abs(point) > 5 and (height == -inf or mpmath.isnan(height)) else height
 
@@ -90,12 +89,12 @@ def _may_cancel(energy: Expr) -> bool:
     return any(call.has(f) and not isinstance(call, _EXACT) for part in sums for call in part.atoms(Function))
 
 
-def _falls_too_fast(h: Callable[[Any], Any], side: int) -> bool:
+def _falls_too_fast(h: Callable[[mpf], mpf], side: int) -> bool:
     near, far = (h(side * mpf(10) ** power) / mpf(10) ** (2 * power) for power in (9, 18))
     return bool(near < 0 and far < 0.9 * near) or far == -inf
 
 
-def _pole_order(h: Callable[[Any], Any], kink: Any, side: int) -> Any:
+def _pole_order(h: Callable[[mpf], mpf], kink: mpf, side: int) -> mpf:
     near, nearer = (h(kink + side * (1 + abs(kink)) * mpf(10) ** -power) for power in (25, 35))
     order = (near - nearer) / mpmath.log(mpf(10) ** 10)
     return order if mpmath.isfinite(near) and not mpmath.isnan(order) else 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
 
 import mpmath
 import sympy
@@ -20,13 +19,13 @@ class NoValueError(Exception):
     """The expression holds a function that mpmath does not know."""
 
 
-def value_at(expression: Basic, values: Mapping[str, Any]) -> Any:
+def value_at(expression: Basic, values: Mapping[str, float | mpf]) -> mpf:
     """The real value, with symbols given by name. It is NaN where it would be complex or undefined."""
     with mpmath.workdps(DIGITS):
         return _value(expression, {name: exact(value) for name, value in values.items()})
 
 
-def sign_at(expression: Expr, values: Mapping[str, Any]) -> int | None:
+def sign_at(expression: Expr, values: Mapping[str, float | mpf]) -> int | None:
     """-1, 0 or 1, or None where undefined. A sum that cancels to rounding is 0."""
     with mpmath.workdps(DIGITS):
         terms = [value_at(term, values) for term in sympy.Add.make_args(expression)]
@@ -42,7 +41,7 @@ def satisfies(relation: Basic, sign: int | None) -> bool:
     return sign in ALLOWED_SIGNS[relation.rel_op]
 
 
-def exact(value: Any) -> Any:
+def exact(value: float | mpf) -> mpf:
     """A float as the decimal that it prints as, so that a parameter of 0.1 equals 0.1 in an expression."""
     if isinstance(value, float):
         ratio = Fraction(repr(value))
@@ -50,7 +49,7 @@ def exact(value: Any) -> Any:
     return mpf(value)
 
 
-def _value(node: Basic, values: Mapping[str, Any]) -> Any:
+def _value(node: Basic, values: Mapping[str, mpf]) -> mpf | bool:
     if node.is_Symbol:
         return values[node.name]
     if node.is_Atom:
@@ -65,7 +64,7 @@ def _value(node: Basic, values: Mapping[str, Any]) -> Any:
     return nan if isinstance(result, mpmath.mpc) else result
 
 
-def _apply(node: Basic, arguments: list[Any]) -> Any:
+def _apply(node: Basic, arguments: list[mpf]) -> mpf | bool:
     if isinstance(node, sympy.logic.boolalg.BooleanFunction):
         return bool(node.func(*arguments))
     # A violated constraint outweighs a term that is undefined beyond it, and a weight of 0 switches it off.
@@ -90,6 +89,6 @@ def _apply(node: Basic, arguments: list[Any]) -> Any:
     return function(*(arguments if name in _SLOWLY_GROWING else map(_saturated, arguments)))
 
 
-def _saturated(number: Any) -> Any:
+def _saturated(number: mpf) -> mpf:
     """mpmath would spend for ever on the exponent of exp(exp(exp(100)))."""
     return number if abs(number) < _HUGE else inf * mpmath.sign(number)
