@@ -22,6 +22,7 @@ from quenched.support.arrays import Array
 from quenched.support.checks import one_of
 
 Compiled = Callable[..., Any]  # arrays or mpmath numbers, one or several
+
 # Variables, not plain types: mypy reads SymPy's classes as Any, and could not otherwise choose between the overloads.
 _One = TypeVar("_One", bound=SupportsFloat)
 _Many = TypeVar("_Many", bound=Sequence[Basic])

@@ -7,6 +7,7 @@ from sympy import Dummy, Expr, Symbol, expand
 
 from quenched.derivation import fluctuations
 from quenched.derivation.equations import Derivation
+from quenched.derivation.fluctuations import A2, A, d, d2, g, g2
 from quenched.derivation.potential import L1, L2, L
 from quenched.derivation.quadratic import is_quadratic, specialise
 from quenched.derivation.stability import G2, G12, R2, V2, V12
@@ -58,7 +59,6 @@ def _on_training_set(derivation: Derivation) -> dict[str, Expr]:
     energy, local = derivation.likelihood.energy, derivation.local
     integrands = {"train_error": (_cumulant(1, 0) - y) ** 2, "train_posterior_variance": _cumulant(2, 0)}
     if is_quadratic(energy):
-        g, A = fluctuations.g, fluctuations.A
         averages = {name: fluctuations.over_cavity(value) for name, value in integrands.items()}
         return {name: specialise(value, energy, g, A, tidy=True) for name, value in averages.items()}
     # Under map the curvature may jump, which an average does not mind.
@@ -68,10 +68,8 @@ def _on_training_set(derivation: Derivation) -> dict[str, Expr]:
 
 def _fluctuation_steps(derivation: Derivation, second: dict[Symbol, Symbol]) -> list[tuple[str, str, dict[str, Expr]]]:
     energy, terms = derivation.likelihood.energy, fluctuations.two_point_terms(derivation.estimator)
-    g, A = fluctuations.g, fluctuations.A
-    here = {fluctuations.d: R - y, g: specialise(g, energy, g, A), A: specialise(A, energy, g, A)}
-    copies = (fluctuations.d2, fluctuations.g2, fluctuations.A2)
-    values = here | {copy: value.xreplace(second) for copy, value in zip(copies, here.values(), strict=True)}
+    here = {d: R - y, g: specialise(g, energy, g, A), A: specialise(A, energy, g, A)}
+    values = here | {copy: value.xreplace(second) for copy, value in zip((d2, g2, A2), here.values(), strict=True)}
     training = {name: getattr(terms, name).xreplace(values) for name in ("train_error_square", "train_error_pair")}
     return [
         (
@@ -92,7 +90,7 @@ def derive_observables(derivation: Derivation) -> Observables:
     """The observables of a derivation. The two-point results that depend on h are there when h is quadratic."""
     rows = {symbol: Reserved(f"{name}'", real=True) for name, symbol in derivation.likelihood.variables.items()}
     second = {R: R2, V: V2, G: G2, y: y2, **rows}
-    residuals = {fluctuations.d: R - y, fluctuations.d2: R2 - y2}
+    residuals = {d: R - y, d2: R2 - y2}
     parts = [
         (
             "Test error",

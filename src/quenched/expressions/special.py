@@ -54,10 +54,16 @@ class Special(sympy.Function):
         return text if exp is None else rf"\left[{text}\right]^{{{exp}}}"
 
 
-class NormalPdf(Special):
+class _Positive(Special):
+    nargs = 1
+
+    def _eval_is_positive(self) -> bool | None:
+        return self._eval_is_real()
+
+
+class NormalPdf(_Positive):
     """The standard normal density."""
 
-    nargs = 1
     numeric = "normal_pdf"
     latex_name = r"\varphi"
 
@@ -76,17 +82,13 @@ class NormalPdf(Special):
     def fdiff(self, argindex: int = 1) -> Expr:
         return -self.args[0] * self
 
-    def _eval_is_positive(self) -> bool | None:
-        return self._eval_is_real()
-
     def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
 
 
-class Phi(Special):
+class Phi(_Positive):
     """The standard normal distribution function."""
 
-    nargs = 1
     numeric = "normal_cdf"
     latex_name = r"\Phi"
 
@@ -100,9 +102,6 @@ class Phi(Special):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return NormalPdf(self.args[0])
-
-    def _eval_is_positive(self) -> bool | None:
-        return self._eval_is_real()
 
     def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return (1 + sympy.erf(x / sympy.sqrt(2))) / 2
@@ -131,10 +130,9 @@ class LogPhi(Special):
         return sympy.log(Phi(x).rewrite(sympy.erf))
 
 
-class InverseMills(Special):
+class InverseMills(_Positive):
     """The normal density over its distribution function, the derivative of ln Phi."""
 
-    nargs = 1
     numeric = "inverse_mills"
     latex_name = r"\frac{\varphi}{\Phi}"
 
@@ -148,9 +146,6 @@ class InverseMills(Special):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return -self * (self.args[0] + self)
-
-    def _eval_is_positive(self) -> bool | None:
-        return self._eval_is_real()
 
     def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return (NormalPdf(x) / Phi(x)).rewrite(sympy.erf)

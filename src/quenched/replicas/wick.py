@@ -1,5 +1,6 @@
 """Wick's theorem: averages of polynomials in jointly Gaussian variables."""
 
+import itertools
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
@@ -38,11 +39,8 @@ def multiply_out(expr: Expr, is_factor: Callable[[Expr], bool]) -> list[list[Exp
         parts = [expr.base] * int(expr.exp)
     else:
         raise InputError(f"No replica rule averages {expr}: it is not a sum of products of terms that have one.")
-    products: list[list[Expr]] = [[]]
-    for part in parts:
-        opened = multiply_out(part, is_factor)
-        products = [left + right for left in products for right in opened]
-    return products
+    choices = itertools.product(*(multiply_out(part, is_factor) for part in parts))
+    return [[factor for product in choice for factor in product] for choice in choices]
 
 
 def wick(polynomial: Expr, means: Mapping[Expr, Expr], covariance: Callable[[Expr, Expr], Expr]) -> Expr:

@@ -1,6 +1,7 @@
 """One canonical piecewise form, whichever of Piecewise, Max, Min, Abs, Heaviside and sign an expression uses."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import sympy
 from sympy import Abs, Basic, Dummy, Expr, Heaviside, Max, Min, Piecewise, S, Symbol, oo
@@ -93,10 +94,8 @@ class _Interval:
         if node.is_Relational:
             return S(satisfies(node, self._sign(arguments[0] - arguments[1])))
         if isinstance(node, (Max, Min)):
-            best = arguments[0]
-            for other in arguments[1:]:
-                best = other if self._sign(other - best) == (1 if isinstance(node, Max) else -1) else best
-            return best
+            side = 1 if isinstance(node, Max) else -1
+            return reduce(lambda best, other: other if self._sign(other - best) == side else best, arguments)
         if isinstance(node, (Abs, sympy.sign)):
             return self._sign(arguments[0]) * (arguments[0] if isinstance(node, Abs) else S.One)
         if isinstance(node, Heaviside):
