@@ -103,7 +103,7 @@ class Precomputed(Kernel):
 
     gram: Array = field(repr=False)
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # any matrix may be given, but an array is kept
 
         def __init__(self, gram: _Matrix, *, amplitude: float = 1.0) -> None: ...
 

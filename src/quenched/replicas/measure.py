@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from sympy import Add, Dummy, Expr, ImmutableMatrix, MatrixBase, Mul, S, Symbol, exp, eye, log
 
@@ -13,7 +14,7 @@ from quenched.replicas.gaussian import GaussianAverage
 from quenched.replicas.matrices import ExprLike, ReplicaSymmetric, symbolic
 from quenched.replicas.wick import degree, multiply_out, wick
 
-_MatrixLike = ExprLike | MatrixBase | Sequence[ExprLike | Sequence[ExprLike]]
+_MatrixLike: TypeAlias = ExprLike | MatrixBase | Sequence[ExprLike | Sequence[ExprLike]]
 
 
 def _matrix(value: _MatrixLike, what: str) -> ImmutableMatrix:
