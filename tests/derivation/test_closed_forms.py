@@ -15,6 +15,7 @@ from scipy.special import erfc
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.likelihood import read_likelihood
 from quenched.derivation.local import find_kinks, gaussian_average, solve_local, written_out
+from quenched.derivation.local.kinks import switches
 from quenched.derivation.local.probing import value_at
 from quenched.errors import InputError
 from quenched.expressions import as_expression, numeric
@@ -419,3 +420,10 @@ def test_gaussian_average(text, label):
 
 def test_gaussian_average_declines_what_is_not_a_piecewise_polynomial():
     assert gaussian_average(sp.tanh(w), w, R, V) is None
+
+
+def test_switches_cover_every_kind_of_kink_and_jump():
+    stairs = sp.floor(2 * f) + sp.Abs(f - 3)
+    found = switches([stairs, as_expression("Max(1, f) + Piecewise((f, f > 2), (0, True)) + Abs(f - 3)")])
+    assert len(found) == 4
+    assert set(found) == {sp.sin(2 * sp.pi * f), f - 3, 1 - f, f - 2}
