@@ -42,6 +42,8 @@ from .studies.selection import Selection as Selection
 from .studies.selection import select as select
 from .studies.sweeps import Sweep as Sweep
 from .studies.sweeps import sweep as sweep
+from .studies.tuning import Tuning as Tuning
+from .studies.tuning import tune as tune
 from .support.plots import CurveDisplay as CurveDisplay
 from .tables import Table as Table
 from .tables import read_table as read_table

@@ -1,24 +1,28 @@
 """The quasi-classical limit of many examples (J27, J50), which neglects that K^-1 and the potential do not commute."""
 
-import warnings
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Expr
 
 from quenched.distributions.density import Density
-from quenched.errors import InputError, TheoryWarning
+from quenched.errors import InputError
 from quenched.kernels import as_kernel
+from quenched.kernels.adapters import KernelLike
 from quenched.solvers.density.constant import variance_at_constant_potential
-from quenched.solvers.density.labels import Labels
+from quenched.solvers.density.labels import SiteLabels
 from quenched.support.arrays import Array
 from quenched.support.checks import finite_array, size_list
-from quenched.theory import as_theory
+from quenched.support.warning import warn
+from quenched.theory import Theory, as_theory
 
 __all__ = ["local_variance", "posterior_variance"]
 
 
-def local_variance(kernel: Any, x: Any, potential: Any, *, interval: tuple[float, float] = (0, 1)) -> Array:
+def local_variance(
+    kernel: KernelLike, x: ArrayLike, potential: ArrayLike, *, interval: tuple[float, float] = (0, 1)
+) -> Array:
     """J27: G(x, x) as the sum over k of phi_k(x)^2 / (1 / lambda_k + U(x)). It is exact where U is constant.
 
     `potential` holds U = p delta_Q_hat at x, and broadcasts with it. The eigenpairs are those of dx on `interval`.
@@ -35,13 +39,17 @@ def local_variance(kernel: Any, x: Any, potential: Any, *, interval: tuple[float
         raise InputError(f"The potential must not be negative, but reaches {potential.min():g}.")
     variance, error = variance_at_constant_potential(as_kernel(kernel), uniform, x.ravel(), potential.ravel())
     if error > 1e-3:
-        message = f"The sum over modes is good only to about {error:.1g}: the kernel is too rough for this potential."
-        warnings.warn(message, TheoryWarning, stacklevel=2)
+        warn([f"The sum over modes is good only to about {error:.1g}: the kernel is too rough for this potential."])
     return variance.reshape(x.shape)
 
 
 def posterior_variance(
-    theory: Any, density: Density, sizes: Any, *, kernel: Any, parameters: Mapping[str, float] | None = None
+    theory: Theory | str | Expr,
+    density: Density,
+    sizes: ArrayLike,
+    *,
+    kernel: KernelLike,
+    parameters: Mapping[str, float] | None = None,
 ) -> Array:
     """J50: the average of J27 over the inputs at each size, with delta_Q_hat at its limit for G -> 0.
 
@@ -54,7 +62,7 @@ def posterior_variance(
     x, weights = density.quadrature(256)
     teacher = density.teacher_at(x)
     model.likelihood.check_labels(density.channel.typical_labels(teacher), model.parameters)
-    labels, small = Labels(model, density.channel, teacher), 1e-30 if model.quadratic else 1e-9
+    labels, small = SiteLabels(model, density.channel, teacher), 1e-30 if model.quadratic else 1e-9
     curvature, check = (labels.averages(teacher, 0 * x, np.full(len(x), G)).curvature for G in (small, 10 * small))
     if not (np.abs(curvature - check) <= 1e-2 * curvature.max()).all() or not curvature.max() > 0:
         raise InputError(

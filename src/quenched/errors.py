@@ -26,6 +26,6 @@ class TheoryWarning(UserWarning):
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a long call. `partial` holds what was finished, or None."""
 
-    def __init__(self, partial: Any = None) -> None:
+    def __init__(self, partial: object = None) -> None:
         super().__init__()
-        self.partial = partial
+        self.partial: Any = partial

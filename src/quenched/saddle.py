@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import sympy
 from sympy import Eq, Expr, IndexedBase, Sum, Symbol
 
+from quenched.curves.solution import Solution
 from quenched.derivation.order_parameters import OPERATORS
 from quenched.derivation.potential import MOMENT_INTEGRANDS
 from quenched.derivation.printing import escape_latex
@@ -21,8 +21,8 @@ from quenched.replicas import GaussianAverage
 from quenched.replicas.laplace import Minimum
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum import SpectrumProblem
-from quenched.support.checks import finite_array, positive_number
-from quenched.systems.averages import Bracket, LabelAverage
+from quenched.support.checks import positive_number, real_number
+from quenched.systems.averages import LabelAverage, ShownAverage
 from quenched.systems.notation import Notation
 from quenched.theory import Theory, as_theory
 
@@ -65,7 +65,13 @@ class SaddlePoint:
     """
 
     def __init__(
-        self, theory: Theory, spectrum: Spectrum | None, labels: Any, intercept: bool, notation: str, symbols: Any
+        self,
+        theory: Theory,
+        spectrum: Spectrum | None,
+        labels: Channel | str | Expr,
+        intercept: bool,
+        notation: str,
+        symbols: Mapping[str, str | Symbol],
     ) -> None:
         self.theory, self.spectrum, self._intercept = theory, spectrum, intercept
         self._arguments = theory, spectrum, labels, intercept, notation, symbols
@@ -86,7 +92,7 @@ class SaddlePoint:
         self._average = LabelAverage(data.channel, self._names, named)
 
     @property
-    def symbols(self) -> dict[str, Any]:
+    def symbols(self) -> dict[str, Symbol | IndexedBase]:
         """Role -> symbol. "eigenvalues" and "teacher" are indexed by "index", which runs from 1 to "modes"."""
         indexed = ("eigenvalues", "teacher")
         return {
@@ -112,7 +118,11 @@ class SaddlePoint:
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def residual(
-        self, values: Any, *, size: float | None = None, parameters: Mapping[str, float] | None = None
+        self,
+        values: Solution | Mapping[str | Symbol, float],
+        *,
+        size: float | None = None,
+        parameters: Mapping[str, float] | None = None,
     ) -> dict[str, float]:
         """Left side less right side of each equation, at `values`.
 
@@ -136,7 +146,7 @@ class SaddlePoint:
         left = numbers | {"intercept": 0.0}
         return {role: self._names.sign(role) * (left[role] - right[role]) for role in numbers}
 
-    def _read(self, values: Any) -> dict[str, float]:
+    def _read(self, values: Solution | Mapping[str | Symbol, float]) -> dict[str, float]:
         roles = [*_UNKNOWNS, *["intercept"] * self._intercept]
         if not isinstance(values, Mapping):
             values = {role: getattr(values, role) for role in roles if getattr(values, role, None) is not None}
@@ -146,9 +156,7 @@ class SaddlePoint:
         for key, value in values.items():
             if (name := getattr(key, "name", key)) not in keys:
                 raise InputError(f"{name!r} is not an unknown of this system. The unknowns are {', '.join(keys)}.")
-            if (number := finite_array(value, str(name))).ndim:
-                raise InputError(f"{name} must be one number, but has shape {number.shape}.")
-            numbers[keys[name][0]] = keys[name][1] * float(number)
+            numbers[keys[name][0]] = keys[name][1] * real_number(value, str(name))
         if missing := [f"{role} ({self._names.symbols[role].name})" for role in roles if role not in numbers]:
             raise InputError(f"No value is given for {', '.join(missing)}.")
         assert self.spectrum is not None
@@ -188,7 +196,7 @@ class SaddlePoint:
             "norm_hat": mean(-local["Q_hat"]),
             "response_hat": mean(local["delta_Q_hat"]),
         }
-        if not any(value.has(Bracket, sympy.Integral) for value in right.values()):
+        if not any(value.has(ShownAverage, sympy.Integral) for value in right.values()):
             right["overlap_hat"] = sympy.factor(
                 right["overlap_hat"].xreplace({name["response_hat"]: right["response_hat"]})
             )
@@ -225,7 +233,7 @@ class SaddlePoint:
             integrands = {symbol: MOMENT_INTEGRANDS[key] for key, symbol in derivation.moment_symbols.items()}
             local = {key: value.xreplace(integrands) for key, value in derivation.moment_equations.items()}
             over.append(engine.w)
-        system = self._prior_side() | self._data_side(local, short, lambda part: Bracket(part, *over))
+        system = self._prior_side() | self._data_side(local, short, lambda part: ShownAverage(part, *over))
         definitions = [equation(short[key], value) for key, value in self._cavity().items()]
         if not self.theory.closed_form:
             definitions.append(
@@ -264,5 +272,5 @@ class SaddlePoint:
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return SaddlePoint, self._arguments

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sympy import Basic, Expr, Symbol, Tuple
 
-from quenched.derivation.equations import Derivation, derive_equations
-from quenched.derivation.likelihood import Likelihood, read_likelihood
+from quenched.derivation.equations import Derivation
+from quenched.derivation.given import as_derivation, derive_from, with_formula
+from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.printing import as_latex, as_text
 from quenched.derivation.steps import Step, Steps
 from quenched.derivation.variation import listed
-from quenched.errors import InputError
 from quenched.expressions.symbols import G, R, V, m, y
+from quenched.support.results import Record
 
 if TYPE_CHECKING:
     from quenched.derivation.observables import Observables
@@ -100,7 +101,7 @@ class Theory:
         """The local terms as a function of arrays (R, V, G, y), for m = 1, to the relative `tolerance`."""
         from quenched.sites.model import compile_model
 
-        return compile_model(self._concrete("compiled"), parameters, tolerance)
+        return compile_model(self.derivation, parameters, tolerance)
 
     def check(
         self,
@@ -113,20 +114,19 @@ class Theory:
         """Compare the terms compiled at `tolerance` with mpmath, at `points` (R, V, G, y), in digits of agreement."""
         from quenched.sites.auditing import audit
 
-        return audit(self._concrete("checked"), parameters, points=points, variables=variables, tolerance=tolerance)
+        return audit(
+            with_formula(self.derivation, "checked"),
+            parameters,
+            points=points,
+            variables=variables,
+            tolerance=tolerance,
+        )
 
     def emit(self, path: str | os.PathLike[str] | None = None) -> str:
         """The source of a solver for this h that needs only NumPy and SciPy. It is also written to `path`."""
         from quenched.solvers.emitting import emit
 
-        return emit(self._concrete("exported"), path)
-
-    def _concrete(self, done: str) -> Derivation:
-        if self.likelihood.is_abstract:
-            raise InputError(
-                f"{self.energy} holds an undefined function, so it cannot be {done}. Derive it again with a formula."
-            )
-        return self.derivation
+        return emit(with_formula(self.derivation, "exported"), path)
 
     def text(self) -> str:
         """The whole derivation as plain text."""
@@ -136,7 +136,7 @@ class Theory:
         """The whole derivation as the body of a LaTeX document. It needs amsmath and amssymb."""
         return "\n\n".join(step._paragraph() for step in self.steps)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """The equations and the steps as text and LaTeX, ready for JSON."""
         return {
             "format_version": _FORMAT_VERSION,
@@ -171,7 +171,7 @@ class Theory:
     def _repr_markdown_(self) -> str:
         return self._summary()._repr_markdown_()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Theory, (self.derivation,)
 
 
@@ -182,25 +182,13 @@ def derive(h: str | Expr, *, estimator: str | None = None, variables: Iterable[s
     for those listed in `variables`, which take a value at each row. An undefined SymPy function gives the general
     form. `estimator` is "bayes" or "map"; left out, it is "map" for the catalogue's losses and else "bayes".
     """
-    likelihood = read_likelihood(h, variables)
-    return Theory(derive_equations(likelihood, likelihood.default_estimator if estimator is None else estimator))
+    return Theory(derive_from(h, estimator, variables))
 
 
-@lru_cache(maxsize=32)
-def _remembered(h: str | Expr, estimator: str | None, variables: tuple[str, ...]) -> Theory:
-    return derive(h, estimator=estimator, variables=variables)
+_theory_of = lru_cache(maxsize=32)(Theory)
 
 
 def as_theory(theory: Theory | str | Expr, estimator: str | None = None, variables: Iterable[str] = ()) -> Theory:
     """`theory` itself, or the theory of a name or an expression, derived once."""
-    if isinstance(theory, Theory):
-        if estimator is not None and estimator != theory.estimator:
-            raise InputError(
-                f"This theory was derived with estimator={theory.estimator!r}, but estimator={estimator!r} was asked "
-                "for. Leave the option out, or derive the theory again with it."
-            )
-        return theory
-    names = (variables,) if isinstance(variables, str) else tuple(variables)
-    if isinstance(theory, str | Basic) and isinstance(estimator, str | None):
-        return _remembered(theory, estimator, names)
-    return derive(theory, estimator=estimator, variables=names)
+    derivation = as_derivation(theory, estimator, variables)
+    return theory if isinstance(theory, Theory) else _theory_of(derivation)

@@ -1,9 +1,8 @@
 """`quenched curve`: the learning curve of a table."""
 
 import argparse
-from typing import Any
 
-from quenched.cli.options import add_command, add_shared_options, jobs, positive, whole
+from quenched.cli.options import Subparsers, add_command, add_shared_options, jobs, positive, whole
 
 DESCRIPTION = """\
 Predict the error on held-out rows against the number of training rows, without
@@ -23,7 +22,7 @@ The theory is an approximation, and poorest with few inputs and little noise. Si
 which it is in doubt are marked, and --simulate settles the matter."""
 
 
-def register(subparsers: Any) -> None:
+def register(subparsers: Subparsers) -> None:
     parser = add_command(
         subparsers, "curve", help="predict the learning curve of a table", description=DESCRIPTION, epilog=EPILOG
     )

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,13 +12,19 @@ from quenched.cli.console import note, progress_bar
 from quenched.cli.model import Model, choose_model, read_model, repeat_command, require_tunable
 from quenched.cli.options import number_text
 from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
-from quenched.cli.study import Study, keeping_warnings, open_study
+from quenched.cli.study import Study, open_study
 from quenched.curves.curve import Curve
 from quenched.curves.solving import learning_curve
 from quenched.errors import InputError, QuenchedError
 from quenched.simulation.result import Simulation
 from quenched.simulation.run import simulate
+from quenched.support.arrays import Array
 from quenched.support.display import cell, plot_text, text_table
+from quenched.support.warning import keeping_warnings
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 RELATIONS_REPEATS = 100
 
@@ -90,11 +96,13 @@ def _work(study: Study, model: Model, sizes: list[float], asked: questions.Quest
         results.answers.append(answer)
 
 
-def _report_part(study: Study, model: Model, command: str, results: _Results, finished: Any) -> None:
+def _report_part(
+    study: Study, model: Model, command: str, results: _Results, finished: Curve | Simulation | None
+) -> None:
     """Show what was finished, computing nothing more. No file is written: a part must not replace a whole."""
     if isinstance(finished, Simulation):
         results.simulation = finished
-    curve = finished if results.curve is None else results.curve
+    curve = finished if isinstance(finished, Curve) and results.curve is None else results.curve
     if curve is not None:
         results.curve = Curve([replace(solution, _source=None) for solution in curve], curve.settings)
         results.answers, study.arguments.output, study.arguments.plot = [], None, None
@@ -158,13 +166,13 @@ def _table(study: Study, curve: Curve, simulation: Simulation | None) -> list[st
     return [*map(str.rstrip, table.split("\n")), "", *(f"{name}: {legend[name]}." for name in shown if name in legend)]
 
 
-def _at(curve: Curve, simulation: Simulation, name: str) -> Any:
+def _at(curve: Curve, simulation: Simulation, name: str) -> Array:
     """A simulated quantity at the curve's sizes, of which an interrupted simulation has only some."""
     measured = dict(zip(simulation.sizes, getattr(simulation, name), strict=True))
     return np.array([measured.get(size, np.nan) for size in curve.sizes])
 
 
-def _frame(curve: Curve, simulation: Simulation | None) -> Any:
+def _frame(curve: Curve, simulation: Simulation | None) -> "pd.DataFrame":
     frame = curve.to_frame()
     if simulation:
         for name in ("test_error", "test_error_se", "test_error_std", "train_error", "train_error_se"):
@@ -172,6 +180,6 @@ def _frame(curve: Curve, simulation: Simulation | None) -> Any:
     return frame.assign(warnings=[" ".join(solution.warnings) for solution in curve])
 
 
-def _plot(study: Study, curve: Curve, simulation: Simulation | None, ax: Any) -> None:
+def _plot(study: Study, curve: Curve, simulation: Simulation | None, ax: "Axes") -> None:
     curve.plot(ax, simulation=simulation)
     ax.set(title=plot_text(f"Learning curve for {study.subject}"), ylabel=plot_text(study.error_name))

@@ -4,11 +4,17 @@ import argparse
 import itertools
 import os
 import tempfile
-import warnings
+import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from quenched.cli.console import HelpFormatter, note, progress_bar
+from quenched.cli.options import Subparsers
+
+if TYPE_CHECKING:
+    from quenched import Simulation, Theory
+    from quenched.support.arrays import Array
+    from quenched.support.results import Record
 
 _DESCRIPTION = """\
 Show what quenched does, in a few seconds and with no files:
@@ -23,7 +29,7 @@ _NOISE, _LENGTH_SCALE = 0.01, 0.1
 _SIZES = (5, 10, 20, 50, 100, 200)
 
 
-def register(subparsers: Any) -> None:
+def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "demo",
         help="derive, check and plot a learning curve; needs no files",
@@ -40,8 +46,8 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.outputs import check_plot_path
-    from quenched.errors import TheoryWarning
     from quenched.support.checks import whole_number
+    from quenched.support.warning import keeping_warnings
 
     repeats = whole_number(arguments.repeats, "--repeats", minimum=2)
     seed = whole_number(arguments.seed, "--seed", minimum=0)
@@ -49,9 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_plot_path(arguments.plot)
     theory = _show_equations()
     _show_wiener_check()
-    with warnings.catch_warnings():
-        # The table and the plot mark the sizes that have a warning.
-        warnings.simplefilter("ignore", TheoryWarning)
+    with keeping_warnings():  # the table and the plot mark the sizes that have one
         problem = _figure_one(seed)
         simulation = _show_learning_curve(theory, problem, repeats, seed)
         if not arguments.no_plot:
@@ -60,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show_equations() -> Any:
+def _show_equations() -> "Theory":
     from quenched.derivation.printing import as_text
     from quenched.theory import derive
 
@@ -95,7 +99,7 @@ def _show_wiener_check() -> None:
     print()
 
 
-def _figure_one(seed: int) -> dict[str, Any]:
+def _figure_one(seed: int) -> "Record":
     """A periodic RBF kernel on uniform inputs, and one teacher drawn from the same prior."""
     import numpy as np
 
@@ -106,7 +110,7 @@ def _figure_one(seed: int) -> dict[str, Any]:
     deviations = np.sqrt(np.where(modes == 0, 1, 2) * kernel.fourier_eigenvalues(modes))
     cosines, sines = deviations * np.random.default_rng(seed).standard_normal((2, len(modes)))
 
-    def teacher(x: Any) -> Any:
+    def teacher(x: "Array") -> "Array":
         phases = 2 * np.pi * np.outer(x, modes)
         return np.cos(phases) @ cosines + np.sin(phases) @ sines
 
@@ -117,7 +121,7 @@ def _figure_one(seed: int) -> dict[str, Any]:
     }
 
 
-def _show_learning_curve(theory: Any, problem: dict[str, Any], repeats: int, seed: int) -> Any:
+def _show_learning_curve(theory: "Theory", problem: "Record", repeats: int, seed: int) -> "Simulation":
     from quenched.curves.solving import learning_curve
     from quenched.simulation.run import simulate
 
@@ -142,20 +146,22 @@ def _show_learning_curve(theory: Any, problem: dict[str, Any], repeats: int, see
 
 
 def _table(headers: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(headers, *rows, strict=True)]
-    for row in (headers, *rows):
-        print("   " + "   ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+    from quenched.support.display import text_table
+
+    print(textwrap.indent(text_table(headers, rows, gap=3), "   "))
 
 
-def _plot(theory: Any, problem: dict[str, Any], simulation: Any, path: str) -> None:
+def _plot(theory: "Theory", problem: "Record", simulation: "Simulation", path: str) -> None:
     import numpy as np
 
-    from quenched.cli.outputs import new_axes, save_figure
+    from quenched.cli.outputs import new_figure, save_figure
     from quenched.curves.solving import learning_curve
 
-    curve, axes = learning_curve(theory, sizes=np.geomspace(_SIZES[0], _SIZES[-1], 25), **problem), new_axes(2)
+    curve, figure = learning_curve(theory, sizes=np.geomspace(_SIZES[0], _SIZES[-1], 25), **problem), new_figure(2)
     doubted = [solution.size for solution in curve if solution.warnings]
-    for ax, suffix, title in zip(axes, ("", "_std"), ("Learning curves", "Scatter over training sets"), strict=True):
+    for ax, suffix, title in zip(
+        figure.axes, ("", "_std"), ("Learning curves", "Scatter over training sets"), strict=True
+    ):
         for name, words, style in (("test_error", "test", "o"), ("train_error", "training", "s")):
             (line,) = ax.loglog(curve.sizes, getattr(curve, name + suffix), label=f"{words}, theory")
             symbols = {"color": line.get_color(), "markerfacecolor": "white", "label": f"{words}, simulated"}
@@ -164,8 +170,8 @@ def _plot(theory: Any, problem: dict[str, Any], simulation: Any, path: str) -> N
             ax.axvspan(min(doubted), max(doubted), color="0.92", zorder=0, label="the theory warns")
         ax.set(title=title, xlabel="training examples, m", ylabel="s.d. of the error" if suffix else "squared error")
         ax.set_xticks(_SIZES, labels=map(str, _SIZES))
-    axes[0].legend(frameon=False)
-    save_figure(axes[0].figure, path)
+    figure.axes[0].legend(frameon=False)
+    save_figure(figure, path)
 
 
 def _unused_name() -> str:

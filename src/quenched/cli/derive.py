@@ -2,9 +2,9 @@
 
 import argparse
 import json
-from typing import Any
 
 from quenched.cli.console import HelpFormatter, note
+from quenched.cli.options import Subparsers
 
 _DESCRIPTION = """\
 Derive the replica variational equations for a training energy h(f, y), step by step.
@@ -38,7 +38,7 @@ _DOCUMENT = """\
 \\end{document}"""
 
 
-def register(subparsers: Any) -> None:
+def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "derive",
         help="derive the equations for a likelihood, or list the catalogue",

@@ -1,12 +1,16 @@
 """`quenched loo`: the leave-one-out error, from one fit."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from quenched.cli.options import add_command, add_shared_options, whole
+from quenched.cli.options import Subparsers, add_command, add_shared_options, whole
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
     from quenched.cli.study import Study
+    from quenched.studies.loo import LeaveOneOut
 
 DESCRIPTION = """\
 Predict each row from all the others, without retraining: one fit and the cavity
@@ -19,7 +23,7 @@ examples:
   quenched loo mydata.csv --worst 10 --output predictions.xlsx"""
 
 
-def register(subparsers: Any) -> None:
+def register(subparsers: Subparsers) -> None:
     parser = add_command(
         subparsers,
         "loo",
@@ -35,9 +39,10 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import note
     from quenched.cli.model import choose_model, read_model, repeat_command, require_tunable
-    from quenched.cli.study import keeping_warnings, open_study
+    from quenched.cli.study import open_study
     from quenched.studies.loo import leave_one_out
     from quenched.support.display import cell, text_table
+    from quenched.support.warning import keeping_warnings
 
     study = open_study(arguments)
     given = read_model(study)
@@ -73,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _rows(study: "Study", result: Any) -> Any:
+def _rows(study: "Study", result: "LeaveOneOut") -> "pd.DataFrame":
     import pandas as pd
 
     classes = {"predicted_label": study.labels(result.predictions)} if study.table.classes else {}
@@ -88,17 +93,18 @@ def _rows(study: "Study", result: Any) -> Any:
     )
 
 
-def _plot(study: "Study", result: Any, ax: Any) -> None:
+def _plot(study: "Study", result: "LeaveOneOut", ax: "Axes") -> None:
     import numpy as np
 
     from quenched.support.display import plot_text
 
     labels, predictions = study.own_units(result.labels), study.own_units(result.predictions)
     if study.table.classes:
-        edges = np.histogram_bin_edges(predictions, 30)
-        bars = [ax.hist(predictions[labels == sign], edges, alpha=0.6)[2][0] for sign in (-1, 1)]
+        edges = np.histogram_bin_edges(predictions, 30).tolist()
+        for sign, name in zip((-1, 1), study.table.classes, strict=True):
+            ax.hist(predictions[labels == sign], edges, alpha=0.6, label=plot_text(f"true class: {name}"))
         ax.axvline(0, color="black", linewidth=1)
-        ax.legend(bars, [plot_text(f"true class: {name}") for name in study.table.classes])
+        ax.legend()
         ax.set(xlabel="leave-one-out prediction f", ylabel="rows")
     else:
         ax.plot(labels, predictions, ".", alpha=0.5, rasterized=len(labels) > 5000)

@@ -1,22 +1,18 @@
 """The kernel and the likelihood's parameters: those that were given, and the choice of the rest."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from sympy import Heaviside
-
 from quenched import kernels
 from quenched.cli.console import note, progress_bar
-from quenched.cli.options import AUTO, KERNELS, assignments, command_line, number, number_text
-from quenched.cli.study import Study, keeping_warnings, say
+from quenched.cli.options import AUTO, KERNELS, Option, assignments, command_line, number, number_text
+from quenched.cli.study import Study, say
 from quenched.derivation.catalogue import catalogue
-from quenched.distributions.pool import Pool
 from quenched.errors import InputError
-from quenched.studies import tuning
-from quenched.studies.loo import LeaveOneOut, leave_one_out
+from quenched.studies.grids import Target, Trial
+from quenched.studies.tuning.run import CRITERIA, is_tunable, open_in_kernel, run_tuning, start_of
+from quenched.support.results import Record
 
 KERNEL = "kernel."
 _KERNEL_PARAMETERS = {
@@ -25,8 +21,6 @@ _KERNEL_PARAMETERS = {
     "polynomial": ("degree", "offset", "amplitude"),
     "linear": ("offset", "amplitude"),
 }
-# Where a search starts, for a standardised target. These affect only how long it takes.
-_STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0}
 
 
 @dataclass(frozen=True)
@@ -52,10 +46,10 @@ class Model:
         return getattr(kernels, KERNELS[self.family])(**own)
 
     @property
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> Record:
         return {"kernel": self.kernel, "parameters": self.parameters}
 
-    def at(self, values: Mapping[str, Any]) -> "Model":
+    def at(self, values: Mapping[str, float]) -> "Model":
         return replace(self, values={**self.values, **values})
 
     def full_name(self, name: str, flag: str) -> str:
@@ -71,7 +65,7 @@ class Model:
     def short_name(self, name: str) -> str:
         return name if name.removeprefix(KERNEL) in self.parameters else name.removeprefix(KERNEL)
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Option]:
         """As the parser would hold them."""
         own = {name.removeprefix(KERNEL): number_text(v) for name, v in self.values.items() if name.startswith(KERNEL)}
         return {
@@ -108,18 +102,15 @@ def read_model(study: Study) -> Model:
         raise InputError(f"the {family} kernel has no {unknown[0]}. It has {', '.join(allowed)}.")
     if family == "polynomial" and of_kernel.get("degree", AUTO) == AUTO:
         raise InputError("the polynomial kernel needs its degree, such as --kernel-set degree=2.")
-    shape = "length_scale" if "length_scale" in allowed else "offset"
-    if shape not in of_kernel and not values and not likelihood.energy.has(Heaviside):
-        # With no parameter in the likelihood, only the amplitude can say how noisy the labels are.
-        # Under a hard constraint it changes no decision.
-        of_kernel.setdefault("amplitude", AUTO)
-    for name, text in {shape: AUTO, **of_kernel}.items():
+    usual = dict.fromkeys(open_in_kernel(likelihood, allowed, of_kernel), AUTO)
+    # The kernel's shape is listed first, whether or not it was given.
+    for name, text in sorted((of_kernel | usual).items(), key=lambda item: item[0] not in ("length_scale", "offset")):
         flag = "--" + name.replace("_", "-") if name in flags else f"--kernel-set {name}"
         values[KERNEL + name] = _value(text, flag, several=name == "length_scale")
     return Model(family, values)
 
 
-def _value(text: str, flag: str, several: bool = False) -> Any:
+def _value(text: str, flag: str, several: bool = False) -> float | tuple[float, ...] | None:
     if several and "," in text:
         return tuple(number(part, flag) for part in text.split(","))
     return None if text.strip().lower() == AUTO else number(text, flag)
@@ -131,11 +122,11 @@ def require_tunable(study: Study, model: Model, searched: Collection[str] = ()) 
     ranges = catalogue[likelihood.name].ranges if likelihood.name else {}
     asked = assignments(study.arguments.set, "--set")
     for name in model.free:
-        if name.startswith(KERNEL) or name in searched:
+        if name.startswith(KERNEL) or name in searched or is_tunable(likelihood, name):
             continue
-        if name in ranges and math.isfinite(ranges[name].high):
+        if name in ranges:
             raise InputError(f"{likelihood.name} needs a value {ranges[name]}: --set {name}=VALUE.")
-        if name not in ranges and name not in asked:
+        if name not in asked:
             raise InputError(
                 f"the energy needs a value for {name}: give --set {name}=VALUE, or "
                 f"--set {name}=auto to tune it among positive numbers."
@@ -144,64 +135,34 @@ def require_tunable(study: Study, model: Model, searched: Collection[str] = ()) 
 
 def choose_model(study: Study, model: Model) -> Model:
     """Tune what is free, and say so."""
-    centres = {name: _STARTS.get(name, 1.0) for name in model.free}
-    if KERNEL + "length_scale" in centres:
-        centres[KERNEL + "length_scale"] = math.sqrt(study.table.X.shape[1])
-    first = model.at(centres)
-    compiled = study.theory.compile(first.parameters)
+    owners = {name: "kernel" if name.startswith(KERNEL) else "likelihood" for name in model.free}
+    targets = {model.short_name(name): Target(owner, name.removeprefix(KERNEL)) for name, owner in owners.items()}
+    starts = {key: start_of(target, study.pool) for key, target in targets.items()}
+    first = model.at(dict(zip(model.free, starts.values(), strict=True)))
+    study.theory.compile(first.parameters)
     first.kernel(study.table.X[:2])  # refuses a bad value before the long work
-    if not centres:
+    if not starts:
         return model
-
-    pool = tuning.sample(study.pool, tuning.QUADRATIC_ROWS if compiled.quadratic else tuning.OTHER_ROWS, study.seed)
-    # The evidence is the smoother guide, but it misleads unless the likelihood is normalised and free to fit the noise.
-    name = study.theory.likelihood.name
-    normalised = name is not None and catalogue[name].estimator == study.theory.estimator == "bayes"
-    evidence = normalised and study.arguments.loss is None and set(model.parameters) <= set(centres)
-
-    values, at_edge = _tune(study, model, pool, centres, evidence)
-    criterion = "marginal likelihood" if evidence else "leave-one-out error"
-    rows = f"all {len(pool)} rows" if len(pool) == len(study.pool) else f"a sample of {len(pool)} distinct rows"
-    chosen = ", ".join(f"{model.short_name(name)} = {value:g}" for name, value in values.items())
-    say([f"Tuned by {criterion} on {rows}: {chosen}."])
-    for name in at_edge:
-        say([f"The search for {model.short_name(name)} stopped at the edge of its range."])
-    return model.at(values)
-
-
-def _tune(
-    study: Study, model: Model, pool: Pool, centres: dict[str, float], evidence: bool
-) -> tuple[dict[str, float], list[str]]:
-    def fit(values: Mapping[str, float]) -> LeaveOneOut:
-        options = {"loss": study.loss, "intercept": study.arguments.intercept, **model.at(values).keywords}
-        return leave_one_out(study.theory, pool, **options)
-
-    with keeping_warnings(), progress_bar("tuning", "fit") as progress:
-        values, at_edge = tuning.search(lambda trial: _score(fit(trial), study, evidence), centres, progress)
-        if evidence and _may_shrink(study, model) and np.mean((fit(values).predictions - pool.y) ** 2) > 0.8:
-            # Little of the target's variance is signal. At amplitude 1 the kernel has to pose as noise, and loses it.
-            weak = {name: value for name, value in centres.items() if name not in model.parameters}
-            weak[KERNEL + "amplitude"] = 0.125
-            noise = {name: centres[name] for name in model.parameters}
-            noise, _ = tuning.search(lambda trial: _score(fit(trial | weak), study, evidence), noise, progress)
-            values, at_edge = tuning.search(lambda trial: _score(fit(trial), study, evidence), noise | weak, progress)
-    return values, at_edge
+    trial = Trial(study.theory.derivation, study.pool, first.kernel, first.parameters, None, targets)
+    with progress_bar("tuning", "fit") as progress:
+        tuned = run_tuning(
+            trial,
+            starts,
+            loss=study.loss,
+            by_loss=study.arguments.loss is not None,
+            may_shrink=KERNEL + "amplitude" not in model.values,
+            intercept=study.arguments.intercept,
+            seed=study.seed,
+            progress=progress,
+        )
+    count = len(tuned.rows)
+    rows = f"all {count} rows" if count == len(study.pool) else f"a sample of {count} distinct rows"
+    chosen = ", ".join(f"{name} = {value:g}" for name, value in tuned.best.items())
+    say([f"Tuned by {CRITERIA[tuned.criterion]} on {rows}: {chosen}.", *tuned.warnings])
+    return model.at({model.full_name(name, "tuning"): value for name, value in tuned.best.items()})
 
 
-def _score(result: LeaveOneOut, study: Study, evidence: bool) -> float:
-    if evidence:
-        # The search ignores gains below a part in 5000, which this makes a tenth of a nat.
-        return math.inf if result.free_energy is None else math.exp(min(result.free_energy / 500, 700))
-    return tuning.smoothed_error(result.predictions, result.labels) if study.loss_name == "zero_one" else result.error
-
-
-def _may_shrink(study: Study, model: Model) -> bool:
-    """Whether the target has variance 1, and the user has fixed neither the length scale nor the amplitude."""
-    open_kernel = KERNEL + "length_scale" in model.free and KERNEL + "amplitude" not in model.values
-    return open_kernel and study.theory.likelihood.depends_on_residual
-
-
-def repeat_command(study: Study, model: Model, **more: Any) -> str:
+def repeat_command(study: Study, model: Model, **more: Option) -> str:
     """The command with every choice spelled out. It is also printed, if any choice was ours."""
     command = command_line(study.arguments, likelihood=study.likelihood, **model.options(), **more)
     loosened = "sizes" in more and study.arguments.sizes is None and study.arguments.tolerance is not None

@@ -3,11 +3,16 @@
 import argparse
 import math
 import shlex
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 from quenched.cli.console import HelpFormatter
 from quenched.errors import InputError
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+# An option's value, as the parser holds it.
+Option = str | list[str] | None
 
 AUTO = "auto"
 KERNELS = {"rbf": "RBF", "matern": "Matern", "polynomial": "Polynomial", "linear": "Linear"}
@@ -17,9 +22,17 @@ OUTPUTS = ("output", "plot", "rows_output", "relations_plot")
 SEARCH = ("grid", "criterion", "size", "jobs", "rows")
 
 
-def add_command(subparsers: Any, name: str, **text: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = subparsers.add_parser(
-        name, usage="%(prog)s TABLE [options]", formatter_class=HelpFormatter, allow_abbrev=False, **text
+def add_command(
+    subparsers: Subparsers, name: str, *, help: str, description: str, epilog: str
+) -> argparse.ArgumentParser:
+    parser = subparsers.add_parser(
+        name,
+        usage="%(prog)s TABLE [options]",
+        formatter_class=HelpFormatter,
+        allow_abbrev=False,
+        help=help,
+        description=description,
+        epilog=epilog,
     )
     parser.add_argument(
         "table", metavar="TABLE", help="CSV, TSV, whitespace, Excel, Parquet, ARFF or LIBSVM; - is standard input"
@@ -34,7 +47,7 @@ def add_shared_options(parser: argparse.ArgumentParser, *, plot: str) -> None:
     _add_file_options(parser.add_argument_group("the file", "Needed only where it is ambiguous or misjudged."))
 
 
-def _add_model_options(group: Any) -> None:
+def _add_model_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add(
         "--likelihood",
@@ -70,30 +83,30 @@ def _add_model_options(group: Any) -> None:
     add("--seed", type=whole(0), metavar="N", help="for simulations and samples of rows (default: 0)")
 
 
-def _add_column_options(group: Any) -> None:
+def _add_column_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    many: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+    many = partial(add, action="append", default=[], metavar="COLUMN")
     add("--target", metavar="COLUMN", help="what to predict (default: the last column)")
     add("--positive", metavar="LABEL", help="this class against the rest")
     add("--numeric-target", action="store_true", help="keep a target of two values as numbers, not -1 and +1")
-    add("--drop", **many, help="leave a column out; repeat it, or list several with commas")
-    add("--keep", **many, help="keep a column that would be left out, such as one taken for an identifier")
-    add("--categorical", **many, help="take a column's values as levels, exactly as written")
-    add(
+    many("--drop", help="leave a column out; repeat it, or list several with commas")
+    many("--keep", help="keep a column that would be left out, such as one taken for an identifier")
+    many("--categorical", help="take a column's values as levels, exactly as written")
+    many(
         "--variable",
-        **many | {"metavar": "NAME=COLUMN"},
+        metavar="NAME=COLUMN",
         help="give a name in the energy one value a row, such as a weight; the column is then no input",
     )
 
 
-def _add_output_options(group: Any, plot: str) -> None:
+def _add_output_options(group: argparse._ArgumentGroup, plot: str) -> None:
     add = group.add_argument
     add("--json", action="store_true", help="print one JSON object in place of the table")
     add("--output", metavar="FILE", help="save the result as .json, .csv, .tsv, .xlsx or .parquet")
     add("--plot", metavar="FILE", help=f"draw {plot}, as .png, .pdf or .svg")
 
 
-def _add_file_options(group: Any) -> None:
+def _add_file_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--missing", action="append", default=[], metavar="WORD", help="drop rows with this, as with ?, NA and blanks")
     add("--header", metavar="LINE", help="the line that names the columns, or none")
@@ -170,18 +183,18 @@ def read_sizes(text: str, rows: int, option: str = "--sizes") -> list[float]:
     return list(dict.fromkeys(sizes))
 
 
-def number_text(value: Any) -> str:
+def number_text(value: float | Sequence[float]) -> str:
     """The shortest text that reads back as exactly this number, or these numbers."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, Sequence):
         return ",".join(map(number_text, value))
     return repr(float(value)).removesuffix(".0")
 
 
-def command_line(arguments: argparse.Namespace, **choices: Any) -> str:
+def command_line(arguments: argparse.Namespace, **choices: Option) -> str:
     """The command with `choices` filled in, quoted for a shell, and without the options that only direct output."""
     options = vars(arguments) | choices
     table = arguments.table if arguments.table == "-" or not arguments.table.startswith("-") else f"./{arguments.table}"
-    words = ["quenched", options["command"], table]
+    words = ["quenched", str(options["command"]), table]
     for name, value in options.items():
         if name in ("command", "table", "run", "json", *OUTPUTS) or value is None or value is False:
             continue

@@ -1,17 +1,21 @@
 """Files that the commands write: checked before the work, written whole or not at all, with text kept as text."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from quenched.cli.console import note
 from quenched.errors import InputError
 from quenched.support.display import printable
 from quenched.support.files import check_writable, replacing
+from quenched.support.results import as_record
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 TABLE_SUFFIXES = (".json", ".csv", ".tsv", ".xlsx", ".parquet")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".webp", ".tif", ".tiff")
@@ -51,21 +55,11 @@ def _identity(path: str) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def to_json(content: Any) -> str:
-    return json.dumps(_storable(content), allow_nan=False)
+def to_json(content: Mapping[str, object]) -> str:
+    return json.dumps(as_record(content), allow_nan=False)
 
 
-def _storable(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _storable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_storable(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def save_table(path: str, frame: Any, content: Any, about: Iterable[str]) -> None:
+def save_table(path: str, frame: "pd.DataFrame", content: Mapping[str, object], about: Iterable[str]) -> None:
     """Write `content` as JSON, or `frame` as a table. A workbook gets the lines of `about` as a second sheet."""
     suffix = Path(path).suffix.lower()
     with replacing(path) as temporary:
@@ -81,14 +75,14 @@ def save_table(path: str, frame: Any, content: Any, about: Iterable[str]) -> Non
     note(f"Wrote {path}.")
 
 
-def _no_formula(value: Any) -> Any:
+def _no_formula(value: object) -> object:
     """A spreadsheet runs a CSV cell that starts with one of = + - @, unless an apostrophe comes first."""
     if isinstance(value, str) and re.match(r"\s*[=+@-]", value) and not re.fullmatch(r"[+-][\d.]*", value):
         return "'" + value
     return value
 
 
-def _write_workbook(path: Path, frame: Any, about: Iterable[str]) -> None:
+def _write_workbook(path: Path, frame: "pd.DataFrame", about: Iterable[str]) -> None:
     import pandas as pd
 
     legal = frame.map(lambda value: printable(value) if isinstance(value, str) else value)
@@ -102,14 +96,16 @@ def _write_workbook(path: Path, frame: Any, about: Iterable[str]) -> None:
                         cell.data_type = "s"
 
 
-def new_axes(columns: int = 1) -> Any:
-    """Axes on a figure that needs no display, and that pyplot does not keep."""
+def new_figure(columns: int = 1) -> "Figure":
+    """A figure with `columns` axes that needs no display, and that pyplot does not keep."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(7 if columns == 1 else 5 * columns, 4.8), layout="constrained").subplots(1, columns)
+    figure = Figure(figsize=(7 if columns == 1 else 5 * columns, 4.8), layout="constrained")
+    figure.subplots(1, columns)
+    return figure
 
 
-def save_figure(figure: Any, path: str) -> None:
+def save_figure(figure: "Figure", path: str) -> None:
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=150)
     note(f"Wrote {path}.")

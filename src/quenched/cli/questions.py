@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from quenched.cli.console import progress_bar
 from quenched.cli.options import number
-from quenched.cli.outputs import new_axes, save_figure, save_table
+from quenched.cli.outputs import new_figure, save_figure, save_table
 from quenched.cli.study import Study
 from quenched.curves.curve import Curve
 from quenched.curves.solving import learning_curve
@@ -20,6 +19,7 @@ from quenched.simulation.result import Simulation
 from quenched.studies.relations import relations_in, require_posterior
 from quenched.support.arrays import Array
 from quenched.support.display import cell, plot_text, text_table
+from quenched.support.results import Record
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Questions:
 class Answer:
     name: str  # its key in the JSON
     text: list[str]
-    content: Any
+    content: Record
     warnings: list[str] = field(default_factory=list)
 
 
@@ -45,7 +45,7 @@ def read_questions(study: Study) -> Questions:
         reach = number(reach.removesuffix("%"), "--reach") / (100 if reach.endswith("%") else 1)
     relations = arguments.relations or arguments.relations_plot is not None
     if relations:
-        require_posterior(study.theory)
+        require_posterior(study.theory.derivation)
         if arguments.intercept:
             raise InputError("the universal relations are for a model without --intercept.")
     return Questions(reach, None if arguments.unlabelled is None else _further_inputs(study), relations)
@@ -71,7 +71,7 @@ def _further_inputs(study: Study) -> Array:
 
 
 def answer_all(
-    study: Study, asked: Questions, curve: Curve, simulation: Simulation | None, options: dict[str, Any]
+    study: Study, asked: Questions, curve: Curve, simulation: Simulation | None, options: Record
 ) -> Iterator[Answer]:
     if asked.reach is not None and curve.converged.any():
         yield _reach(study, curve, asked.reach, options)
@@ -83,7 +83,7 @@ def answer_all(
         yield _relations(study, simulation)
 
 
-def _reach(study: Study, curve: Curve, error: float, options: dict[str, Any]) -> Answer:
+def _reach(study: Study, curve: Curve, error: float, options: Record) -> Answer:
     """Look past the ends of the default sizes too, as far as the table allows."""
     solved = sorted((solution for solution in curve if solution.converged), key=lambda solution: solution.size)
     goal, largest = error / study.factor, len(study.pool) - 1
@@ -135,7 +135,7 @@ def _hard_rows(study: Study, curve: Curve) -> Answer:
     return Answer("hard_rows", text if len(hardest) else [], {"size": solution.size, **hardest.to_dict("list")})
 
 
-def _more_labels(study: Study, further: Array, options: dict[str, Any]) -> Answer:
+def _more_labels(study: Study, further: Array, options: Record) -> Answer:
     """N section 6: the posterior variance needs no labels, so zeros serve for all of them."""
     labelled, inputs = len(study.pool), np.vstack([study.table.X, further])
     largest = min(len(inputs) - 1, 32 * labelled)
@@ -158,9 +158,10 @@ def _more_labels(study: Study, further: Array, options: dict[str, Any]) -> Answe
 
 
 def _relations(study: Study, simulation: Simulation) -> Answer:
-    relations = study.rescale(relations_in(simulation, study.theory, study.pool, study.loss))
+    relations = study.rescale(relations_in(simulation, study.theory.derivation, study.pool, study.loss))
     if study.arguments.relations_plot:
-        figure = relations.plot(new_axes(2)).figure_
+        figure = new_figure(2)
+        relations.plot(figure.axes)
         figure.suptitle(plot_text(f"Universal relations for {study.subject}"))
         save_figure(figure, study.arguments.relations_plot)
     text = [

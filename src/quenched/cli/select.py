@@ -2,14 +2,17 @@
 
 import argparse
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from quenched.cli.options import add_command, add_shared_options, assignments, jobs, number, read_sizes
+from quenched.cli.options import Subparsers, add_command, add_shared_options, assignments, jobs, number, read_sizes
 from quenched.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from quenched.cli.model import Model
     from quenched.cli.study import Study
+    from quenched.studies.selection import Selection
 
 MAX_POINTS = 10_000
 QUICK_ROWS = 2000  # for a grid that was not asked for, which has some fifty points
@@ -27,7 +30,7 @@ examples:
   quenched select mydata.csv --size 50        the best model for 50 training rows"""
 
 
-def register(subparsers: Any) -> None:
+def register(subparsers: Subparsers) -> None:
     parser = add_command(
         subparsers, "select", help="choose hyperparameters on a grid", description=DESCRIPTION, epilog=EPILOG
     )
@@ -55,8 +58,9 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import progress_bar
     from quenched.cli.model import read_model
-    from quenched.cli.study import keeping_warnings, open_study
+    from quenched.cli.study import open_study
     from quenched.studies.selection import select
+    from quenched.support.warning import keeping_warnings
 
     criterion = arguments.criterion or ("loo" if arguments.size is None else "error")
     if (criterion == "error") != (arguments.size is not None):
@@ -93,7 +97,7 @@ def _read_size(text: str, rows: int) -> float:
 def _plan(study: "Study", given: "Model") -> tuple["Model", dict[str, list[float]]]:
     """A model at some point of the grid, and the grid."""
     from quenched.cli.model import KERNEL, choose_model, require_tunable
-    from quenched.studies.tuning import rounded
+    from quenched.studies.tuning.search import rounded
 
     texts = assignments(study.arguments.grid, "--grid")
     grid = {given.full_name(name, "--grid"): read_values(text) for name, text in texts.items()}
@@ -126,7 +130,9 @@ def read_values(text: str) -> list[float]:
     return [float(f"{low * (high / low) ** (step / (count - 1)):.4g}") for step in range(int(count))]
 
 
-def _report(study: "Study", model: "Model", grid: dict[str, list[float]], selection: Any, more: list[str]) -> None:
+def _report(
+    study: "Study", model: "Model", grid: dict[str, list[float]], selection: "Selection", more: list[str]
+) -> None:
     from quenched.cli.options import SEARCH, command_line, number_text
     from quenched.support.display import plot_text, text_table
 
@@ -155,7 +161,7 @@ def _report(study: "Study", model: "Model", grid: dict[str, list[float]], select
     axes = [f"{model.short_name(name)}={number_text(values)}" for name, values in grid.items()]
     command = command_line(arguments, likelihood=study.likelihood, **fixed.options(), grid=axes)
 
-    def draw(ax: Any) -> None:
+    def draw(ax: "Axes") -> None:
         selection.plot(ax=ax)
         ax.set(ylabel=plot_text(score), title=plot_text(f"Selection for {study.subject}"))
 

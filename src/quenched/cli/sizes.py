@@ -1,16 +1,17 @@
 """The sizes of a curve; and where none are given, how much of a large table can be solved in seconds."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from quenched.cli.console import note
 from quenched.cli.model import Model
 from quenched.cli.options import read_sizes
-from quenched.cli.study import Study, keeping_warnings
+from quenched.cli.study import Study
 from quenched.curves.solving import solve
 from quenched.errors import InputError
+from quenched.support.results import Record
+from quenched.support.warning import keeping_warnings
 
 LARGEST_DEFAULT_SIZE = 5000
 LARGE_TABLE, QUICK_TOLERANCE = 2000, 0.02
@@ -64,7 +65,7 @@ def keep_quick(study: Study, model: Model) -> Study:
 
 def _affordable_rows(study: Study, model: Model) -> int:
     """From the rank that a small solve needs, which grows about as the root of the size."""
-    options: dict[str, Any] = {"method": "low_rank", "tolerance": QUICK_TOLERANCE, "on_failure": "record"}
+    options: Record = {"method": "low_rank", "tolerance": QUICK_TOLERANCE, "on_failure": "record"}
     with keeping_warnings():
         pilot = solve(
             study.theory, study.sampled(_PILOT_ROWS, quietly=True).pool, _PILOT_SIZE, **options, **model.keywords

@@ -1,29 +1,37 @@
 """What `curve`, `loo` and `select` have in common: a prepared table, a likelihood, and the target's own units."""
 
 import argparse
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from sympy import Float
+from sympy import Expr, Float
 
 from quenched.cli.console import note
 from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
-from quenched.cli.outputs import check_outputs, new_axes, save_figure, save_table, to_json
+from quenched.cli.outputs import check_outputs, new_figure, save_figure, save_table, to_json
+from quenched.curves.curve import Curve
 from quenched.derivation.likelihood import Likelihood, read_likelihood
 from quenched.distributions.pool import Pool
-from quenched.errors import InputError, TheoryWarning
+from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
 from quenched.expressions.symbols import f, y
+from quenched.simulation.result import Simulation
+from quenched.studies.relations import Relations
+from quenched.support.arrays import Array
 from quenched.support.display import printable
+from quenched.support.results import Record
 from quenched.tables import Table, read_table
 from quenched.tables.raw import quoted
 from quenched.theory import Theory, as_theory
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_Scalable = TypeVar("_Scalable", Curve, Simulation, Relations)
 ERROR_NAMES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "error rate"}
 
 
@@ -35,7 +43,7 @@ class Study:
     theory: Theory
     likelihood: str  # as typed, or as chosen
     loss_name: str
-    loss: Any  # as the solvers need it
+    loss: str | Expr  # as the solvers need it
     factor: float  # turns their errors into the target's own units
     whole: Table  # `table` before any sampling
 
@@ -62,7 +70,7 @@ class Study:
         return self.arguments.seed or 0
 
     @property
-    def solver_options(self) -> dict[str, Any]:
+    def solver_options(self) -> Record:
         gigabytes = self.arguments.max_memory
         return {"method": self.arguments.method or "auto", "max_memory": gigabytes and gigabytes * 1e9}
 
@@ -76,11 +84,11 @@ class Study:
         part = f" (a random {len(self.table)} of its {len(self.whole)} rows)" * (self.table is not self.whole)
         return printable(f"{quoted(self.table.target)} in {source}{part}")
 
-    def own_units(self, values: Any) -> Any:
+    def own_units(self, values: Array) -> Array:
         """Labels or predictions, as the table has them."""
         return self.table.target_mean + self.table.target_scale * values
 
-    def rescale(self, result: Any) -> Any:
+    def rescale(self, result: _Scalable) -> _Scalable:
         """A result with its errors and posterior variances in the target's own units."""
         return result.rescaled(self.factor, variance=self.table.target_scale**2)
 
@@ -93,19 +101,19 @@ class Study:
             return "the median", float(np.abs(labels - np.median(labels)).mean())
         return ("the mean", float(labels.var())) if self.loss_name == "squared" else None
 
-    def row_columns(self) -> dict[str, Any]:
+    def row_columns(self) -> Record:
         """What identifies each row in a listing, and its label."""
         table = self.table
         names = {} if table.row_names is None else {"name": table.row_names}
         return {"row": table.rows, **names, "label": self.labels(table.y)}
 
-    def labels(self, values: Any) -> Any:
+    def labels(self, values: Array) -> list[float] | list[str]:
         classes = self.table.classes
         if classes is None:
             return [float(f"{value:.12g}") for value in self.own_units(values)]
         return [classes[int(value > 0)] for value in values]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Record:
         """The table, for JSON."""
         table = self.whole
         names = ("target", "classes", "target_mean", "target_scale", "columns", "inputs", "left_out", "dropped_rows")
@@ -121,10 +129,10 @@ class Study:
     def deliver(
         self,
         text: list[str],
-        content: dict[str, Any],
+        content: Record,
         command: str,
-        frame: Callable[[], Any],
-        draw: Callable[[Any], None],
+        frame: Callable[[], "pd.DataFrame"],
+        draw: Callable[["Axes"], None],
     ) -> None:
         """Print the result, then its warnings. If asked, save the table that `frame` makes, and what `draw` plots."""
         content = {**content, "table": self.describe(), "command": command}
@@ -138,9 +146,9 @@ class Study:
                 about = [text[0], command, *self.whole.summary(), *content["warnings"]]
                 save_table(self.arguments.output, frame(), content, about)
             if self.arguments.plot:
-                ax = new_axes()
-                draw(ax)
-                save_figure(ax.figure, self.arguments.plot)
+                figure = new_figure()
+                draw(*figure.axes)
+                save_figure(figure, self.arguments.plot)
 
 
 def open_study(arguments: argparse.Namespace) -> Study:
@@ -189,7 +197,7 @@ def _check_target(likelihood: Likelihood, table: Table) -> None:
     likelihood.check_labels(table.y)
 
 
-def _loss_in_own_units(loss: str | None, table: Table, binary: bool) -> tuple[str, Any, float]:
+def _loss_in_own_units(loss: str | None, table: Table, binary: bool) -> tuple[str, str | Expr, float]:
     binary = binary and table.target_scale == 1 and table.target_mean == 0
     name, expression = loss_name(loss, binary), loss_expression(loss, binary)
     mean, scale = table.target_mean, table.target_scale
@@ -205,11 +213,3 @@ def _loss_in_own_units(loss: str | None, table: Table, binary: bool) -> tuple[st
 def say(lines: Iterable[str]) -> None:
     for line in lines:
         note(printable(line))
-
-
-@contextmanager
-def keeping_warnings() -> Iterator[None]:
-    """A result lists its own warnings, which are printed after it."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TheoryWarning)
-        yield

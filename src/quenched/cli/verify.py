@@ -4,9 +4,9 @@ import argparse
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Any
 
 from quenched.cli.console import HelpFormatter, note, progress_bar
+from quenched.cli.options import Subparsers
 from quenched.errors import InputError
 from quenched.support.files import check_writable, replacing
 
@@ -31,7 +31,7 @@ exit codes:
   2  a file could not be run"""
 
 
-def register(subparsers: Any) -> None:
+def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "verify",
         help="check the equations in claim files",

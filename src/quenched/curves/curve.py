@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
@@ -11,24 +11,32 @@ from quenched.curves import storage
 from quenched.curves.quantities import ERRORS, HEADLINES, QUANTITIES, VARIANCES, Evaluator
 from quenched.curves.solution import Solution, Summaries
 from quenched.errors import InputError
-from quenched.support.arrays import Array
-from quenched.support.checks import finite_array, positive_number
-from quenched.support.display import Tabulated
+from quenched.support.arrays import Array, Indices, Mask
+from quenched.support.checks import finite_array
 from quenched.support.plots import CurveDisplay, plot_curve
+from quenched.support.results import (
+    Cells,
+    Column,
+    Record,
+    Result,
+    unit_factors,
+)
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from quenched.simulation.result import Simulation
 
 
-class Curve(Summaries, Tabulated, Sequence[Solution]):
+class Curve(Summaries, Result, Sequence[Solution]):
     """A sequence of `Solution`s, with each of their numbers as an array over the sizes.
 
     A quantity that does not apply is None, and is NaN at a size whose solve failed. `settings` says what was solved.
     """
 
-    def __init__(self, solutions: Iterable[Solution], settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, solutions: Iterable[Solution], settings: Mapping[str, object] | None = None) -> None:
         self._solutions = tuple(solutions)
-        self.settings = dict(settings or {})
+        self.settings: Record = dict(settings or {})
 
     def __len__(self) -> int:
         return len(self._solutions)
@@ -46,7 +54,7 @@ class Curve(Summaries, Tabulated, Sequence[Solution]):
         return np.array([solution.size for solution in self])
 
     @property
-    def converged(self) -> Array:
+    def converged(self) -> Mask:
         """Whether each solve met its tolerance."""
         return np.array([solution.converged for solution in self])
 
@@ -56,7 +64,7 @@ class Curve(Summaries, Tabulated, Sequence[Solution]):
         return np.array([solution.residual for solution in self])
 
     @property
-    def iterations(self) -> Array:
+    def iterations(self) -> Indices:
         """How many passes each solve took."""
         return np.array([solution.iterations for solution in self])
 
@@ -94,7 +102,7 @@ class Curve(Summaries, Tabulated, Sequence[Solution]):
 
         return float(np.exp(brentq(lambda log_size: excess(log_size) - scale(target), *ends, xtol=2e-3)))
 
-    def compare(self, simulation: Any) -> list[str]:
+    def compare(self, simulation: "Simulation") -> list[str]:
         """One message for each size at which a simulation disagrees with the predicted test error.
 
         It disagrees when the gap is above three standard errors, and above 5% (0.015 for the zero-one loss).
@@ -117,29 +125,24 @@ class Curve(Summaries, Tabulated, Sequence[Solution]):
 
     def rescaled(self, factor: float, *, variance: float = 1.0) -> "Curve":
         """The same curve in other units: its errors times `factor`, and its posterior variances times `variance`."""
-        factors = dict.fromkeys(ERRORS, positive_number(factor, "factor"))
-        factors |= dict.fromkeys(VARIANCES, positive_number(variance, "variance"))
-        scaled = (replace(s, _units={n: k * s._units.get(n, 1.0) for n, k in factors.items()}) for s in self)
-        return Curve(scaled, self.settings)
+        factors = unit_factors(ERRORS, factor, VARIANCES, variance)
+        solutions = (replace(s, _units={n: k * s._units.get(n, 1.0) for n, k in factors.items()}) for s in self)
+        return Curve(solutions, self.settings)
 
-    def plot(self, ax: Any = None, *, simulation: Any = None, **options: Any) -> CurveDisplay:
+    def plot(
+        self, ax: "Axes | None" = None, *, simulation: "Simulation | None" = None, **options: str | None
+    ) -> CurveDisplay:
         """Draw the test error with its band over training sets, and the training error; a simulation as symbols.
 
         `quantity=` draws another attribute instead, and `label=` names this curve among others on one `ax`.
         """
-        axes = plot_curve(self, ax=ax, simulation=simulation, **options)
-        return CurveDisplay(axes, axes.figure)
+        doubtful = [solution.converged and bool(solution.warnings) for solution in self]
+        return plot_curve(self, ax, simulation, doubtful=doubtful, **options)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each size, and a column for each quantity that applies."""
-        import pandas as pd
-
-        return pd.DataFrame({"size": self.sizes} | {n: v for n, v in self._columns().items() if v is not None})
-
-    def to_dict(self, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def to_dict(self, settings: Mapping[str, object] | None = None) -> Record:
         """The stored form, ready for `json.dumps`. `settings` are added to the curve's own."""
         notes = [solution.warnings for solution in self]
-        return storage.encode({"sizes": self.sizes} | self._columns(), notes, self.settings | dict(settings or {}))
+        return storage.encode({"sizes": self.sizes} | self._quantities(), notes, self.settings | dict(settings or {}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the curve and its settings as JSON, whole or not at all."""
@@ -155,14 +158,17 @@ class Curve(Summaries, Tabulated, Sequence[Solution]):
             return "Learning curve"
         return "{likelihood} ({estimator}) on {data}, {loss} loss".format_map(self.settings)
 
-    def _table(self) -> tuple[list[str], list[Any]]:
-        columns = {"size": self.sizes} | {name: self._value(name) for name in HEADLINES}
+    def _table(self) -> Cells:
+        columns: dict[str, Column | None] = {"size": self.sizes, **{name: self._value(name) for name in HEADLINES}}
         if not self.converged.all():
             columns["converged"] = self.converged
         shown = {name: values.tolist() for name, values in columns.items() if values is not None}
         return list(shown), list(zip(*shown.values(), strict=True))
 
-    def _columns(self) -> dict[str, Array | None]:
+    def _columns(self) -> Iterable[tuple[str, Column | None]]:
+        return ({"size": self.sizes} | self._quantities()).items()
+
+    def _quantities(self) -> dict[str, Column | None]:
         # Size by size, so that the quantities which need a solution's matrices again share one pass.
         for solution in self:
             for name in QUANTITIES:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sympy
 
-from quenched.sites.observables import average_at_sites, read_observable
-from quenched.solvers.problem import FixedPoint, Problem, Sites
+from quenched.sites.observables import read_observable
+from quenched.solvers.problem import FixedPoint, Problem, WeightedSites
 from quenched.support.arrays import Array
 
 
@@ -20,24 +19,22 @@ class Evaluator:
     point: FixedPoint
     loss: sympy.Expr
 
-    def at_sites(self, expression: sympy.Expr, sites: Sites, on: str = "test") -> Array:
+    def at_sites(self, expression: sympy.Expr, sites: WeightedSites, on: str = "test") -> Array:
         """The average over training sets at each site (J34, J44)."""
-        model = self.problem.model
-        values = {**model.parameters, **sites.values}
-        return average_at_sites(model, expression, sites.R, sites.V, sites.G, sites.y, values, on=on)
+        return self.problem.model.average(expression, sites.R, sites.V, sites.G, sites.y, sites.values, on=on)
 
     def average(self, expression: sympy.Expr, on: str = "test") -> float:
         """The average over training sets and over examples."""
         sites = self.problem.sites_for(self.point, [expression])
         return float(sites.weight @ self.at_sites(expression, sites, on))
 
-    def support_probability(self, sites: Sites) -> Array | None:
+    def support_probability(self, sites: WeightedSites) -> Array | None:
         """The chance at each site that its example exerts a force (J68). None for a Bayesian estimator."""
         model = self.problem.model
         return model.support_probability(sites.R, sites.V, sites.G, sites.y, **self._variables(sites))
 
     @property
-    def sites(self) -> Sites:
+    def sites(self) -> WeightedSites:
         """The solver's own sites."""
         return self.problem.sites_for(self.point, [])
 
@@ -70,18 +67,18 @@ class Evaluator:
     def response(self) -> float:
         """The mean of G."""
         sites = self.sites
-        return self.point.fields.get("response", float(sites.weight @ sites.G))
+        return self.point.numbers.get("response", float(sites.weight @ sites.G))
 
-    def _variables(self, sites: Sites) -> dict[str, Array]:
+    def _variables(self, sites: WeightedSites) -> dict[str, Array]:
         return {name: sites.values[name] for name in self.problem.model.likelihood.variables}
 
 
-def _field(name: str) -> Callable[[Evaluator], Any]:
-    return lambda source: source.point.fields.get(name)
+def _number(name: str) -> Callable[[Evaluator], float | None]:
+    return lambda source: source.point.numbers.get(name)
 
 
 # In the order in which they are shown and stored.
-QUANTITIES: dict[str, Callable[[Evaluator], Any]] = {
+QUANTITIES: dict[str, Callable[[Evaluator], float | None]] = {
     "test_error": lambda source: source.average(source.loss),
     "test_error_std": lambda source: source.problem.test_error_std(source.point, source.loss),
     "train_error": lambda source: source.average(source.loss, "train"),
@@ -94,11 +91,11 @@ QUANTITIES: dict[str, Callable[[Evaluator], Any]] = {
     "support_fraction": Evaluator.support_fraction,
     "margin": Evaluator.margin,
     "response": Evaluator.response,
-    **{name: _field(name) for name in ("overlap", "norm", "response_hat", "overlap_hat", "norm_hat", "intercept")},
+    **{name: _number(name) for name in ("overlap", "norm", "response_hat", "overlap_hat", "norm_hat", "intercept")},
     "replicon": lambda source: source.problem.replicon(source.point),
     "spread": lambda source: source.point.spread,
-    "rank": _field("rank"),
-    "discretisation_error": _field("discretisation_error"),
+    "rank": _number("rank"),
+    "discretisation_error": _number("discretisation_error"),
 }
 HEADLINES = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
 ERRORS = ("test_error", "test_error_std", "train_error", "train_error_std")

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from quenched.curves.quantities import HEADLINES, QUANTITIES, Evaluator
+from quenched.distributions.pool import Pool
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
 from quenched.sites.observables import read_observable
-from quenched.support.arrays import Array
-from quenched.support.checks import finite_array
-from quenched.support.display import Tabulated
+from quenched.support.arrays import Array, Numbers
+from quenched.support.checks import finite_array, one_of
+from quenched.support.results import Cells, Tabulated
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +81,7 @@ class Solution(Summaries, Tabulated):
     iterations: int
     warnings: list[str]
     _source: Evaluator | None = None
-    _known: dict[str, Any] = field(default_factory=dict)
+    _known: dict[str, float | None] = field(default_factory=dict)
     _units: Mapping[str, float] = field(default_factory=dict)
 
     R = Attribute("The mean prediction at each point. For holdout, with that row left out.")
@@ -90,15 +92,16 @@ class Solution(Summaries, Tabulated):
     R_hat = Attribute("The conjugate of R at each point (J19, J49).")
     points = Attribute("The inputs at which the fields are given.")
 
-    def average(self, expression: Any, *, on: str = "test", weights: Any = None) -> float:
+    def average(
+        self, expression: str | sympy.Expr, *, on: str = "test", weights: str | sympy.Expr | ArrayLike | None = None
+    ) -> float:
         """The mean of an expression over training sets and over test or training examples (J34, J44).
 
         In it `f` is the prediction, `y` the label, `variance` the posterior variance, `teacher` the teacher's field
         and `Mean(...)` a posterior average. `weights` is another such expression, or one number for each row of a
         table; the result is then the weighted mean, so that "Heaviside(y)" selects one class.
         """
-        if on not in ("test", "train"):
-            raise InputError(f"on must be 'test' or 'train', not {on!r}.")
+        one_of(on, "on", ("test", "train"))
         source, observable = self._solved(), read_observable(expression)
         if weights is None:
             return source.average(observable, on)
@@ -113,12 +116,12 @@ class Solution(Summaries, Tabulated):
                     f"weights must be {rows} numbers of at least 0, one a row. Its shape is {given.shape}."
                 )
             shares = sites.weight * np.resize(given, len(sites.weight))
-            total, weighted = shares.sum(), shares @ source.at_sites(observable, sites, on)
+            total, weighted = float(shares.sum()), float(shares @ source.at_sites(observable, sites, on))
         if not total > 0:
             raise InputError(f"The weights average to {total:g}, so they select no example.")
         return float(weighted / total)
 
-    def field_distribution(self, h: Any) -> Array:
+    def field_distribution(self, h: ArrayLike) -> Array:
         """The share of training examples with y f at most h: the integral of the field distribution (J66, J67).
 
         An SVM's support vectors on the margin show as a jump at h = 1.
@@ -154,11 +157,11 @@ class Solution(Summaries, Tabulated):
     def _title(self) -> str:
         return f"Solution at size {self.size:g}"
 
-    def _table(self) -> tuple[list[str], list[tuple[str, Any]]]:
+    def _table(self) -> Cells:
         values = [(name, getattr(self, name)) for name in (*HEADLINES, *_DETAILS)]
         return ["quantity", "value"], [(name, value) for name, value in values if value is not None]
 
-    def _value(self, name: str) -> Any:
+    def _value(self, name: str) -> Numbers | None:
         if name not in QUANTITIES:
             return None if self._source is None else self._source.point.fields.get(name)
         if name not in self._known:
@@ -173,7 +176,7 @@ class Solution(Summaries, Tabulated):
             raise InputError("A stored curve keeps its numbers but not its fields. Solve again for other averages.")
         return self._source
 
-    def _pool(self, what: str) -> Any:
+    def _pool(self, what: str) -> Pool:
         pool = getattr(self._solved().problem, "pool", None)
         if pool is None:
             raise InputError(f"{what} needs a table. For other data, use average with an expression.")

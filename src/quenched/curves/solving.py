@@ -1,37 +1,41 @@
 """Solving a theory on a data distribution, at one size or at many."""
 
-import sys
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sympy import Expr
 
 from quenched.curves.curve import Curve
 from quenched.curves.quantities import QUANTITIES, Evaluator
 from quenched.curves.solution import Solution
-from quenched.distributions.density import Density
+from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.distributions.base import Distribution, require_distribution
 from quenched.distributions.pool import Pool
-from quenched.distributions.spectrum import Spectrum
-from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted, TheoryWarning
+from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
+from quenched.kernels.adapters import KernelLike
+from quenched.sites.model import compile_model
+from quenched.solvers.kinds import problem_for
 from quenched.solvers.problem import FixedPoint, Problem, Settings
-from quenched.support.checks import positive_number, size_list, whole_number
-from quenched.theory import Theory, as_theory
-
-Data = Pool | Density | Spectrum
+from quenched.support.checks import one_of, positive_number, relative_tolerance, size_list, true_or_false, whole_number
+from quenched.support.parallel import Progress
+from quenched.support.results import (
+    Record,
+)
+from quenched.support.warning import warn
 
 LARGE_SPREAD = 0.5
 
 
 def learning_curve(
-    theory: Theory | str | Expr,
-    data: Data,
-    sizes: Any,
+    theory: TheoryLike,
+    data: Distribution,
+    sizes: ArrayLike,
     *,
-    kernel: Any = None,
+    kernel: KernelLike | None = None,
     parameters: Mapping[str, float] | None = None,
     estimator: str | None = None,
     sampling: str | None = None,
@@ -43,7 +47,7 @@ def learning_curve(
     max_iterations: int | None = None,
     max_memory: float | None = None,
     on_failure: str = "raise",
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Curve:
     """Predict the errors of a kernel machine trained on `sizes` examples drawn from `data`.
 
@@ -72,36 +76,33 @@ def learning_curve(
         ConvergenceError: A solve failed.
     """
     sizes = size_list(sizes)
-    if on_failure not in ("raise", "record"):
-        raise InputError(f"on_failure must be 'raise' or 'record', not {on_failure!r}.")
-    if not isinstance(data, Data):
-        raise InputError(f"data must be a Pool, a Density or a Spectrum, not {type(data).__name__}. Use qn.Pool(X, y).")
+    one_of(on_failure, "on_failure", ("raise", "record"))
+    require_distribution(data)
     settings = Settings(
         sampling,
         method,
-        None if tolerance is None else _tolerance(tolerance),
+        None if tolerance is None else relative_tolerance(tolerance),
         None if max_iterations is None else whole_number(max_iterations, "max_iterations"),
         None if max_memory is None else positive_number(max_memory, "max_memory"),
-        _flag(intercept, "intercept"),
+        true_or_false(intercept, "intercept"),
     )
-    theory = as_theory(theory, estimator)
-    if isinstance(data, Pool) and (undeclared := sorted(data.variables.keys() & theory.parameters.keys())):
+    derivation = as_derivation(theory, estimator)
+    if isinstance(data, Pool) and (undeclared := sorted(data.variables.keys() & derivation.likelihood.parameters)):
         raise InputError(
             f"The Pool gives {undeclared[0]} for each row, but h takes it as one parameter. Declare it:"
             f" qn.derive(h, variables={undeclared!r})."
         )
-    problem = _problem(theory.compile(parameters), data, kernel, settings)
+    problem = problem_for(data, compile_model(derivation, parameters), kernel, settings)
     scoring = loss_expression(loss, data.binary)
     problem.prepare(sizes)
-    description = _describe(theory, problem, data, kernel, loss_name(loss, data.binary))
+    description = _describe(problem, data, kernel, loss_name(loss, data.binary))
 
     history, solved = _starts(init), dict[float, Solution]()
     distinct = np.unique(sizes).tolist()
     try:
         for size in distinct:
             solved[size] = solution = _solve_one(problem, size, history, scoring, on_failure)
-            for text in solution.warnings:
-                _warn(text)
+            warn(solution.warnings)
             if progress is not None:
                 progress(len(solved), len(distinct))
     except KeyboardInterrupt:
@@ -109,25 +110,9 @@ def learning_curve(
     return Curve([solved[size] for size in sizes.tolist()], description)
 
 
-def solve(theory: Theory | str | Expr, data: Data, size: float, **options: Any) -> Solution:
+def solve(theory: TheoryLike, data: Distribution, size: float, **options: Any) -> Solution:
     """Solve at one size. The options are those of `learning_curve`."""
     return learning_curve(theory, data, [positive_number(size, "size")], **options)[0]
-
-
-def _problem(model: Any, data: Data, kernel: Any, settings: Settings) -> Problem:
-    if isinstance(data, Pool):
-        from quenched.solvers.pool.problem import PoolProblem
-
-        return PoolProblem(model, data, as_kernel(kernel), settings)
-    if isinstance(data, Density):
-        from quenched.solvers.density import DensityProblem
-
-        return DensityProblem(model, data, as_kernel(kernel), settings)
-    if kernel is not None:
-        raise InputError("A Spectrum already holds the kernel's eigenvalues. Leave out kernel.")
-    from quenched.solvers.spectrum import SpectrumProblem
-
-    return SpectrumProblem(model, data, settings)
 
 
 def _solve_one(problem: Problem, size: float, history: list[FixedPoint], loss: Expr, on_failure: str) -> Solution:
@@ -166,38 +151,17 @@ def _doubts(point: FixedPoint) -> list[str]:
     return [f"Size {point.size:g}: {text}" for text in texts]
 
 
-def _warn(text: str) -> None:
-    """Blame the first caller outside this package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("quenched."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(text, TheoryWarning, stacklevel=level)
-
-
 def _starts(init: Solution | None) -> list[FixedPoint]:
     if init is not None and not isinstance(init, Solution):
         raise InputError(f"init must be a Solution, such as curve[-1], not {type(init).__name__}.")
     return [] if init is None or init._source is None else [init._source.point]
 
 
-def _tolerance(value: Any) -> float:
-    tolerance = positive_number(value, "tolerance")
-    if tolerance >= 1:
-        raise InputError(f"tolerance is a relative error, and must be below 1, not {tolerance:g}.")
-    return tolerance
-
-
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def _describe(theory: Theory, problem: Problem, data: Data, kernel: Any, loss: str) -> dict[str, Any]:
+def _describe(problem: Problem, data: Distribution, kernel: KernelLike | None, loss: str) -> Record:
     """The settings that a curve carries, as plain JSON values."""
     return {
-        "likelihood": theory.likelihood.describe(),
-        "estimator": theory.estimator,
+        "likelihood": problem.model.likelihood.describe(),
+        "estimator": problem.model.estimator,
         "parameters": {name: float(value) for name, value in problem.model.parameters.items()},
         "data": repr(data),
         "kernel": None if kernel is None else repr(as_kernel(kernel)),
@@ -206,5 +170,5 @@ def _describe(theory: Theory, problem: Problem, data: Data, kernel: Any, loss: s
         "intercept": problem.settings.intercept,
         "method": problem.settings.method,
         "tolerance": problem.settings.tolerance,
-        "per_dimension": getattr(data, "per_dimension", False),
+        "per_dimension": data.per_dimension,
     }

@@ -5,36 +5,34 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from quenched.curves.quantities import QUANTITIES
 from quenched.curves.solution import Solution
 from quenched.errors import InputError
-from quenched.support.arrays import Array
 from quenched.support.files import replacing
+from quenched.support.results import Column, Record, as_record
 
 FORMAT_VERSION = 1
-_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
 
 
-def encode(columns: Mapping[str, Array | None], notes: list[list[str]], settings: Mapping[str, Any]) -> dict[str, Any]:
+def encode(columns: Mapping[str, Column | None], notes: list[list[str]], settings: Mapping[str, object]) -> Record:
     """A list for each column, or null where it does not apply. In a list, NaN is null and an infinity is a string."""
     return {
         "format_version": FORMAT_VERSION,
         "settings": dict(settings),
-        **{name: None if v is None else [_plain(x) for x in v.tolist()] for name, v in columns.items()},
+        **as_record(columns, infinities=True),
         "warnings": list(dict.fromkeys(text for texts in notes for text in texts)),
         "warnings_by_size": [list(texts) for texts in notes],
     }
 
 
-def write(record: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+def write(record: Mapping[str, object], path: str | os.PathLike[str]) -> None:
     """Write an encoded curve whole, or leave the file as it was."""
     with replacing(path) as temporary:
         temporary.write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read(path: str | os.PathLike[str]) -> tuple[list[Solution], dict[str, Any]]:
+def read(path: str | os.PathLike[str]) -> tuple[list[Solution], Record]:
     """The solutions and the settings in a stored curve. Keys that this version does not know are ignored."""
     try:
         # As bytes, so that json recognises the UTF-16 that a redirection in PowerShell writes.
@@ -55,7 +53,7 @@ def read(path: str | os.PathLike[str]) -> tuple[list[Solution], dict[str, Any]]:
         raise InputError(f"{path} is damaged: {cause}.") from None
 
 
-def _solutions(record: dict[str, Any]) -> list[Solution]:
+def _solutions(record: Record) -> list[Solution]:
     count = len(record["sizes"])
     names = ["test_error", *(name for name in QUANTITIES if record.get(name) is not None)]
     for name in (*names, "converged", "residual", "iterations", "warnings_by_size"):
@@ -75,9 +73,3 @@ def _solutions(record: dict[str, Any]) -> list[Solution]:
         )
         for i in range(count)
     ]
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return next((name for name, infinity in _INFINITIES.items() if value == infinity), None)
-    return value

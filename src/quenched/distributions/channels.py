@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import sympy
 from sympy import Expr
 
 from quenched.derivation.catalogue import catalogue
+from quenched.derivation.given import TheoryLike
 from quenched.distributions.labels.base import Channel
 from quenched.distributions.labels.formula import FormulaChannel, z
 from quenched.distributions.labels.likelihood import LikelihoodChannel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f
-from quenched.support.checks import positive_number
+from quenched.support.checks import parameter_values, positive_number
 
 __all__ = ["Channel", "expression", "likelihood", "linear", "random", "sign"]
 
@@ -36,14 +36,12 @@ def random() -> Channel:
 
 def expression(formula: str | Expr, parameters: Mapping[str, float] | None = None) -> Channel:
     """y = formula(f, z) with z standard normal, such as "sign(f + 0.3*z)" or "Abs(f)". Other names are parameters."""
-    return FormulaChannel(as_expression(formula, "the labels"), _mapping(parameters))
+    return FormulaChannel(as_expression(formula, "the labels"), parameter_values(parameters))
 
 
-def likelihood(h: Any, parameters: Mapping[str, float] | None = None) -> Channel:
+def likelihood(h: TheoryLike, parameters: Mapping[str, float] | None = None) -> Channel:
     """y drawn from exp(-h(f, y)), for a catalogue name, an expression or a `Theory` that is normalised over y."""
-    if hasattr(h, "likelihood"):
-        h = h.likelihood.name or h.likelihood.energy
-    return LikelihoodChannel(h, _mapping(parameters))
+    return LikelihoodChannel(getattr(h, "likelihood", h), parameter_values(parameters))
 
 
 def as_channel(labels: Channel | str | Expr, noise: float = 0.0) -> Channel:
@@ -76,9 +74,3 @@ def _noisy_field(noise: float) -> Expr:
 @lru_cache(maxsize=64)
 def _fixed(formula: Expr) -> Channel:
     return FormulaChannel(formula, {})
-
-
-def _mapping(parameters: Mapping[str, float] | None) -> dict[str, float]:
-    if parameters is not None and not isinstance(parameters, Mapping):
-        raise InputError(f"parameters must map names to numbers, as in {{'scale': 0.5}}, not {parameters!r}.")
-    return dict(parameters or {})

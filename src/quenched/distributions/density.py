@@ -6,20 +6,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 
 from quenched.codegen import vectorise
-from quenched.distributions.channels import as_channel
+from quenched.distributions.base import Distribution
+from quenched.distributions.channels import Channel, as_channel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.numerics.panels import Panels, Survey, survey
 from quenched.numerics.roots import level_crossings
 from quenched.support.arrays import Array
 
-Function: TypeAlias = str | sp.Expr | float | Callable[[Array], Any]
+FunctionOfX: TypeAlias = str | sp.Expr | float | Callable[[Array], ArrayLike]
 _ARGUMENTS = ("pdf", "interval", "teacher", "noise", "labels")
 
 
-class Density:
+class Density(Distribution):
     """Inputs x drawn from `pdf` on `interval`, with labels made from `teacher(x)`.
 
     Args:
@@ -33,17 +35,17 @@ class Density:
 
     def __init__(
         self,
-        pdf: Function,
+        pdf: FunctionOfX,
         interval: tuple[float, float],
         *,
-        teacher: Function = 0,
+        teacher: FunctionOfX = 0,
         noise: float = 0.0,
-        labels: Any = "linear",
+        labels: Channel | str | sp.Expr = "linear",
     ) -> None:
         self.interval = _read_interval(interval)
         self.pdf, self.teacher, self.noise, self.labels = pdf, teacher, noise, labels
         self.channel = as_channel(labels, noise)
-        self._pdf, self._teacher = _Profile(pdf, "pdf"), _Profile(teacher, "teacher")
+        self._pdf, self._teacher = _CompiledFunction(pdf, "pdf"), _CompiledFunction(teacher, "teacher")
 
         found = survey(self._pdf, *self.interval)
         self._fine = Panels(found.edges, 12)
@@ -65,13 +67,13 @@ class Density:
         """The values that `replace` can change: the constructor's arguments, and the parameters of the labels."""
         return {name: getattr(self, name) for name in _ARGUMENTS} | self.channel.parameters
 
-    def pdf_at(self, x: Any) -> Array:
+    def pdf_at(self, x: ArrayLike) -> Array:
         """The normalised density, which is 0 outside the interval."""
         x = np.asarray(x, dtype=float)
         inside = (x >= self.interval[0]) & (x <= self.interval[1])
         return np.where(inside, self._pdf(np.clip(x, *self.interval)), 0.0) / self.mass
 
-    def teacher_at(self, x: Any) -> Array:
+    def teacher_at(self, x: ArrayLike) -> Array:
         """The teacher's field."""
         return self._teacher(np.asarray(x, dtype=float))
 
@@ -124,7 +126,7 @@ class Density:
         pdf = self._pdf if abs(self.mass - 1) < 1e-9 else f"({self._pdf})/{self.mass:.6g}"
         return f"Density({pdf}, {self.interval}, teacher={self._teacher}, noise={self.noise}, labels={self.labels!r})"
 
-    def _integrals(self, panels: Panels, function: Callable[[Array], Any]) -> Array:
+    def _integrals(self, panels: Panels, function: Callable[[Array], Array]) -> Array:
         """The integral of p(x) function(x) over each panel, from much finer panels."""
         fine = Panels(np.union1d(panels.edges, self._fine.edges))
         values = np.nan_to_num(self.pdf_at(fine.nodes) * function(fine.nodes), posinf=0, neginf=0)
@@ -183,22 +185,22 @@ class Density:
         return np.concatenate([found.breaks, *levels])
 
 
-class _Profile:
+class _CompiledFunction:
     """A real function of x, given in any accepted form. It keeps the expression, so that it can be pickled."""
 
-    def __init__(self, given: Function, name: str) -> None:
+    def __init__(self, given: FunctionOfX, name: str) -> None:
         self.name = name
         if isinstance(given, sp.Lambda) and len(given.variables) == 1:
             given = given(sp.Symbol("x"))
         if callable(given) and not isinstance(given, sp.Basic):
-            self.source: Any = given
+            self.source: sp.Expr | Callable[..., ArrayLike] = given
             return
         self.source = as_expression(given, name)
         if unknown := sorted(str(symbol) for symbol in self.source.free_symbols if str(symbol) != "x"):
             raise InputError(f"The {name} may depend on x alone, but has {', '.join(unknown)}. Put in numbers.")
 
     @cached_property
-    def _function(self) -> Callable[[Array], Any]:
+    def _function(self) -> Callable[..., ArrayLike]:
         if isinstance(self.source, sp.Basic):
             return vectorise(self.source, [sp.Symbol("x", real=True)])
         return self.source
@@ -217,7 +219,7 @@ class _Profile:
             )
         return np.broadcast_to(values.ravel(), flat.shape).astype(float).reshape(x.shape)
 
-    def _at(self, x: Any) -> Any:
+    def _at(self, x: float) -> ArrayLike:
         try:
             return self._function(x)
         except (ArithmeticError, ValueError):
@@ -225,14 +227,14 @@ class _Profile:
         except TypeError as error:
             raise InputError(f"The {self.name} must be a function of x alone: {error}") from error
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {"name": self.name, "source": self.source}
 
     def __str__(self) -> str:
         return str(self.source) if isinstance(self.source, sp.Basic) else getattr(self.source, "__name__", "function")
 
 
-def _read_interval(interval: Any) -> tuple[float, float]:
+def _read_interval(interval: tuple[float, float]) -> tuple[float, float]:
     try:
         low, high = (float(end) for end in (() if isinstance(interval, str) else interval))
     except (TypeError, ValueError):

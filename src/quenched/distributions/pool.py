@@ -1,20 +1,22 @@
 """A table of examples, from which training sets are drawn."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from quenched.distributions.base import Distribution
 from quenched.errors import InputError
 from quenched.kernels import Kernel, Precomputed, as_kernel
+from quenched.kernels.adapters import KernelLike
 from quenched.kernels.base import as_inputs
-from quenched.support.arrays import Array
-from quenched.support.checks import finite_array
+from quenched.support.arrays import Array, Indices
+from quenched.support.checks import finite_array, one_of
 
 SAMPLINGS = ("holdout", "population")
 
 
-class Pool:
+class Pool(Distribution):
     """N examples: inputs `X` of shape (N, d) or (N,), and labels `y`, both used as given.
 
     `X` is None when the kernel is a Gram matrix. `variables` holds one more value a row for each name that was declared
@@ -23,7 +25,12 @@ class Pool:
     """
 
     def __init__(
-        self, X: Any = None, y: Any = None, *, variables: Mapping[str, Any] | None = None, rows: Any = None
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        *,
+        variables: Mapping[str, ArrayLike] | None = None,
+        rows: ArrayLike | None = None,
     ) -> None:
         if y is None:
             raise InputError("A Pool needs labels: Pool(X, y), or Pool(None, y) with a Gram matrix as the kernel.")
@@ -60,7 +67,7 @@ class Pool:
             raise InputError(f"This Pool has no inputs for {kernel!r}. Give it X, or pass a Gram matrix as the kernel.")
         return self.X
 
-    def gram(self, kernel: Any, rows: Any = None, columns: Any = None) -> Array:
+    def gram(self, kernel: KernelLike, rows: Indices | None = None, columns: Indices | None = None) -> Array:
         """The kernel between the given rows and columns of the table. Each defaults to all of them."""
         kernel = as_kernel(kernel)
         X = self.inputs(kernel)
@@ -69,9 +76,7 @@ class Pool:
 
     def check_sizes(self, sizes: Array, sampling: str | None) -> str:
         """The sampling scheme, by default holdout, if it can draw all of these sizes."""
-        sampling = "holdout" if sampling is None else sampling
-        if sampling not in SAMPLINGS:
-            raise InputError(f"sampling must be 'holdout' or 'population', not {sampling!r}.")
+        sampling = one_of("holdout" if sampling is None else sampling, "sampling", SAMPLINGS)
         if sampling == "holdout" and np.max(sizes) > len(self) - 1:
             raise InputError(
                 f"Size {np.max(sizes):g} leaves no row to test on: the table has {len(self)} rows, so the largest size"
@@ -79,7 +84,7 @@ class Pool:
             )
         return sampling
 
-    def values_of(self, names: Any) -> dict[str, Array]:
+    def values_of(self, names: Collection[str]) -> dict[str, Array]:
         """The row variables that a likelihood declares."""
         if missing := sorted(set(names) - set(self.variables)):
             raise InputError(
@@ -88,7 +93,12 @@ class Pool:
         return {name: self.variables[name] for name in names}
 
 
-def _column(value: Any, name: str) -> Array:
+def require_pool(pool: object) -> None:
+    if not isinstance(pool, Pool):
+        raise InputError(f"This needs a table of examples, Pool(X, y), not {type(pool).__name__}.")
+
+
+def _column(value: object, name: str) -> Array:
     array = finite_array(value, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -97,9 +107,9 @@ def _column(value: Any, name: str) -> Array:
     return array
 
 
-def _check_aligned(*columns: Any) -> None:
+def _check_aligned(*columns: object) -> None:
     """Rows are paired by position, so the same pandas labels in two orders would pair them wrongly."""
-    indexes = [column.index for column in columns if hasattr(getattr(column, "index", None), "equals")]
+    indexes = [index for column in columns if hasattr(index := getattr(column, "index", ()), "equals")]
     for index in indexes[1:]:
         if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
             raise InputError(

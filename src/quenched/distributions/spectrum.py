@@ -1,21 +1,31 @@
 """A teacher and a student that share Gaussian features."""
 
 import math
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sympy import Expr
 
+from quenched.distributions.base import Distribution
 from quenched.distributions.channels import Channel, as_channel
 from quenched.errors import InputError
-from quenched.numerics.rules import merge_edges, normal_density, normal_edges, order_for, panel_nodes
+from quenched.numerics.rules import merge_edges, normal_edges, normal_pdf, order_for, panel_nodes
 from quenched.support.arrays import Array
-from quenched.support.checks import finite_array, positive_number, whole_number
+from quenched.support.checks import finite_array, positive_number, true_or_false, whole_number
 
 _MOST_MODES = 1_000_000
 
 
-class Spectrum:
+class _Options(TypedDict, total=False):
+    labels: Channel | str | Expr
+    noise: float
+    degeneracies: ArrayLike | None
+    outside: float
+    ridgeless: bool
+
+
+class Spectrum(Distribution):
     """A kernel given by its eigenvalues (J6), and a teacher given by its coefficients in the same eigenfunctions.
 
     The eigenfunctions phi_k are independent standard normal features. The teacher's field is
@@ -26,19 +36,17 @@ class Spectrum:
     tends to 0, which picks the solution of least norm among those of least training energy.
     """
 
-    #: A size is alpha = m / d, and the free energy is per dimension.
-    per_dimension = False
     #: `teacher` holds the standard deviations of coefficients that are drawn afresh for each training set.
     random_teacher = False
 
     def __init__(
         self,
-        eigenvalues: Any,
-        teacher: Any,
+        eigenvalues: ArrayLike,
+        teacher: ArrayLike,
         *,
         labels: Channel | str | Expr = "linear",
         noise: float = 0.0,
-        degeneracies: Any = None,
+        degeneracies: ArrayLike | None = None,
         outside: float = 0.0,
         ridgeless: bool = False,
     ) -> None:
@@ -49,8 +57,7 @@ class Spectrum:
         )
         if self.degeneracies.min() <= 0:
             raise InputError(f"degeneracies must be above 0, not {self.degeneracies.min():g}.")
-        if not isinstance(ridgeless, (bool, np.bool_)):
-            raise InputError(f"ridgeless must be True or False, not {ridgeless!r}.")
+        true_or_false(ridgeless, "ridgeless")
         self.outside = positive_number(outside, "outside", allow_zero=True)
         self.channel = as_channel(labels, noise)
         self.labels, self.noise, self.ridgeless = labels, float(noise), bool(ridgeless)
@@ -84,8 +91,8 @@ class Spectrum:
         """
         ridge = positive_number(ridge, "ridge", allow_zero=True)
         teacher = math.sqrt(positive_number(signal, "signal", allow_zero=True))
-        options: dict[str, Any] = {"labels": labels, "noise": noise, "outside": outside}
-        spectrum = cls([1 / (ridge or 1)], [teacher], ridgeless=ridge == 0, **options)
+        options: _Options = {"labels": labels, "noise": noise, "outside": outside}
+        spectrum = cls([1 / (ridge or 1)], [teacher], **options | {"ridgeless": ridge == 0})
         spectrum.per_dimension = True
         spectrum._recipe = ("isotropic", {"ridge": ridge, "signal": signal, **options})
         return spectrum
@@ -112,14 +119,14 @@ class Spectrum:
         eigenvalues = k ** -positive_number(decay, "decay", allow_zero=True) / (ridge or 1)
         power = k ** -positive_number(teacher_decay, "teacher_decay", allow_zero=True)
         teacher = np.sqrt(positive_number(signal, "signal", allow_zero=True) * power / power.sum())
-        options: dict[str, Any] = {"labels": labels, "noise": noise, "outside": outside}
-        spectrum = cls(eigenvalues, teacher, ridgeless=ridge == 0, **options)
+        options: _Options = {"labels": labels, "noise": noise, "outside": outside}
+        spectrum = cls(eigenvalues, teacher, **options | {"ridgeless": ridge == 0})
         shape = {"decay": decay, "teacher_decay": teacher_decay, "modes": modes, "ridge": ridge, "signal": signal}
-        spectrum._recipe = ("power_law", shape | options)
+        spectrum._recipe = ("power_law", {**shape, **options})
         return spectrum
 
     @classmethod
-    def from_gram(cls, gram: Any, y: Any, **options: Any) -> "Spectrum":
+    def from_gram(cls, gram: ArrayLike, y: ArrayLike, **options: Unpack[_Options]) -> "Spectrum":
         """The eigenvalues of gram / N, and the coefficients of the N values `y` in its eigenvectors.
 
         With a Gaussian likelihood this gives the spectral formula for kernel ridge regression, for examples drawn with
@@ -137,13 +144,14 @@ class Spectrum:
             )
         values, teacher = values[::-1], (y @ vectors)[::-1] / math.sqrt(y.size)
         spanned = values > 8 * max(np.finfo(float).eps * values[0], -values[-1] / 4)
-        outside = positive_number(options.pop("outside", 0), "outside", allow_zero=True) + np.sum(
-            teacher[~spanned] ** 2
-        )
-        return cls(values[spanned], teacher[spanned], outside=outside, **options)
+        outside = positive_number(options.get("outside", 0), "outside", allow_zero=True)
+        options["outside"] = outside + np.sum(teacher[~spanned] ** 2)
+        return cls(values[spanned], teacher[spanned], **options)
 
     @classmethod
-    def from_prior(cls, eigenvalues: Any, teacher_eigenvalues: Any = None, **options: Any) -> "Spectrum":
+    def from_prior(
+        cls, eigenvalues: ArrayLike, teacher_eigenvalues: ArrayLike | None = None, **options: Unpack[_Options]
+    ) -> "Spectrum":
         """A teacher drawn from a Gaussian process prior, which is the model's own by default (N section 5).
 
         Each squared coefficient is replaced by its mean. That is exact for a Gaussian likelihood with linear labels,
@@ -218,7 +226,7 @@ class Spectrum:
             cuts = np.add.outer(np.array(self.channel.breakpoints) / scale, steps).ravel()
             edges = np.unique(merge_edges(normal_edges(tolerance), cuts))
             x, width = panel_nodes(edges, order_for(tolerance))
-            field, weight = scale * x, width * normal_density(x)
+            field, weight = scale * x, width * normal_pdf(x)
         y, chance = self.channel.nodes(field, tolerance)
         weight = weight[:, None] * chance
         return np.broadcast_to(field[:, None], y.shape)[weight > 0], y[weight > 0], weight[weight > 0] / weight.sum()
@@ -234,7 +242,7 @@ class Spectrum:
         return f"Spectrum{'.' if constructor else ''}{constructor}({', '.join(shown)})"
 
 
-def _eigenvalues(value: Any) -> Array:
+def _eigenvalues(value: object) -> Array:
     array = np.atleast_1d(finite_array(value, "eigenvalues"))
     if array.ndim != 1 or array.size == 0:
         raise InputError(
@@ -251,7 +259,7 @@ def _eigenvalues(value: Any) -> Array:
     return array
 
 
-def _for_each_level(value: Any, name: str, count: int) -> Array:
+def _for_each_level(value: object, name: str, count: int) -> Array:
     array = finite_array(value, name)
     if array.shape not in ((), (count,)):
         raise InputError(

@@ -5,14 +5,10 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
+from quenched.numerics.rules import normal_pdf
 from quenched.support.arrays import Array, Mask, Numbers
 
 _LEGENDRE = np.polynomial.legendre.leggauss(12)
-
-
-def normal_pdf(x: Numbers) -> Numbers:
-    """exp(-x^2 / 2) / sqrt(2 pi)."""
-    return np.exp(-0.5 * np.square(np.minimum(np.abs(x), 1e3))) / np.sqrt(2 * np.pi)
 
 
 def normal_cdf(x: Numbers) -> Numbers:

@@ -1,1 +1,1 @@
-"""Quadrature and roots, on arrays. Nothing here knows about replicas or SymPy."""
+"""Quadrature and roots. Nothing here knows about replicas or SymPy."""

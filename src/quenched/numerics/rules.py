@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 from scipy.special import ndtri
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Numbers
 
 _THINNEST = 1e-9
 
@@ -40,8 +40,9 @@ def order_for(tolerance: float) -> int:
     return int(np.clip(math.ceil(2 - 0.7 * math.log10(tolerance)), 4, 12))
 
 
-def normal_density(z: Array) -> Array:
-    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+def normal_pdf(x: Numbers) -> Array:
+    """exp(-x^2 / 2) / sqrt(2 pi)."""
+    return np.exp(-0.5 * np.square(np.minimum(np.abs(x), 1e3))) / np.sqrt(2 * np.pi)
 
 
 def normal_edges(tolerance: float) -> Array:

@@ -28,15 +28,15 @@ FIRST_WIDTH, LAST_WIDTH = 1e-1, 1e-11
 
 def minimise(prior: Prior, energies: RowEnergies) -> Fit:
     with np.errstate(all="ignore"):
-        return _Search(prior, energies).run()
+        return _MultiplierMethod(prior, energies).run()
 
 
-class _Search:
+class _MultiplierMethod:
     def __init__(self, prior: Prior, energies: RowEnergies) -> None:
         self.prior = prior
         self.energies = energies
         self.proximal = ProximalMap(energies)
-        self.multipliers = np.zeros(len(energies))
+        self.multipliers: Array = np.zeros(len(energies))
         self.current = prior.predictor(self.multipliers)
         self.gamma = FIRST_WIDTH * prior.scale
         if not energies.kinks.size and np.isfinite(energies.derivatives(self.multipliers)).all():
@@ -91,7 +91,7 @@ class _Search:
     def step(self, model: Tangent) -> None:
         """Moves towards the minimiser of the quadratic `model` of h, as far as the objective falls."""
         variances = self.site_variances(model)
-        targets = model.point + self.gamma * self.multipliers
+        targets: Array = model.point + self.gamma * self.multipliers
         push = np.where(np.isinf(model.curvature), 0.0, -model.slope / (1 + self.gamma * model.curvature))
         if self.prior.intercept and (1 / variances).sum() < 1e-6 / self.prior.scale:
             # Nothing holds the intercept, so tie every row loosely to where it is.
@@ -115,7 +115,7 @@ class _Search:
                     return
                 break
             low, high = (length, high) if derivative < 0 else (low, length)
-            length -= derivative / (quadratic + direction.field**2 @ (1 / self.site_variances(tangent)))
+            length -= derivative / (quadratic + float(direction.field**2 @ (1 / self.site_variances(tangent))))
             if not low + 0.02 * (high - low) < length < high - 0.02 * (high - low):
                 length = low + (high - low) * (0.5 if low else 0.2)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import sympy as sp
@@ -13,10 +13,14 @@ import sympy as sp
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import Likelihood
 from quenched.expressions.symbols import f, y
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Mask
 
-Rows = Array | slice
+Rows = Indices | slice
 ALL = slice(None)
+# What `vectorise` makes of one expression, and of a list.
+One = Callable[..., Array]
+Several = Callable[..., tuple[Array, ...]]
+_Value = TypeVar("_Value")
 
 # Where to look along f when nothing is known: steps of 0.1 near 0, and of 10% out to a million.
 SEARCH_GRID = np.sinh(np.linspace(-14.5, 14.5, 290))
@@ -32,18 +36,17 @@ def differentiate(expression: sp.Expr) -> sp.Expr:
     return derivative.replace(lambda node: isinstance(node, sp.Derivative) and node.expr.func is sp.sign, lambda _: 0)
 
 
-class Formulas:
+class EnergyFunctions:
     """What is needed of one h, each compiled when first used. Arguments are f, y, the parameters, the row variables."""
 
-    def __init__(self, h: sp.Expr, symbols: tuple[sp.Symbol, ...], kinks: tuple, switches: tuple) -> None:
+    def __init__(
+        self, h: sp.Expr, symbols: tuple[sp.Symbol, ...], kinks: tuple[sp.Expr, ...], switches: tuple[sp.Expr, ...]
+    ) -> None:
         self.h = h
         self.symbols = [f, y, *symbols]
         self.kink_expressions = list(kinks)
         self.switch_expressions = list(switches)
         self.smooth = not kinks and not switches
-
-    def _compile(self, expressions: Any) -> Callable[..., Any]:
-        return vectorise(expressions, self.symbols)
 
     @cached_property
     def slope(self) -> sp.Expr:
@@ -62,20 +65,20 @@ class Formulas:
         return self.smooth and not self.curvature.has(f) and self.piecewise_quadratic
 
     @cached_property
-    def value(self) -> Callable[..., Any]:
-        return self._compile(self.h)
+    def value(self) -> One:
+        return vectorise(self.h, self.symbols)
 
     @cached_property
-    def derivatives(self) -> Callable[..., Any]:
-        return self._compile([self.slope, self.curvature])
+    def derivatives(self) -> Several:
+        return vectorise([self.slope, self.curvature], self.symbols)
 
     @cached_property
-    def kinks(self) -> Callable[..., Any]:
-        return self._compile(self.kink_expressions)
+    def kinks(self) -> Several:
+        return vectorise(self.kink_expressions, self.symbols)
 
     @cached_property
-    def switches(self) -> list[Callable[..., Any]]:
-        return [self._compile(switch) for switch in self.switch_expressions]
+    def switches(self) -> list[One]:
+        return [vectorise(switch, self.symbols) for switch in self.switch_expressions]
 
     @cached_property
     def target(self) -> sp.Expr:
@@ -83,18 +86,18 @@ class Formulas:
         return sp.cancel(-self.slope.subs(f, 0) / self.curvature)
 
     @cached_property
-    def least_value(self) -> Callable[..., Any]:
-        return self._compile(self.h.subs(f, self.target))
+    def least_value(self) -> One:
+        return vectorise(self.h.subs(f, self.target), self.symbols)
 
     @cached_property
-    def completed_square(self) -> Callable[..., Any]:
+    def completed_square(self) -> Several:
         """(s, t, c) with h = (f - t)^2 / (2 s) + c + ln(s) / 2, cancelled so that they can be evaluated at s = 0."""
         variance = sp.cancel(1 / self.curvature)
         constant = sp.expand_log(self.h.subs(f, self.target) - sp.log(variance) / 2, force=True)
-        return self._compile([variance, self.target, constant])
+        return vectorise([variance, self.target, constant], self.symbols)
 
 
-_formulas = lru_cache(maxsize=32)(Formulas)
+_formulas = lru_cache(maxsize=32)(EnergyFunctions)
 
 
 @dataclass(frozen=True)
@@ -104,17 +107,17 @@ class Energy:
     likelihood: Likelihood
     parameters: Mapping[str, float]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Energy, (self.likelihood, self.parameters)
 
     @cached_property
-    def formulas(self) -> Formulas:
+    def formulas(self) -> EnergyFunctions:
         likelihood = self.likelihood
         symbols = (*likelihood.parameters.values(), *likelihood.variables.values())
         return _formulas(likelihood.energy, symbols, tuple(likelihood.kinks), tuple(likelihood.switches))
 
     @cached_property
-    def _numbers(self) -> list[Any]:
+    def _numbers(self) -> list[np.float64]:
         return [np.float64(self.parameters[name]) for name in self.likelihood.parameters]
 
     def at(self, labels: Array, variables: Mapping[str, Array] | None = None) -> RowEnergies:
@@ -125,7 +128,9 @@ class Energy:
 class RowEnergies:
     """h(f, y_i) for each row i. The first axis of `field` runs over `rows`."""
 
-    def __init__(self, formulas: Formulas, labels: Array, numbers: list[Any], columns: list[Array]) -> None:
+    def __init__(
+        self, formulas: EnergyFunctions, labels: Array, numbers: list[np.float64], columns: list[Array]
+    ) -> None:
         self.formulas = formulas
         self.labels = labels
         self.numbers = numbers
@@ -134,8 +139,8 @@ class RowEnergies:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def evaluate(self, function: Callable[..., Any], field: Array, rows: Rows = ALL) -> Any:
-        index: Any = (rows, *[None] * (field.ndim - 1))
+    def evaluate(self, function: Callable[..., _Value], field: Array, rows: Rows = ALL) -> _Value:
+        index: tuple[Rows | None, ...] = (rows, *[None] * (field.ndim - 1))
         with np.errstate(all="ignore"):
             return function(field, self.labels[index], *self.numbers, *(column[index] for column in self.columns))
 
@@ -151,7 +156,7 @@ class RowEnergies:
     @cached_property
     def kinks(self) -> Array:
         """Each row's distinct kinks in rising order, padded with infinity."""
-        columns = [np.empty((len(self), 0))]
+        columns: list[Array] = [np.empty((len(self), 0))]
         if self.formulas.kink_expressions:
             columns += self.evaluate(self.formulas.kinks, np.zeros(len(self)))
         columns += [self._crossings(switch) for switch in self.formulas.switches]
@@ -163,7 +168,7 @@ class RowEnergies:
         table.sort(axis=1)
         return table[:, np.isfinite(table).any(axis=0)]
 
-    def _crossings(self, switch: Callable[..., Any]) -> Array:
+    def _crossings(self, switch: One) -> Array:
         """Kinks that have no formula, wherever `switch` changes sign. The root finder is SciPy's, not the theory's."""
         from scipy.optimize.elementwise import find_root
 
@@ -181,7 +186,7 @@ class RowEnergies:
         return table
 
     @cached_property
-    def pieces(self) -> tuple[Array, Array, Array]:
+    def pieces(self) -> tuple[Array, Array, Mask]:
         """The edges of each row's smooth pieces, a point inside each, and whether h is finite there."""
         ends = np.full((len(self), 1), np.inf)
         edges = np.hstack([-ends, self.kinks, ends])

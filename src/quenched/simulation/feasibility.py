@@ -11,10 +11,10 @@ from scipy.optimize import linprog
 from quenched.errors import InfeasibleError
 from quenched.simulation.energy import RowEnergies
 from quenched.simulation.priors import EPSILON, FeaturePrior, Prior
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
-def require_consistent(prior: Prior, energies: RowEnergies, estimator: str, names: Array) -> None:
+def require_consistent(prior: Prior, energies: RowEnergies, estimator: str, names: Indices) -> None:
     """Refuses two rows that the kernel cannot tell apart, if their hard constraints leave no room."""
     lower, upper = energies.support
     above, below = np.flatnonzero(lower > -np.inf), np.flatnonzero(upper < np.inf)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,15 +15,15 @@ from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.simulation.fit import Fit
 from quenched.simulation.priors import FeaturePrior
-from quenched.simulation.sources import Sample, Score, Source, loss_function, shifted_normal_rule
+from quenched.simulation.sources import Sample, Score, Scoring, Source, loss_function, shifted_normal_rule
 from quenched.support.arrays import Array
 
 
 class SpectrumSource(Source):
     """On a new example the teacher's field and the student's are jointly Gaussian, so no test set is drawn."""
 
-    def __init__(self, spectrum: Spectrum, dimension: int, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, spectrum: Spectrum, dimension: int, scoring: Scoring) -> None:
+        super().__init__(scoring)
         if spectrum.per_dimension:
             spectrum, self.examples_per_size = spectrum.in_dimension(dimension), dimension
         self.spectrum = spectrum

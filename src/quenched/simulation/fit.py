@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from quenched.simulation.posteriors import Posterior
 from quenched.simulation.priors import Predictor, Prior
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Mask
 
 
 @dataclass
@@ -22,6 +22,6 @@ class Fit:
     predictor: Predictor
     site_variances: Array
     free_energy: float
-    supports: Array | None = None
+    supports: Mask | None = None
     posterior: Posterior | None = None
     restricted: bool = False

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 EPSILON = float(np.finfo(float).eps)
 
@@ -45,7 +45,7 @@ class Prior:
         self.intercept = intercept
         self.diagonal: Array = gram.diagonal()
 
-    def block(self, rows: Array, columns: Array) -> Array:
+    def block(self, rows: Indices, columns: Indices) -> Array:
         return self.gram.take(rows, axis=0).take(columns, axis=1)
 
     def predictor(self, alpha: Array, intercept: float = 0.0) -> Predictor:
@@ -69,7 +69,7 @@ class FeaturePrior(Prior):
     def gram(self) -> Array:  # type: ignore[override]
         return self.features @ self.features.T
 
-    def block(self, rows: Array, columns: Array) -> Array:
+    def block(self, rows: Indices, columns: Indices) -> Array:
         return super().block(rows, columns) if self.wide else self.features[rows] @ self.features[columns].T
 
     def predictor(self, alpha: Array, intercept: float = 0.0) -> Predictor:

@@ -47,7 +47,7 @@ ATTEMPTS = (
 
 
 @dataclass(frozen=True)
-class _State:
+class _Approximation:
     """Factors exp(pull f - precision f^2 / 2), stacked as `sites`, and the Gaussian that they give."""
 
     sites: Array
@@ -76,7 +76,7 @@ def propagate(prior: Prior, tilt: Tilt, tolerance: float = 1e-4) -> Fit:
     )
 
 
-def _condition(prior: Prior, sites: Array, near: Array, floor: float) -> _State | None:
+def _condition(prior: Prior, sites: Array, near: Array, floor: float) -> _Approximation | None:
     """None where the posterior or a cavity is improper. `near` is a guess of the mean, which saves digits."""
     precision, pull = sites
     try:
@@ -87,10 +87,10 @@ def _condition(prior: Prior, sites: Array, near: Array, floor: float) -> _State 
     if not (np.isfinite(cavity) & (cavity > -floor)).all():
         return None
     predictor = posterior.mean(near, pull - precision * near)
-    return _State(sites, posterior, predictor, np.maximum(marginal, floor), np.maximum(cavity, floor))
+    return _Approximation(sites, posterior, predictor, np.maximum(marginal, floor), np.maximum(cavity, floor))
 
 
-def _iterate(prior: Prior, tilt: Tilt, tolerance: float, attempt: _Attempt) -> tuple[_State, Moments, float]:
+def _iterate(prior: Prior, tilt: Tilt, tolerance: float, attempt: _Attempt) -> tuple[_Approximation, Moments, float]:
     longest, sweeps, restricted, memory = attempt
     count = len(prior.diagonal)
     # A row whose prior variance is 0 has no width to integrate over. This one is below rounding in all the others.
@@ -136,7 +136,7 @@ def _iterate(prior: Prior, tilt: Tilt, tolerance: float, attempt: _Attempt) -> t
     return state, moments, residual
 
 
-def _extrapolate(history: list[tuple[Array, Array]], state: _State, step: float) -> Array:
+def _extrapolate(history: list[tuple[Array, Array]], state: _Approximation, step: float) -> Array:
     """Anderson's mixing: the blend of past sites whose change is least, measured by its effect on each marginal."""
     sites, changes = (np.array(column) for column in zip(*history, strict=True))
     on_mean = (changes[:, 1] - changes[:, 0] * state.predictor.field) * np.sqrt(state.marginal)
@@ -146,7 +146,7 @@ def _extrapolate(history: list[tuple[Array, Array]], state: _State, step: float)
     return moved[-1] - np.tensordot(blend, moved[-1] - moved[:-1], axes=1)
 
 
-def _finish(prior: Prior, state: _State, moments: Moments) -> Fit:
+def _finish(prior: Prior, state: _Approximation, moments: Moments) -> Fit:
     """-ln Z is that of the Gaussian, with each factor's integral over its cavity replaced by the tilted one."""
     variances = 1 / state.sites[0]
     finite = np.isfinite(variances)

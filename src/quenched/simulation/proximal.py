@@ -8,7 +8,7 @@ import numpy as np
 
 from quenched.errors import InputError
 from quenched.simulation.energy import SEARCH_GRID, RowEnergies, nudge
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
 class Tangent(NamedTuple):
@@ -57,7 +57,7 @@ class ProximalMap:
             np.where(pinned, np.inf, curvature),
         )
 
-    def _search(self, w: Array, gamma: float, low: Array, high: Array, rows: Array) -> Tangent:
+    def _search(self, w: Array, gamma: float, low: Array, high: Array, rows: Indices) -> Tangent:
         """Newton's method inside a bracket, with bisection whenever a step fails to halve."""
         result = Tangent(w.copy(), np.zeros(len(w)), np.zeros(len(w)))
         low, high = (np.clip(edge[rows], -1e150, 1e150) for edge in (low, high))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +12,22 @@ import numpy as np
 from quenched.simulation.experiment import Tally
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import Source
-from quenched.support.arrays import Array
-from quenched.support.checks import positive_number
-from quenched.support.display import Tabulated
+from quenched.support.arrays import Array, Indices, Mask
 from quenched.support.plots import CurveDisplay, plot_curve
+from quenched.support.results import (
+    FORMAT_VERSION,
+    Cells,
+    Column,
+    Record,
+    Result,
+    as_record,
+    scaled,
+    unit_factors,
+)
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from matplotlib.axes import Axes
 
-FORMAT_VERSION = 1
 ERRORS = ("test_error", "train_error")
 VARIANCES = ("posterior_variance", "train_posterior_variance")
 MEASURED = (
@@ -38,7 +46,7 @@ SHOWN = (*ERRORS, "posterior_variance", "free_energy", "support_fraction", "marg
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation(Tabulated):
+class Simulation(Result):
     """What `simulate` measured, under the names that a `Curve` has. Each array has one entry a size.
 
     `<name>_se` is the standard error of a mean, and `<name>_std` the spread over training sets. A quantity that does
@@ -49,9 +57,9 @@ class Simulation(Tabulated):
     sizes: Array
     repeats: int
     seed: int
-    settings: dict[str, Any]
+    settings: Record
     samples: dict[str, Array]
-    failures: Array
+    failures: Indices
     warnings: list[str]
     test_error: Array
     test_error_se: Array
@@ -77,55 +85,41 @@ class Simulation(Tabulated):
     norm_se: Array | None = None
     response: Array | None = None
     response_se: Array | None = None
-    points: Array | None = None
+    points: Column | None = None
     R: Array | None = None
     V: Array | None = None
     G: Array | None = None
 
     @property
-    def converged(self) -> Array:
+    def converged(self) -> Mask:
         """Whether every training at that size succeeded."""
         return self.failures == 0
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def _columns(self) -> dict[str, Array | None]:
+    def _columns(self) -> Iterable[tuple[str, Column | None]]:
         names = [name + suffix for name in MEASURED for suffix in ("", "_se", "_std")[: 2 + (name in ERRORS)]]
-        return {name: getattr(self, name) for name in (*names, "failures", "converged")}
+        return [("size", self.sizes), *((name, getattr(self, name)) for name in (*names, "failures", "converged"))]
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row a size, with the quantities that apply."""
-        import pandas as pd
-
-        columns = {name: column for name, column in self._columns().items() if column is not None}
-        return pd.DataFrame({"size": self.sizes, **columns})
-
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """The curves and the settings, ready for JSON: NaN becomes None. R, V, G and `samples` are left out."""
-        columns = {name: json_list(column) for name, column in {"sizes": self.sizes, **self._columns()}.items()}
-        run = {"repeats": self.repeats, "seed": self.seed, "settings": dict(self.settings)}
-        return {"format_version": FORMAT_VERSION, **columns, **run, "warnings": list(self.warnings)}
+        _, *columns = self._columns()
+        run = {name: getattr(self, name) for name in ("repeats", "seed", "settings", "warnings")}
+        return as_record({"format_version": FORMAT_VERSION, "sizes": self.sizes, **dict(columns), **run})
 
     def rescaled(self, factor: float, *, variance: float = 1.0) -> Simulation:
         """The same in other units: errors are multiplied by `factor`, and mean posterior variances by `variance`."""
-        factors = dict.fromkeys(ERRORS, positive_number(factor, "factor"))
-        factors |= dict.fromkeys(VARIANCES, positive_number(variance, "variance"))
-        columns: dict[str, Any] = {
-            name + suffix: column * factors[name]
-            for name in factors
-            for suffix in ("", "_se", "_std")
-            if (column := getattr(self, name + suffix, None)) is not None
-        }
+        factors = unit_factors(ERRORS, factor, VARIANCES, variance)
+        columns = scaled(self, {name + end: k for name, k in factors.items() for end in ("", "_se", "_std")})
         samples = {name: values * factors.get(name, 1.0) for name, values in self.samples.items()}
         return replace(self, samples=samples, **columns)
 
-    def plot(self, ax: Any = None, *, quantity: str | None = None, label: str | None = None) -> CurveDisplay:
+    def plot(self, ax: Axes | None = None, *, quantity: str | None = None, label: str | None = None) -> CurveDisplay:
         """Draw the errors, or another `quantity`, against the size, with their standard errors."""
-        axes = plot_curve(self, ax, quantity=quantity, label=label)
-        return CurveDisplay(axes, axes.figure)
+        return plot_curve(self, ax, quantity=quantity, label=label)
 
-    def _table(self) -> tuple[list[str], list[list[Any]]]:
+    def _table(self) -> Cells:
         shown = [name for name in SHOWN if getattr(self, name) is not None]
         headers = ["size", *(header for name in shown for header in (name.replace("_", " "), "s.e."))]
         rows = []
@@ -141,12 +135,7 @@ class Simulation(Tabulated):
         return f"Simulation of {model}, {self.settings['loss']} loss: {self.repeats} repeats, seed {self.seed}"
 
 
-def json_list(values: Array | None) -> Any:
-    """Nested lists, with None for each number that JSON does not have."""
-    return None if values is None else np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
-
-
-def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, settings: dict[str, Any]) -> Simulation:
+def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, settings: Record) -> Simulation:
     failures = np.array([len(tally.failures) for tally in tallies])
     present = {*ERRORS, *(name for tally in tallies for values in tally.values for name in values)}
     samples = {
@@ -188,7 +177,7 @@ def _statistics(values: Array) -> tuple[float, float, float]:
     return float(values.mean()), deviation, deviation / math.sqrt(values.size)
 
 
-def _fields(tallies: list[Tally], failures: Array, source: Source) -> dict[str, Any]:
+def _fields(tallies: list[Tally], failures: Indices, source: Source) -> dict[str, Column | None]:
     """R, V and G (J20, J21, J23): the mean and variance of the prediction, and the mean posterior variance."""
     sums = np.array([tally.sums for tally in tallies])
     sums[failures > 0] = math.nan

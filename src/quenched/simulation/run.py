@@ -3,55 +3,55 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Expr
 
-from quenched.distributions.density import Density
-from quenched.distributions.pool import Pool
-from quenched.distributions.spectrum import Spectrum
-from quenched.errors import InputError, Interrupted, TheoryWarning
+from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.distributions.base import Distribution, require_distribution
+from quenched.errors import InputError, Interrupted
 from quenched.expressions.losses import loss_expression, loss_name
-from quenched.kernels import as_kernel
+from quenched.kernels.adapters import KernelLike
 from quenched.simulation.energy import Energy
 from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
-from quenched.simulation.features import SpectrumSource
+from quenched.simulation.kinds import Request, source_for
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.result import Simulation, summarise
-from quenched.simulation.sources import DensitySource, PoolSource, Source
+from quenched.simulation.sources import Scoring, Source
 from quenched.simulation.training import require_trainable
 from quenched.support.arrays import Array
-from quenched.support.checks import size_list, whole_number
+from quenched.support.checks import one_of, size_list, true_or_false, whole_number
 from quenched.support.memory import available_memory, readable_bytes
-from quenched.support.parallel import local_worker_count, stream_tasks
-from quenched.theory import as_theory
+from quenched.support.parallel import Progress, local_worker_count, stream_tasks
+from quenched.support.results import (
+    Record,
+)
+from quenched.support.warning import warn
 
 __all__ = ["Simulation", "simulate"]
 
-DEFAULT_DIMENSION = 300
-
 
 def simulate(
-    theory: Any,
-    data: Pool | Density | Spectrum,
-    sizes: Any,
+    theory: TheoryLike,
+    data: Distribution,
+    sizes: ArrayLike,
     *,
     repeats: int = 100,
     seed: int | None = 0,
-    kernel: Any = None,
+    kernel: KernelLike | None = None,
     parameters: Mapping[str, float] | None = None,
     estimator: str | None = None,
     sampling: str | None = None,
-    loss: Any = None,
+    loss: str | Expr | None = None,
     intercept: bool = False,
     variances: bool = True,
     dimension: int | None = None,
     on_failure: str = "raise",
     n_jobs: int | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress | None = None,
 ) -> Simulation:
     """Train `repeats` times at each size, on training sets drawn from `data`, and measure what the theory predicts.
 
@@ -64,17 +64,16 @@ def simulate(
     """
     sizes, repeats = size_list(sizes), whole_number(repeats, "repeats")
     seed = whole_number(np.random.SeedSequence().entropy if seed is None else seed, "seed", minimum=0)
-    if on_failure not in ("raise", "record"):
-        raise InputError(f"on_failure must be 'raise' or 'record', not {on_failure!r}.")
-    for name, value in (("intercept", intercept), ("variances", variances)):
-        if not isinstance(value, (bool, np.bool_)):
-            raise InputError(f"{name} must be True or False, not {value!r}.")
-    if not isinstance(data, (Pool, Density, Spectrum)):
-        raise InputError(f"data must be a Pool, a Density or a Spectrum, not {type(data).__name__}. Try Pool(X, y).")
-    theory = as_theory(theory, estimator)
+    one_of(on_failure, "on_failure", ("raise", "record"))
+    intercept, variances = true_or_false(intercept, "intercept"), true_or_false(variances, "variances")
+    require_distribution(data)
+    if dimension is not None and not data.per_dimension:
+        raise InputError("dimension applies only to Spectrum.isotropic. Other data have a dimension of their own.")
+    theory = as_derivation(theory, estimator)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
-    options = {"loss": loss_expression(loss, data.binary), "intercept": bool(intercept), "variances": bool(variances)}
-    source, described = _source(data, energy, sizes, repeats, kernel, sampling, dimension, options)
+    scoring = Scoring(loss_expression(loss, data.binary), intercept, variances)
+    request = Request(sizes, repeats, list(theory.likelihood.variables), kernel, sampling, dimension, scoring)
+    source, described = source_for(data, request)
     require_trainable(energy, theory.estimator, *source.typical_rows())
     _require_memory(source, sizes.max(), local_worker_count(n_jobs))
     settings = {
@@ -84,47 +83,12 @@ def simulate(
         "data": repr(data),
         **described,
         "loss": loss_name(loss, data.binary),
-        "intercept": bool(intercept),
+        "intercept": intercept,
     }
     experiment = Experiment(source, energy, theory.estimator, seed, stop_at_failure=on_failure == "raise")
     simulation = _run(experiment, sizes, repeats, settings, n_jobs, progress)
-    for message in simulation.warnings:
-        if RESTRICTED in message or not simulation.converged.all():
-            warnings.warn(message, TheoryWarning, stacklevel=2)
+    warn(message for message in simulation.warnings if RESTRICTED in message or not simulation.converged.all())
     return simulation
-
-
-def _source(
-    data: Pool | Density | Spectrum,
-    energy: Energy,
-    sizes: Array,
-    repeats: int,
-    kernel: Any,
-    sampling: str | None,
-    dimension: int | None,
-    options: dict[str, Any],
-) -> tuple[Source, dict[str, Any]]:
-    """The source of training sets, and the settings that describe it."""
-    isotropic = isinstance(data, Spectrum) and data.per_dimension
-    if dimension is not None and not isotropic:
-        raise InputError("dimension applies only to Spectrum.isotropic. Other data have a dimension of their own.")
-    names = list(energy.likelihood.variables)
-    if isinstance(data, Pool):
-        kernel, sampling = as_kernel(kernel), data.check_sizes(sizes, sampling)
-        source = PoolSource(data, kernel, names, sampling, repeats * sizes.sum(), **options)
-        return source, {"kernel": repr(kernel), "sampling": sampling}
-    if sampling not in (None, "population"):
-        raise InputError(f"sampling={sampling!r} applies only to a Pool. A {type(data).__name__} draws fresh examples.")
-    if names:
-        raise InputError(f"The likelihood needs {names[0]} for each row, and only a Pool can supply that.")
-    if isinstance(data, Density):
-        kernel = as_kernel(kernel)
-        return DensitySource(data, kernel, sizes.max(), **options), {"kernel": repr(kernel)}
-    if kernel is not None:
-        raise InputError("A Spectrum is its own kernel. Leave out kernel=.")
-    dimension = whole_number(DEFAULT_DIMENSION if dimension is None else dimension, "dimension")
-    described = {"dimension": dimension, "per_dimension": True} if isotropic else {}
-    return SpectrumSource(data, dimension, **options), described
 
 
 def _require_memory(source: Source, size: float, workers: int) -> None:
@@ -142,14 +106,14 @@ def _run(
     experiment: Experiment,
     sizes: Array,
     repeats: int,
-    settings: dict[str, Any],
+    settings: Record,
     n_jobs: int | None,
-    progress: Callable[[int, int], object] | None,
+    progress: Progress | None,
 ) -> Simulation:
-    tallies = {float(size): Tally() for size in sizes}
+    tallies = {size: Tally() for size in sizes.tolist()}
     tasks = [batch for size in tallies for batch in batches(size, repeats)]
 
-    def summary(finished: Any) -> Simulation:
+    def summary(finished: list[float]) -> Simulation:
         chosen = [tallies[size] for size in finished]
         return summarise(np.array(finished), chosen, experiment.source, experiment.seed, settings)
 
@@ -162,6 +126,6 @@ def _run(
                 if progress is not None:
                     progress(sum(len(tally.values) for tally in tallies.values()), repeats * len(tallies))
     except KeyboardInterrupt:
-        finished = [size for size in sizes if len(tallies[size].values) == repeats]
+        finished = [size for size in sizes.tolist() if len(tallies[size].values) == repeats]
         raise Interrupted(summary(finished) if finished else None) from None
-    return summary(sizes)
+    return summary(sizes.tolist())

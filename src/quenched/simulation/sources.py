@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sympy import Expr
@@ -20,7 +20,7 @@ from quenched.kernels import Kernel
 from quenched.simulation.fit import Fit
 from quenched.simulation.posteriors import RowPosterior
 from quenched.simulation.priors import Prior
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 # Entries of the largest Gram matrix that is kept whole, and of one block of a larger one.
 WHOLE_GRAM = 2**24
@@ -47,8 +47,8 @@ class Sample:
     prior: Prior
     labels: Array
     variables: Mapping[str, Array] = field(default_factory=dict)
-    rows: Array | None = None
-    names: Array | None = None
+    rows: Indices | None = None
+    names: Indices | None = None
     context: Any = None
 
 
@@ -57,22 +57,28 @@ class Score:
     """Numbers by name, and the predictions and posterior variances at those of the source's points that were tested."""
 
     values: dict[str, float]
-    tested: Any = None
+    tested: Indices | slice | None = None
     predictions: Array | None = None
     variances: Array | None = None
+
+
+class Scoring(NamedTuple):
+    """The loss, whether the model has an intercept, and whether posterior variances are wanted."""
+
+    loss: Expr
+    intercept: bool
+    variances: bool
 
 
 class Source(ABC):
     """`points` are where R, V and G are measured, and `examples_per_size` turns a size into a number of examples."""
 
-    points: Array | None = None
+    points: Array | Indices | None = None
     examples_per_size: int = 1
     ridgeless = False
 
-    def __init__(self, loss: Expr, *, intercept: bool, variances: bool) -> None:
-        self.loss = loss
-        self.intercept = intercept
-        self.variances = variances
+    def __init__(self, scoring: Scoring) -> None:
+        self.loss, self.intercept, self.variances = scoring
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Sample: ...
@@ -106,10 +112,10 @@ class PoolSource(Source):
     """Holdout draws without replacement and tests on the other rows. Population draws with it, and tests on all."""
 
     def __init__(
-        self, pool: Pool, kernel: Kernel, names: Iterable[str], sampling: str, examples: float, **options: Any
+        self, pool: Pool, kernel: Kernel, names: Iterable[str], sampling: str, examples: float, scoring: Scoring
     ) -> None:
         """`examples` is the number that will be drawn in all, which decides whether the whole Gram matrix pays."""
-        super().__init__(**options)
+        super().__init__(scoring)
         self.labels, self.row_variables = pool.y, pool.values_of(list(names))
         self.holdout = sampling == "holdout"
         self.points = self.names = pool.rows
@@ -153,8 +159,8 @@ class PoolSource(Source):
 class DensitySource(Source):
     """Fresh inputs and labels for each training set. The test error is an integral over both, by quadrature."""
 
-    def __init__(self, density: Density, kernel: Kernel, largest: float, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, density: Density, kernel: Kernel, largest: float, scoring: Scoring) -> None:
+        super().__init__(scoring)
         self.density, self.kernel = density, kernel
         # One fit varies on the scale of the gaps between its inputs.
         nodes, self.weights = density.quadrature(int(np.clip(4 * largest, 256, 8192)))

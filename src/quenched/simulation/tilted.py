@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from quenched.errors import ConvergenceError
 from quenched.simulation.energy import ALL, RowEnergies, Rows, nudge
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Mask
 
 ORDER = 18
 NEGLIGIBLE = 28.0  # in the logarithm of the integrand
@@ -112,7 +112,7 @@ def _widen(edges: Array, logs: Array, log_density: Callable[[Array, Rows], Array
             raise ConvergenceError("The posterior cannot be normalised: exp(-h) grows faster than the prior falls.")
 
 
-def _may_hide_a_peak(logs: Array, peak: Array, top: Array) -> Array:
+def _may_hide_a_peak(logs: Array, peak: Array, top: Array) -> Mask:
     """Whether a maximum between two nodes could matter, though the nodes themselves are far down its flanks."""
     where = logs.argmax(axis=1)
     panels = np.flatnonzero((where > 0) & (where < ORDER) & (peak < top - 3))
@@ -122,7 +122,7 @@ def _may_hide_a_peak(logs: Array, peak: Array, top: Array) -> Array:
     return hidden
 
 
-def _combine(panels: list[Any], top: Array, c: Array) -> Moments:
+def _combine(panels: list[tuple[Indices, Array, Array, Array, Array]], top: Array, c: Array) -> Moments:
     rows, low, width, level, sums = map(np.concatenate, zip(*panels, strict=True))
     zeroth, first, second = sums[:, :3].T * np.exp(level - top[rows])
     mass = np.bincount(rows, zeroth, len(top))

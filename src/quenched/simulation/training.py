@@ -19,7 +19,7 @@ from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.propagation import Tilt, propagate
 from quenched.simulation.proximal import require_convex
 from quenched.simulation.tilted import tilted_moments
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
 def require_trainable(energy: Energy, estimator: str, labels: Array, variables: Mapping[str, Array]) -> None:
@@ -36,7 +36,7 @@ def train(
     energies: RowEnergies,
     estimator: str,
     *,
-    names: Array | None = None,
+    names: Indices | None = None,
     tilt: Tilt | None = None,
     tolerance: float = 1e-4,
 ) -> Fit:

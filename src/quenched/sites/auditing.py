@@ -1,18 +1,17 @@
 """`theory.check()`: the compiled local terms against an independent evaluation in mpmath."""
 
-import html
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from quenched.derivation.equations import Derivation
 from quenched.errors import InputError
 from quenched.sites.model import LocalModel, compile_model
 from quenched.sites.reference import reference_terms
 from quenched.sites.runtime.sites import LocalTerms
-from quenched.support.checks import finite_array
-from quenched.support.display import html_table, text_table
+from quenched.support.checks import finite_array, real_number
+from quenched.support.results import Cells, Tabulated
 
 _MOST_DIGITS = 13.0  # the reference is no better
 _SMALL = 1e-3  # a term below this size is compared absolutely
@@ -37,8 +36,8 @@ class AuditPoint(NamedTuple):
         return tuple(max(0.0, -math.log10(max(error, 10**-_MOST_DIGITS))) for error in errors)
 
 
-@dataclass(frozen=True)
-class Audit:
+@dataclass(frozen=True, repr=False)
+class Audit(Tabulated):
     """How well the compiled terms agree with mpmath. It is true if `digits` reaches `required`."""
 
     subject: str
@@ -57,7 +56,7 @@ class Audit:
     def __bool__(self) -> bool:
         return self.passed
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def _table(self) -> Cells:
         rows = [[*(f"{x:g}" for x in point[:4]), *(f"{x:.1f}" for x in point.digits)] for point in self.points]
         return ["R", "V", "G", "y", *LocalTerms._fields], rows
 
@@ -69,12 +68,11 @@ class Audit:
             "Do not rely on this likelihood near that point."
         )
 
-    def __repr__(self) -> str:
-        return f"Digits of agreement with mpmath: {self.subject}\n{text_table(*self._table())}\n{self._verdict()}"
+    def _title(self) -> str:
+        return f"Digits of agreement with mpmath: {self.subject}"
 
-    def _repr_html_(self) -> str:
-        heading = f"<p>Digits of agreement with mpmath: {html.escape(self.subject)}</p>"
-        return f"{heading}{html_table(*self._table())}<p>{self._verdict()}</p>"
+    def _notes(self) -> list[str]:
+        return [self._verdict()]
 
 
 def audit(
@@ -91,8 +89,7 @@ def audit(
     """
     model = compile_model(derivation, parameters, tolerance)
     row = dict.fromkeys(model.likelihood.variables, 1.0) | dict(variables or {})
-    if any(finite_array(value, name).ndim for name, value in row.items()):
-        raise InputError("variables must give one number for each row variable.")
+    row = {name: real_number(value, f"The row variable {name}") for name, value in row.items()}
     chosen = finite_array(_default_points(model, row) if points is None else points, "points")
     if chosen.ndim != 2 or chosen.shape[1] != 4 or not len(chosen) or (chosen[:, 2] <= 0).any():
         raise InputError("points must be a list of (R, V, G, y), each with G above 0, as in [(0.3, 0.2, 0.5, 1)].")
@@ -106,7 +103,7 @@ def audit(
     return Audit(f"{model.likelihood.describe()}, {model.estimator}{values}", tuple(results), required)
 
 
-def _default_points(model: LocalModel, row: Mapping[str, Any]) -> list[tuple[float, ...]]:
+def _default_points(model: LocalModel, row: Mapping[str, float]) -> list[tuple[float, ...]]:
     labels, refusal = [], None
     for label in _LABELS[model.likelihood.labels]:
         try:

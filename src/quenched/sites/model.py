@@ -7,12 +7,15 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sympy import Expr
 
 from quenched.derivation.equations import Derivation
+from quenched.derivation.given import with_formula
 from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import w
 from quenched.numerics.stacking import stack_values
 from quenched.sites.formulas import Formulas
+from quenched.sites.observables import average_at_sites
 from quenched.sites.runtime.averaging import average_over_z
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.sites import TIGHT_TOLERANCE, SiteModel
@@ -34,13 +37,9 @@ class LocalModel(SiteModel):
         self.derivation, self.parameters = derivation, dict(parameters)
         self.likelihood, self.estimator = derivation.likelihood, derivation.estimator
         self.local = derivation.local.at(self.parameters)
+        self.quadratic = self.local.curvature is not None and not self.local.curvature.has(w)
         values = tuple(self.parameters[name] for name in self.likelihood.parameters)
         super().__init__(_formulas(_Identity(derivation), _Identity(self.local)), values, tolerance)
-
-    @cached_property
-    def quadratic(self) -> bool:
-        """Whether L'' is constant in w."""
-        return self.local.curvature is not None and not self.local.curvature.has(w)
 
     @cached_property
     def convex(self) -> bool | None:
@@ -56,6 +55,11 @@ class LocalModel(SiteModel):
             convex = landscape.concavity[landscape.lowest < np.inf] == 0
         return bool(convex[0]) if len(set(convex)) == 1 else None
 
+    @property
+    def closed_form(self) -> bool:
+        """Whether the moments need no quadrature, at the parameters that the theory assumes."""
+        return self.derivation.local.averages is not None
+
     def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
         self.likelihood.check_labels(y, self.parameters, variables)
 
@@ -64,6 +68,16 @@ class LocalModel(SiteModel):
         other = copy.copy(self)
         other.tolerance = _checked_tolerance(tolerance)
         return other
+
+    def with_parameters(self, parameters: Mapping[str, float]) -> "LocalModel":
+        """The same model, with some parameters changed."""
+        return compile_model(self.derivation, {**self.parameters, **parameters}, self.tolerance)
+
+    def average(
+        self, expression: str | Expr, R: Array, V: Array, G: Array, y: Array, values: Mapping[str, Array], *, on: str
+    ) -> Array:
+        """An observable's mean over training sets at each site, `on` a "test" or a "train" example (J34, J44)."""
+        return average_at_sites(self, expression, R, V, G, y, values, on=on)
 
     def support(self, y: ArrayLike, /, **variables: ArrayLike) -> tuple[Array, Array]:
         if self.likelihood.kinks or self.likelihood.switches:
@@ -112,7 +126,8 @@ def compile_model(
     derivation: Derivation, parameters: Mapping[str, float] | None = None, tolerance: float | None = None
 ) -> LocalModel:
     """The local terms at these parameters. Quadrature is accurate to `tolerance`, by default 1e-9."""
-    return LocalModel(derivation, derivation.likelihood.check_parameters(parameters), _checked_tolerance(tolerance))
+    likelihood = with_formula(derivation, "compiled").likelihood
+    return LocalModel(derivation, likelihood.check_parameters(parameters), _checked_tolerance(tolerance))
 
 
 def _checked_tolerance(tolerance: float | None) -> float:

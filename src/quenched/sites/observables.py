@@ -23,9 +23,9 @@ from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
 from quenched.expressions.symbols import R, V, f, user_symbol, y
 from quenched.numerics.stacking import compact_rows, stack_values
-from quenched.sites.model import LocalModel
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.probes import Generated
+from quenched.sites.runtime.sites import SiteModel
 from quenched.sites.trained import TrainedSites
 from quenched.support.arrays import Array, Indices
 from quenched.support.checks import one_of
@@ -54,7 +54,7 @@ def read_observable(source: str | Expr) -> Expr:
 
 
 def average_at_sites(
-    model: LocalModel,
+    model: SiteModel,
     expression: str | Expr,
     R: ArrayLike,
     V: ArrayLike,
@@ -66,7 +66,7 @@ def average_at_sites(
 ) -> Array:
     """The average over z at each site. `values` holds the row variables, and any other names in the expression."""
     one_of(on, "on", ("test", "train"))
-    observable = _observable(expression, model.estimator == "map")
+    observable = _observable(expression, model.formulas.estimator == "map")
     known = {**model.parameters, **(values or {})}
     names = [symbol.name for symbol in observable.extras]
     needed = [*names, *(model.formulas.variables if on == "train" else ())]
@@ -187,7 +187,7 @@ def _gaussian(observable: _Observable, R: Array, V: Array, G: Array, rows: Array
     return average_over_z(integrand, R, V, features, tolerance, observable.floor(R, V, G, rows))[0]
 
 
-def _trained(observable: _Observable, model: LocalModel, fields: Array, rows: Array, labels: Array) -> Array:
+def _trained(observable: _Observable, model: SiteModel, fields: Array, rows: Array, labels: Array) -> Array:
     """The average at a training example, where the prediction is w + G L' and its variance G + G^2 L''."""
     R, V, G = fields
     if not observable.expression.has(f, variance):

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -19,9 +18,11 @@ from quenched.derivation.fluctuations import two_point_terms
 from quenched.derivation.local import find_kinks
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
-from quenched.numerics.rules import normal_density, panel_nodes
+from quenched.numerics.rules import normal_pdf, panel_nodes
+from quenched.sites.runtime.sites import LocalMoments
+from quenched.solvers.site import Site
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, TwoPoint
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Numbers
 
 _HERMITE_TERMS = 24
 # Three equally likely points in the plane with zero mean and unit covariance.
@@ -36,7 +37,7 @@ class Fluctuations:
     site i, and row i of `chances` their probabilities. Each method returns None where its result does not apply.
     """
 
-    model: Any
+    model: Site
     two_point: TwoPoint
     size: float
     R: Array
@@ -73,7 +74,7 @@ class Fluctuations:
         site = self.R[:, None] - self.labels, moments.slope, moments.curvature, self.V[:, None], G
         mean, power = (self._mean(term(self.size, *site, *site, 0, 0)) for term in (one, square))
 
-        def connected(*arguments: Any) -> Array:
+        def connected(*arguments: Numbers) -> Array:
             return pair(*arguments) - pair(*arguments[:-2], 0, 0)
 
         covariance = self.two_point.average(lambda pairs: self._pair_average(connected, pairs))
@@ -107,7 +108,7 @@ class Fluctuations:
         return None if failed else _finite(2 * self.two_point.average(integrand))
 
     @cached_property
-    def _moments(self) -> Any:
+    def _moments(self) -> LocalMoments:
         variables = {name: values[:, None] for name, values in self.variables.items()}
         return self.model.moments(self.R[:, None], self.V[:, None], self.two_point.G[:, None], self.labels, **variables)
 
@@ -183,7 +184,7 @@ class Fluctuations:
         cuts = [np.broadcast_to(np.linspace(-8, 8, 11), (*labels.shape[:2], 11))]
         cuts += [np.clip(np.nan_to_num(kink(labels) - R) / np.maximum(deviation, 1e-150), -8, 8) for kink in kinks]
         z, widths = panel_nodes(np.sort(np.concatenate(cuts, axis=-1), axis=-1), 10)
-        weight = widths * normal_density(z)
+        weight = widths * normal_pdf(z)
         values = function(R + deviation * z, labels)
         centred = values - (weight * values).sum(axis=-1, keepdims=True)
         values = centred * weight * self.chances[sites, :, None]

@@ -2,45 +2,53 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Numbers
 
 _SMALLEST_DAMPING = 1 / 64
 
+Output = TypeVar("Output")
+
 
 @dataclass(frozen=True)
-class Iteration:
+class Iteration(Generic[Output]):
     """How a loop ended. `image, output = update(state)`, and `residual` is their undamped distance."""
 
     state: Array
     image: Array
-    output: Any
+    output: Output | None
     residual: float
     iterations: int
     converged: bool
 
+    @property
+    def last(self) -> Output:
+        """The output, of a loop that is known to have completed a pass."""
+        assert self.output is not None
+        return self.output
 
-def largest_change(state: Array, image: Array, output: Any) -> float:
+
+def largest_change(state: Array, image: Array, output: object) -> float:
     """The default residual: the largest change of any component."""
     return float(np.max(np.abs(image - state), initial=0.0))
 
 
 def iterate(
-    update: Callable[[Array], tuple[Array, Any]],
+    update: Callable[[Array], tuple[Array, Output]],
     start: Array,
     *,
     tolerance: float,
     max_iterations: int = 500,
-    residual: Callable[[Array, Array, Any], float] = largest_change,
+    residual: Callable[[Array, Array, Output], float] = largest_change,
     limit: Callable[[Array, Array], Array] | None = None,
-    weights: Callable[[Array, Any], Array] | None = None,
+    weights: Callable[[Array, Output], Array] | None = None,
     memory: int = 6,
     damping: float = 1.0,
     patience: int = 15,
-) -> Iteration:
+) -> Iteration[Output]:
     """Find a state that `update` maps to itself.
 
     `update(state)` returns the next state and anything else worth keeping. It marks a state where it is not defined
@@ -52,7 +60,7 @@ def iterate(
     Without convergence the best pass is returned, with `converged` false.
     """
     state = np.array(start, dtype=float)
-    best = Iteration(state, state, None, np.inf, 0, False)
+    best: Iteration[Output] = Iteration(state, state, None, np.inf, 0, False)
     states: list[Array] = []
     steps: list[Array] = []
     previous, since_progress, benchmark, count = np.inf, 0, np.inf, 0
@@ -100,7 +108,7 @@ def iterate(
     return Iteration(best.state, best.image, best.output, best.residual, count, False)
 
 
-def _anderson_shift(states: list[Array], steps: list[Array], damping: float, weights: Array | float) -> Array:
+def _anderson_shift(states: list[Array], steps: list[Array], damping: float, weights: Numbers) -> Array:
     """The combination of past moves that best cancels the latest step, in the least-squares sense."""
     moves = np.diff(states, axis=0).reshape(len(states) - 1, -1)
     changes = np.diff(steps, axis=0)

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from quenched.support.arrays import Array
+from sympy import Expr
+
+from quenched.solvers.site import Site
+from quenched.support.arrays import Array, Numbers
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Sites:
+class WeightedSites:
     """The distribution of a test example, as weighted sites. All are vectors of one length, and `weight` sums to 1.
 
     At a site the label is y, and over training sets the prediction is Normal(R, V), with posterior variance G.
@@ -40,8 +42,8 @@ class Sites:
 class FixedPoint:
     """The outcome of one solve. When `converged` is false, only the first four fields and `failure` need be set.
 
-    `fields` holds what the `Solution` shows under the same names: R, V, G, delta_Q_hat, Q_hat, R_hat, points and
-    intercept, and for a spectrum overlap, norm, response and their conjugates. `state` is the solver's own, for warm
+    The `Solution` shows `fields` (R, V, G, their conjugates and the points) and `numbers` (those of its quantities that
+    only some solvers have, such as the overlap or the rank) under the same names. `state` is the solver's own, for warm
     starts and diagnostics. Each of `warnings` is raised as a `TheoryWarning`.
     """
 
@@ -49,14 +51,15 @@ class FixedPoint:
     converged: bool
     residual: float
     iterations: int
-    sites: Sites | None = None
+    sites: WeightedSites | None = None
     free_energy: float | None = None
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Numbers | None] = field(default_factory=dict)
+    numbers: Mapping[str, float] = field(default_factory=dict)
     replicon: float | None = None
     spread: float | None = None
     warnings: tuple[str, ...] = ()
     failure: str = ""
-    state: Any = None
+    state: object = None
 
 
 class Problem(ABC):
@@ -66,7 +69,7 @@ class Problem(ABC):
     when the user reads the quantity, and return None where it does not apply.
     """
 
-    model: Any
+    model: Site
     settings: Settings
 
     def prepare(self, sizes: Array) -> None:  # noqa: B027
@@ -79,7 +82,7 @@ class Problem(ABC):
         A point given as `init=` may come from other parameters, or other data: use it only if it fits.
         """
 
-    def sites_for(self, point: FixedPoint, expressions: Sequence[Any]) -> Sites:
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
         """The sites on which to average these expressions. A solver may place them to suit their kinks."""
         assert point.sites is not None
         return point.sites
@@ -88,11 +91,11 @@ class Problem(ABC):
         """1 minus the largest eigenvalue of the replicon operator: negative where replica symmetry is unstable."""
         return point.replicon
 
-    def test_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+    def test_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
         """The standard deviation over training sets of the test error under `loss`, a SymPy expression (J33)."""
         return None
 
-    def train_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+    def train_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
         """The same for the training error (J43)."""
         return None
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -37,7 +36,7 @@ class StandaloneModel(SiteModel):
 
     def __init__(
         self,
-        formulas: Any,
+        formulas: SimpleNamespace,
         labels: str,
         ranges: Mapping[str, tuple[float, float, bool]],
         parameters: Mapping[str, float] | None,

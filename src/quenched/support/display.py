@@ -1,10 +1,8 @@
 """Tables for the terminal and for Jupyter, in which users' text stays text."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
 from numbers import Integral, Real
-from typing import Any
 
 
 def printable(text: str) -> str:
@@ -12,7 +10,7 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     """One table entry: four significant digits for a number, a dash for None or NaN."""
     if value is None or (isinstance(value, float) and value != value):
         return "-"
@@ -22,11 +20,11 @@ def cell(value: Any) -> str:
     return printable(str(value))
 
 
-def text_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def text_table(headers: Sequence[str], rows: Iterable[Iterable[object]], gap: int = 2) -> str:
     """Right-aligned columns under their headers."""
     lines = [[cell(value) for value in row] for row in (headers, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+    return "\n".join((" " * gap).join(map(str.rjust, line, widths)) for line in lines)
 
 
 def html_text(text: str) -> str:
@@ -34,34 +32,14 @@ def html_text(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def html_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def html_table(headers: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """The same table in HTML."""
 
-    def line(tag: str, values: Sequence[Any]) -> str:
+    def line(tag: str, values: Iterable[object]) -> str:
         return "<tr>" + "".join(f"<{tag}>{html_text(cell(value))}</{tag}>" for value in values) + "</tr>"
 
     body = "".join(line("td", row) for row in rows)
     return f"<table><thead>{line('th', headers)}</thead><tbody>{body}</tbody></table>"
-
-
-class Tabulated(ABC):
-    """A result that shows itself as a title, a table and its warnings."""
-
-    warnings: list[str]
-
-    @abstractmethod
-    def _title(self) -> str: ...
-
-    @abstractmethod
-    def _table(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]: ...
-
-    def __repr__(self) -> str:
-        notes = [printable(f"warning: {message}") for message in self.warnings]
-        return "\n".join([printable(self._title()), text_table(*self._table()), *notes])
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>Warning: {html_text(message)}</p>" for message in self.warnings)
-        return f"<p>{html_text(self._title())}</p>{html_table(*self._table())}{notes}"
 
 
 def plot_text(text: str) -> str:

@@ -1,19 +1,11 @@
 """How much memory there is, so that work which cannot fit is refused before it starts."""
 
-from pathlib import Path
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
 
 def available_memory() -> float:
-    """Bytes that can be allocated without swapping, within the container's limit if there is one."""
+    """Bytes that the machine can give without swapping. A container's, a job's or a shell's own limit is not seen."""
     import psutil
 
-    available = float(psutil.virtual_memory().available)
-    try:
-        return min(available, float(_CONTAINER_LIMIT.read_text()))
-    except (OSError, ValueError):
-        return available
+    return float(psutil.virtual_memory().available)
 
 
 def readable_bytes(count: float) -> str:

@@ -6,15 +6,21 @@ import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from quenched.errors import InputError, Interrupted
+from quenched.support.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+# Called with the amount of work done, and its total.
+Progress = Callable[[int, int], object]
 
 
 def run_tasks(
@@ -23,7 +29,7 @@ def run_tasks(
     tasks: Iterable[Task],
     *,
     n_jobs: int | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress | None = None,
 ) -> list[Result]:
     """Return `function(shared, task)` for each task, in order.
 
@@ -61,7 +67,7 @@ def stream_tasks(
     parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
     shipped = _ship(shared)
     # Workers that are threads share this process's BLAS, and only one thread may set its limit.
-    with _one_blas_thread():
+    with one_blas_thread():
         results = parallel(joblib.delayed(_run_one)(function, shipped, task) for task in tasks)
         try:
             for result in results:  # noqa: UP028 (`yield from` would close `results` outside the filter below)
@@ -92,13 +98,13 @@ def local_worker_count(n_jobs: int | None) -> int:
     return 1 if workers == 1 or _dask_client() is not None else workers
 
 
-def _dask_client() -> Any:
+def _dask_client() -> Client | None:
     import joblib
 
     return getattr(joblib.parallel.get_active_backend()[0], "client", None)
 
 
-def _ship(shared: object) -> Any:
+def _ship(shared: Shared) -> Shared | Future:
     """On Dask, send the data to the cluster once and return a reference to it; elsewhere, return the data."""
     client = _dask_client()
     if client is None:
@@ -122,17 +128,5 @@ class _Parcel:
 
 
 def _run_one(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
-    with _one_blas_thread():
+    with one_blas_thread():
         return function(shared, task)
-
-
-def _one_blas_thread() -> Any:
-    return _blas_controller().limit(limits=1, user_api="blas")
-
-
-@cache
-def _blas_controller() -> Any:
-    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, and only loaded libraries are found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

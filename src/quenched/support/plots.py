@@ -1,44 +1,73 @@
 """Drawing a learning curve: theory as lines, simulation as symbols."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from quenched.errors import InputError
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Mask
 from quenched.support.display import plot_text
+from quenched.support.results import Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure, SubFigure
+    from matplotlib.typing import ColorType
 
 _LOSSES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "share misclassified"}
+
+
+class Series(Protocol):
+    """A `Curve` or a `Simulation`. Its quantities are attributes, with one entry a size."""
+
+    @property
+    def sizes(self) -> Array: ...
+
+    @property
+    def settings(self) -> Record: ...
 
 
 @dataclass(frozen=True)
 class CurveDisplay:
     """What a plot drew on, under the names that scikit-learn's displays use."""
 
-    ax_: Any
-    figure_: Any
+    ax_: Any  # one Axes, or for the universal relations a pair
+    figure_: "Figure | SubFigure"
 
     def _repr_html_(self) -> str:
         """Nothing: a notebook shows the figure itself."""
         return ""
 
 
+def new_axes(ax: "Axes | None", size: tuple[float, float] | None = None) -> "Axes":
+    """`ax`, or else the axes of a new figure."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
 def plot_curve(
-    result: Any, ax: Any = None, simulation: Any = None, *, quantity: str | None = None, label: str | None = None
-) -> Any:
-    """Draw a `Curve` or a `Simulation`, and return the axes. By default it draws the test and the training error."""
+    result: Series,
+    ax: "Axes | None" = None,
+    simulation: Series | None = None,
+    *,
+    quantity: str | None = None,
+    label: str | None = None,
+    doubtful: Sequence[bool] = (),
+) -> CurveDisplay:
+    """Draw a `Curve` or a `Simulation`: by default the test and the training error. `doubtful` sizes get a cross."""
     if quantity is not None and not isinstance(getattr(result, quantity, None), np.ndarray):
         raise InputError(f"There is no {quantity} to plot here. Try test_error, posterior_variance or free_energy.")
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(figsize=(7, 4.6), layout="constrained")[1]
+    ax = new_axes(ax, (7, 4.6))
     for name in [quantity] if quantity else ["test_error", "train_error"]:
         colour = None
         for source in (result, simulation):
-            if getattr(source, name, None) is not None:
-                colour = _draw(ax, source, name, colour, label)
+            if source is not None and getattr(source, name, None) is not None:
+                colour = _draw(ax, source, name, colour, label, np.array(doubtful))
 
     main = np.asarray(getattr(result, quantity or "test_error"))
     main = main[np.isfinite(main)]
@@ -49,17 +78,19 @@ def plot_curve(
         ax.set_ylim(bottom=max(ax.get_ylim()[0], main.min() / 30))
     elif quantity is None and main.size and main.min() >= 0 and ax.get_yscale() == "linear":
         ax.set_ylim(bottom=0, auto=None)
-    loss = getattr(result, "settings", {}).get("loss", "loss")
+    loss = result.settings.get("loss", "loss")
     errors = quantity in (None, "test_error", "train_error")
     ax.set_ylabel(plot_text(_LOSSES.get(loss, f"mean of {loss}") if errors else str(quantity).replace("_", " ")))
-    per_dimension = getattr(result, "settings", {}).get("per_dimension")
+    per_dimension = result.settings.get("per_dimension")
     ax.set_xlabel("training examples per dimension, alpha" if per_dimension else "training examples, m")
     ax.grid(alpha=0.25)
     ax.legend(frameon=False, fontsize="small")
-    return ax
+    return CurveDisplay(ax, ax.figure)
 
 
-def _draw(ax: Any, source: Any, name: str, colour: Any, label: str | None) -> Any:
+def _draw(
+    ax: "Axes", source: Series, name: str, colour: "ColorType | None", label: str | None, doubtful: Mask
+) -> "ColorType":
     order = np.argsort(source.sizes)
     sizes, values = source.sizes[order], getattr(source, name)[order]
     words = name.replace("train_", "training_").replace("_", " ")
@@ -67,34 +98,42 @@ def _draw(ax: Any, source: Any, name: str, colour: Any, label: str | None) -> An
     if hasattr(source, "test_error_se"):
         errors: Array | None = getattr(source, f"{name}_se", None)
         marker = "s" if name == "train_error" else "o"
-        style = {"fmt": marker, "markersize": 5, "markerfacecolor": "white", "capsize": 2, "color": colour}
         bars = ax.errorbar(
-            sizes, values, None if errors is None else errors[order], label=f"{prefix}{words}, simulated", **style
+            sizes,
+            values,
+            None if errors is None else errors[order],
+            label=f"{prefix}{words}, simulated",
+            fmt=marker,
+            markersize=5,
+            markerfacecolor="white",
+            capsize=2,
+            color=colour,
         )
         return bars.lines[0].get_color()
 
     line = "--" if name == "train_error" else "-"
     (drawn,) = ax.plot(sizes, values, line, marker="." if len(sizes) < 4 else "", label=f"{prefix}{words}, theory")
     if name == "test_error":
-        _mark_doubts(ax, source, order, drawn.get_color())
+        widths = getattr(source, "test_error_std", None)
+        _mark_doubts(ax, sizes, values, None if widths is None else widths[order], doubtful[order], drawn.get_color())
     return drawn.get_color()
 
 
-def _mark_doubts(ax: Any, curve: Any, order: Array, colour: Any) -> None:
+def _mark_doubts(
+    ax: "Axes", sizes: Array, values: Array, width: Array | None, doubtful: Mask, colour: "ColorType"
+) -> None:
     """The band over training sets, and a cross at each size that has a warning."""
-    sizes, values = curve.sizes[order], curve.test_error[order]
     shown = ax.get_legend_handles_labels()[1]
-    if curve.test_error_std is not None:
-        width, text = curve.test_error_std[order], "one s.d. over training sets"
-        style = {"color": colour, "alpha": 0.15, "linewidth": 0, "label": None if text in shown else text}
-        ax.fill_between(sizes, values - width, values + width, **style)
-    doubtful = np.array([bool(solution.warnings) and solution.converged for solution in curve])[order]
+    if width is not None:
+        text = "one s.d. over training sets"
+        label = None if text in shown else text
+        ax.fill_between(sizes, values - width, values + width, color=colour, alpha=0.15, linewidth=0, label=label)
     if doubtful.any():
         text = "theory in doubt: see the warnings"
         ax.plot(sizes[doubtful], values[doubtful], "x", color="tab:red", label=None if text in shown else text)
 
 
-def _use_log_scale(ax: Any, name: str) -> None:
+def _use_log_scale(ax: "Axes", name: str) -> None:
     """A logarithmic axis labelled with plain numbers."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 

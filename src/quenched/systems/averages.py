@@ -1,29 +1,28 @@
 """The average over the teacher's field s and the label y, written in SymPy."""
 
-from typing import Any
-
 import sympy
 from sympy import Expr, Integral, Sum, oo
+from sympy.printing.printer import Printer
 
 from quenched.derivation.local import gaussian_average
 from quenched.derivation.local.averages import written_out
+from quenched.derivation.local.kinks import switches
 from quenched.distributions.channels import Channel
 from quenched.distributions.labels.formula import FormulaChannel, z
 from quenched.distributions.labels.likelihood import LikelihoodChannel
-from quenched.distributions.labels.switches import switches
 from quenched.expressions.special import Phi
 from quenched.expressions.symbols import f, y
 from quenched.systems.notation import Notation
 
 
-class Bracket(sympy.Function):
-    """Bracket(F, s, y, ...): the average of F over those variables, as it is shown."""
+class ShownAverage(sympy.Function):
+    """ShownAverage(F, s, y, ...): the average of F over those variables, as it is shown."""
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         body, *variables = map(printer._print, self.args)
         return rf"\mathbb{{E}}_{{{', '.join(variables)}}}\left[{body}\right]"
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"E[{printer._print(self.args[0])}]"
 
 
@@ -112,5 +111,5 @@ class LabelAverage:
         )
 
 
-def _normal(variable: Expr, variance: Any) -> Expr:
+def _normal(variable: Expr, variance: Expr | int) -> Expr:
     return sympy.exp(-(variable**2) / (2 * variance)) / sympy.sqrt(2 * sympy.pi * variance)

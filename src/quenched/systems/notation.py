@@ -1,14 +1,14 @@
 """What each quantity of the saddle point is called."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import sympy
-from sympy import Basic, Symbol
+from sympy import Basic, Expr, Symbol
 
 from quenched.derivation.printing import as_latex, as_text, name_latex
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved
+from quenched.support.checks import by_name
 
 # For each role: its name in the overlap notation, and in J's.
 _NAMES = {
@@ -43,12 +43,17 @@ class Notation:
     """A symbol for each role. None of them equals, or prints like, a parameter of the likelihood."""
 
     def __init__(
-        self, notation: str, chosen: Mapping[str, Any], roles: Collection[str], taken: Collection[str], *, alpha: bool
+        self,
+        notation: str,
+        chosen: Mapping[str, str | Symbol],
+        roles: Collection[str],
+        taken: Collection[str],
+        *,
+        alpha: bool,
     ) -> None:
         if notation not in NOTATIONS:
             raise InputError(f"Unknown notation {notation!r}. Use 'overlap' or 'J', and symbols= for your own names.")
-        if not isinstance(chosen, Mapping):
-            raise InputError(f"symbols must map roles to names, as in {{'overlap': 'R'}}, not {chosen!r}.")
+        chosen = by_name(chosen, "symbols", "roles to names, as in {'overlap': 'R'}")
         for role in chosen.keys() - set(roles):
             raise InputError(f"This system has no {role!r}. Its roles are {', '.join(roles)}.")
         used = {*taken, "f", "y", "w", "z"}
@@ -72,7 +77,7 @@ class Notation:
         """The quantity of a `Solution` is this times the symbol."""
         return self._signs.get(role, 1)
 
-    def __getitem__(self, role: str) -> Any:
+    def __getitem__(self, role: str) -> Expr:
         return self.sign(role) * self.symbols[role]
 
     def latex(self, expression: Basic) -> str:
@@ -82,7 +87,7 @@ class Notation:
         return as_text(expression, names={symbol: symbol.name for symbol in self._latex})
 
 
-def _name(role: str, value: Any) -> str:
+def _name(role: str, value: object) -> str:
     if isinstance(value, Symbol):
         return str(value.name)
     if not isinstance(value, str) or not value.strip():

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sympy import Expr
 
 from quenched.errors import InputError
@@ -40,7 +40,7 @@ class Channel:
         """The fields at which p(y | f) jumps, has a kink or changes fastest."""
         return tuple(sorted(set(self._breakpoints())))
 
-    def nodes(self, field: Any, tolerance: float = 1e-8) -> tuple[Array, Array]:
+    def nodes(self, field: ArrayLike, tolerance: float = 1e-8) -> tuple[Array, Array]:
         """Labels and weights, along one more trailing axis, that average a smooth function of y over p(y | field)."""
         field = finite_array(field, "The teacher's field")
         if self.discrete:
@@ -50,11 +50,11 @@ class Channel:
         weight = width * density
         return y, weight / weight.sum(axis=-1, keepdims=True)
 
-    def sample(self, field: Any, rng: np.random.Generator) -> Array:
+    def sample(self, field: ArrayLike, rng: np.random.Generator) -> Array:
         """One label for each field."""
         return self._sample(finite_array(field, "The teacher's field"), np.random.default_rng(rng))
 
-    def typical_labels(self, field: Any) -> Array:
+    def typical_labels(self, field: ArrayLike) -> Array:
         """A flat array of labels that occur at these fields, to check against a likelihood."""
         y, weight = self.nodes(field, 1e-4)
         return np.unique(y[weight > 0])
@@ -83,7 +83,7 @@ class Channel:
     def _breakpoints(self) -> list[float]:
         raise NotImplementedError
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Compiled functions do not survive pickling.
         return type(self), (self.source, self.parameters)
 

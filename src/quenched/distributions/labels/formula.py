@@ -6,19 +6,20 @@ from functools import cached_property
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from sympy import Expr
 
 from quenched.codegen import vectorise
+from quenched.derivation.local.kinks import switches
 from quenched.distributions.labels.base import Channel, two_classes
-from quenched.distributions.labels.switches import switches
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, user_symbol
 from quenched.numerics.roots import crossings, zeros_on_line
-from quenched.numerics.rules import merge_edges, normal_density, normal_edges, normal_rule, order_for
+from quenched.numerics.rules import merge_edges, normal_edges, normal_pdf, normal_rule, order_for
 from quenched.support.arrays import Array
-from quenched.support.checks import finite_array
+from quenched.support.checks import finite_array, real_number
 
 z = user_symbol("z")
 _FAR = 12.0  # a standard normal is beyond this with probability 1e-33
@@ -44,7 +45,7 @@ class FormulaChannel(Channel):
             if inner.is_polynomial(f, z) and sympy.total_degree(inner, f, z) == 1:
                 self.threshold = float(inner.diff(f)), float(inner.subs({f: 0, z: 0})), float(inner.diff(z))
 
-    def nodes(self, field: Array, tolerance: float = 1e-8) -> tuple[Array, Array]:
+    def nodes(self, field: ArrayLike, tolerance: float = 1e-8) -> tuple[Array, Array]:
         if not self.additive_noise:
             return super().nodes(field, tolerance)
         points, weight = normal_rule(4 * order_for(tolerance))
@@ -56,7 +57,7 @@ class FormulaChannel(Channel):
 
     def at(self, field: Array, u: Array) -> tuple[Array, Array]:
         y = self._label(field, u)
-        return y, np.broadcast_to(normal_density(u), y.shape)
+        return y, np.broadcast_to(normal_pdf(u), y.shape)
 
     def _outcomes(self, field: Array, tolerance: float) -> tuple[Array, Array]:
         edges = merge_edges(np.array([-_FAR, _FAR]), self._kinks(field))
@@ -133,7 +134,4 @@ def _checked(source: Expr, parameters: Mapping[str, float]) -> dict[str, float]:
         )
     if unused := sorted(parameters.keys() - names):
         raise InputError(f"The labels {str(source)!r} have no parameter {unused[0]!r}.")
-    values = {name: finite_array(value, name) for name, value in parameters.items()}
-    if any(value.ndim for value in values.values()):
-        raise InputError("Each parameter of the labels must be one number.")
-    return {name: float(value) for name, value in values.items()}
+    return {name: real_number(value, f"The parameter {name} of the labels") for name, value in parameters.items()}

@@ -1,22 +1,21 @@
 """Labels drawn from a normalised likelihood, p(y | f) = exp(-h(f, y))."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sympy import Expr
 
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import read_likelihood
+from quenched.derivation.local.kinks import switches
 from quenched.distributions.labels.base import Channel
-from quenched.distributions.labels.switches import switches
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import f, y
 from quenched.numerics.roots import bisect, crossings, zeros_on_line
 from quenched.numerics.rules import gauss_rule, merge_edges, panel_nodes, subdivide
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 _PROBES = np.array([-0.83, 0.21, 1.37])
 _SUPPORTS = ("signs", "bits", "counts", "line", "positive")
@@ -124,7 +123,7 @@ class LikelihoodChannel(Channel):
             edges = merge_edges(edges, kinks)
         return edges
 
-    def _switch_at(self, switch: Any, field: Array, u: Array) -> Array:
+    def _switch_at(self, switch: Callable[..., Array], field: Array, u: Array) -> Array:
         return switch(field, self._label(u))
 
     def _outcomes(self, field: Array, tolerance: float, most: int = 256) -> tuple[Array, Array]:
@@ -172,7 +171,7 @@ class LikelihoodChannel(Channel):
         if self.support not in ("signs", "bits"):
             return []
         low = -1.0 if self.binary else 0.0
-        functions: list[Any] = [lambda s: self.at(s, np.ones(()))[1] - 0.5]
+        functions: list[Callable[..., Array]] = [lambda s: self.at(s, np.ones(()))[1] - 0.5]
         functions += [lambda s, g=switch, c=label: g(s, c) for switch in self._switches for label in (low, 1.0)]
         return [round(root, 12) + 0.0 for function in functions for root in zeros_on_line(function)]
 
@@ -180,6 +179,6 @@ class LikelihoodChannel(Channel):
         return f"Channel({self._with_parameters(f'h = {self.source}')})"
 
 
-def _neighbours(index: Array, length: int) -> tuple[Array, Array, Array]:
+def _neighbours(index: Indices, length: int) -> tuple[Indices, Indices, Indices]:
     """Offsets to the entries before, at and after `index`, which stop at the ends."""
     return -(index > 0).astype(int), 0 * index, (index < length - 1).astype(int)

@@ -14,7 +14,7 @@ from quenched.numerics.quadrature import (
     panel_order,
     panel_rule,
 )
-from quenched.numerics.rules import normal_density, panel_nodes
+from quenched.numerics.rules import normal_pdf, panel_nodes
 from quenched.support.arrays import Array, Indices
 
 _FARTHEST = 38.0  # the normal density underflows beyond this
@@ -84,7 +84,7 @@ def _average_on_panels(
     rule = panel_rule(panel_order(tolerance), closed)
 
     def weighted(z: Array, owner: Indices) -> Array:
-        values = function(z, sites[owner]) * normal_density(z)
+        values = function(z, sites[owner]) * normal_pdf(z)
         for end in (0, -1):
             outermost = np.abs(z[end]) + 1.01 * rule.nodes[0] * (z[-1] - z[0]) / (1 - 2 * rule.nodes[0]) > reach
             edge[:, owner[outermost]] += np.abs(values[:, end, outermost]) / reach
@@ -105,5 +105,5 @@ def fixed_nodes(R: Array, V: Array, features: Features, tolerance: float) -> tup
     grid = np.broadcast_to(np.linspace(-reach, reach, 7)[:, None], (7, len(R)))
     edges = np.sort(np.fmax(np.minimum(np.vstack([grid, *cuts]), reach), -reach), axis=0).T
     z, widths = panel_nodes(edges, max(6, panel_order(tolerance) * 2 // 3))
-    weights = widths * normal_density(z)
+    weights = widths * normal_pdf(z)
     return R[:, None] + spread[:, None] * z, weights / weights.sum(axis=1, keepdims=True)

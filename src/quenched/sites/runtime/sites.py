@@ -81,6 +81,10 @@ class SiteFormulas(EnergyFormulas, Protocol):
 class SiteModel:
     """Evaluates the local problem. All arguments broadcast, and row variables are given by name."""
 
+    # A subclass that knows the derivation says more: the parameters by name, and whether L'' is constant in w.
+    parameters: dict[str, float]
+    quadratic = False
+
     def __init__(self, formulas: SiteFormulas, values: tuple[float, ...], tolerance: float = TIGHT_TOLERANCE) -> None:
         self.formulas, self.tolerance = formulas, tolerance
         self.values = tuple(np.float64(value) for value in values)

@@ -40,7 +40,7 @@ def bayes_potential(landscape: Landscape, w: Array, G: Array, column: Indices, t
     for _ in range(2):
         for group in _groups(layout.nodes[sites], len(w)):
             some = sites[group]
-            part = layout._make(array[some] for array in layout)
+            part = _Window._make(array[some] for array in layout)
             result[:, :, some], accurate = _sum_table(landscape, w[:, some], G[some], column[some], part, tolerance)
             pending[:, some] = ~accurate
         sites = sites[pending[:, sites].any(axis=0) & (layout.nodes[sites] <= _MAX_TABLE / 2)]

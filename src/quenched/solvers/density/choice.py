@@ -1,6 +1,6 @@
 """Which back end serves a problem, and its first grid."""
 
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from scipy import fft
@@ -9,11 +9,12 @@ from quenched.distributions.density import Density
 from quenched.errors import InputError
 from quenched.kernels import Kernel
 from quenched.solvers.density.dense import DenseGrid
-from quenched.solvers.density.fourier import FourierGrid
+from quenched.solvers.density.fourier import FourierGrid, PeriodicKernel
 from quenched.solvers.density.grid import Grid
-from quenched.solvers.density.labels import Labels
+from quenched.solvers.density.labels import SiteLabels
 from quenched.solvers.density.markov import MarkovGrid, markov_coefficients
 from quenched.solvers.problem import Settings
+from quenched.solvers.site import Site
 
 MOST_DENSE_SITES = 2048
 _MOST_SITES = 2**15
@@ -21,10 +22,15 @@ _DENSE_BYTES_PER_ENTRY = 64
 _PROBES = 4096
 
 
-def first_grid(model: Any, density: Density, kernel: Kernel, settings: Settings, size: float) -> Grid:
+def first_grid(model: Site, density: Density, kernel: Kernel, settings: Settings, size: float) -> Grid:
     """The fastest back end that applies, unless the general one was asked for."""
     general = settings.method in ("dense", "low_rank")
-    if not general and (count := _fourier_sites(model, density, kernel, settings.method == "homogeneous")):
+    homogeneous = settings.method == "homogeneous"
+    if (
+        not general
+        and is_one_period(kernel, density)
+        and (count := _fourier_sites(model, density, kernel, homogeneous))
+    ):
         return FourierGrid(kernel, density.interval[0], count, _MOST_SITES)
 
     (low, high), panels = density.interval, density.panels(8, settings.tolerance or 1e-8)
@@ -52,22 +58,20 @@ def first_grid(model: Any, density: Density, kernel: Kernel, settings: Settings,
     return grid
 
 
-def is_one_period(kernel: Any, density: Density) -> bool:
+def is_one_period(kernel: Kernel, density: Density) -> TypeGuard[PeriodicKernel]:
     """Whether the inputs are uniform on the kernel's circle, so that its eigenfunctions are the Fourier modes."""
     low, high = density.interval
     return hasattr(kernel, "fourier_eigenvalues") and density.uniform and abs(high - low - 1) < 1e-14
 
 
-def _fourier_sites(model: Any, density: Density, kernel: Any, homogeneous: bool) -> int:
+def _fourier_sites(model: Site, density: Density, kernel: PeriodicKernel, homogeneous: bool) -> int:
     """The number of sites that the Fourier back end starts with, or 0 where it does not serve."""
-    if not is_one_period(kernel, density):
-        return 0
     teacher = density.teacher_at(density.interval[0] + (np.arange(_PROBES) + 0.5) / _PROBES)
     if np.ptp(teacher) == 0 and not len(density.breaks):
         return 32
     if not (model.quadratic or homogeneous):
         return 0
-    labels = Labels(model, density.channel, teacher)
+    labels = SiteLabels(model, density.channel, teacher)
     if not homogeneous:
         curvature = labels.averages(np.zeros(_PROBES), np.zeros(_PROBES), np.ones(_PROBES)).curvature
         if np.ptp(curvature) > 1e-13 * np.abs(curvature).max():

@@ -1,10 +1,9 @@
 """G(x, x) under a potential that is constant over the interval, for many values of that constant at once (J27)."""
 
-from typing import Any
-
 import numpy as np
 
 from quenched.distributions.density import Density
+from quenched.kernels import Kernel
 from quenched.numerics.panels import lagrange_basis
 from quenched.solvers.density.choice import MOST_DENSE_SITES, is_one_period
 from quenched.solvers.density.dense import DenseGrid
@@ -13,7 +12,7 @@ from quenched.solvers.density.modes import mode_rule
 from quenched.support.arrays import Array
 
 
-def variance_at_constant_potential(kernel: Any, uniform: Density, x: Array, potential: Array) -> tuple[Array, float]:
+def variance_at_constant_potential(kernel: Kernel, uniform: Density, x: Array, potential: Array) -> tuple[Array, float]:
     """G(x[i], x[i]) when the potential is potential[i] everywhere, and an estimate of the relative error."""
     if is_one_period(kernel, uniform):
         eigenvalues, counts = mode_rule(kernel.fourier_eigenvalues)

@@ -8,7 +8,7 @@ from scipy.linalg import cholesky, lapack, qr, solve_triangular
 
 from quenched.errors import InputError
 from quenched.numerics.rules import gauss_rule
-from quenched.solvers.density.grid import Field, PanelGrid, Partners
+from quenched.solvers.density.grid import GridField, PanelGrid, Partners
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, Triple
 from quenched.support.arrays import Array
 
@@ -62,8 +62,8 @@ class DenseGrid(PanelGrid):
             shift[own] = (split - self.kernel(x) @ lengths) / lengths
         return shift if np.abs(shift / self.prior).max() > 1e-11 else np.zeros_like(shift)
 
-    def field(self, delta_Q_hat: Array) -> "DenseField":
-        return DenseField(self, self.weights * delta_Q_hat)
+    def field(self, delta_Q_hat: Array) -> "NystromField":
+        return NystromField(self, self.weights * delta_Q_hat)
 
 
 def _factorise(gram: Array, diagonal: Array) -> tuple[Array, float]:
@@ -77,7 +77,7 @@ def _factorise(gram: Array, diagonal: Array) -> tuple[Array, float]:
     return features * scale[:, None], float(missed)
 
 
-class DenseField(Field):
+class NystromField(GridField):
     """G + diag(shift) = root root', where root = features (1 + features' U features)^(-1/2)."""
 
     def __init__(self, grid: DenseGrid, potential: Array) -> None:

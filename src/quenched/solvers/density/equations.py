@@ -1,150 +1,118 @@
 """J19, J22 and J24 on one grid, as an update for the fixed-point loop."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from quenched.distributions.density import Density
-from quenched.solvers.density.grid import Field, Grid
-from quenched.solvers.density.labels import Labels, LocalAverages
-from quenched.solvers.loop import iterate
+from quenched.solvers.density.grid import Grid, GridField
+from quenched.solvers.density.labels import SiteLabels
+from quenched.solvers.fields import Conjugates, Coordinates, Fields, find_fields, form_conjugates
+from quenched.solvers.loop import Iteration
+from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
 
-@dataclass(frozen=True)
-class Fields:
-    """The order parameters at the sites x."""
+class Profile(NamedTuple):
+    """The fields at the sites x of some grid."""
 
     x: Array
-    R: Array
-    V: Array
-    G: Array
+    fields: Fields
 
-    def at(self, x: Array) -> "Fields":
+    def at(self, x: Array) -> Fields:
         """The same fields on other sites, closely enough to start from."""
-        R, V, G = (np.interp(x, self.x, values) for values in (self.R, self.V, self.G))
-        return Fields(x, R, V, G)
+        return Fields(*(np.interp(x, self.x, values) for values in self.fields))
 
 
 @dataclass(frozen=True)
-class Pass:
+class GridPass:
     """One turn from the fields to their conjugates (J19) and back (J22, J24)."""
 
     fields: Fields
-    local: LocalAverages
-    delta_Q_hat: Array
-    Q_hat: Array
-    R_hat: Array
-    field: Field
+    conjugates: Conjugates
+    field: GridField
 
 
 @dataclass(frozen=True)
 class GridSolution:
-    """How the loop ended on one grid. `last` is None if no pass could be completed."""
+    """How the loop ended on one grid."""
 
-    equations: "Equations"
-    last: Any
+    equations: "GridEquations"
+    ended: Iteration[GridPass]
     converged: bool
-    residual: float
-    iterations: int
+
+    @property
+    def last(self) -> GridPass:
+        return self.ended.last
+
+    @property
+    def profile(self) -> Profile:
+        return Profile(self.equations.grid.x, self.last.fields)
 
     @property
     def at_rounding(self) -> bool:
         """Whether G is so small, somewhere that matters, that the floor under it moves the results."""
-        return self.last is not None and self.equations.mean(100 * self.equations.floor > self.last.field.G) > 1e-3
+        return self.equations.mean(1.0 * (100 * self.equations.floor > self.last.field.G)) > 1e-3
 
 
-class Equations:
+class GridEquations:
     """The equations for one size on one grid.
 
     With `homogeneous`, G(x, x), delta_Q_hat and Q_hat are replaced by their averages over x, as in J's Appendix D.2.
     """
 
-    def __init__(self, model: Any, density: Density, grid: Grid, size: float, homogeneous: bool) -> None:
+    def __init__(self, model: Site, density: Density, grid: Grid, size: float, homogeneous: bool) -> None:
         self.model, self.density, self.grid, self.size, self.homogeneous = model, density, grid, size, homogeneous
-        self.labels = Labels(model, density.channel, density.teacher_at(grid.x))
+        self.labels = SiteLabels(model, density.channel, density.teacher_at(grid.x))
         self.floor = grid.rounding * self.mean(grid.prior)
 
-    def on(self, grid: Grid) -> "Equations":
-        return Equations(self.model, self.density, grid, self.size, self.homogeneous)
+    def on(self, grid: Grid) -> "GridEquations":
+        return GridEquations(self.model, self.density, grid, self.size, self.homogeneous)
 
-    def cold_start(self) -> Fields:
+    def cold_start(self) -> Profile:
         """The prior. A loss that is flat or linear in places has no curvature at V = 0, so V starts wide for those."""
-        prior = self._smoothed(self.grid.prior)
-        return Fields(self.grid.x, np.zeros_like(prior), prior * (not self.model.quadratic), prior)
+        prior = self.smoothed(self.grid.prior)
+        return Profile(self.grid.x, Fields(np.zeros_like(prior), prior * (not self.model.quadratic), prior))
 
-    def solve(self, start: Fields, tolerance: float, max_iterations: int) -> GridSolution:
-        def residual(state: Array, image: Array, output: Any) -> float:
-            return self._residual(state, image, tolerance)
-
-        start = start.at(self.grid.x)
-        state = np.stack([start.R, np.sqrt(start.V), np.log(np.maximum(start.G, self.floor))])
+    def solve(self, start: Profile, tolerance: float, max_iterations: int) -> GridSolution:
+        fields = start.at(self.grid.x)
+        fields = fields._replace(G=np.maximum(fields.G, self.floor))
         with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
-            ended = iterate(
-                self._update,
-                state,
-                tolerance=tolerance,
-                max_iterations=max_iterations,
-                residual=residual,
-                limit=_limit,
-                weights=self._mixing_weights,
-            )
-        return GridSolution(self, ended.output, ended.converged, ended.residual, ended.iterations)
+            prior = _GridPrior(self, tolerance)
+            ended = find_fields(self.conjugates, prior, fields, tolerance=tolerance, max_iterations=max_iterations)
+        return GridSolution(self, ended, ended.converged)
 
     def mean(self, values: Array) -> float:
         """[values]_x."""
         return float(self.grid.weights @ values)
 
-    def _smoothed(self, values: Array) -> Array:
+    def smoothed(self, values: Array) -> Array:
         return np.full(len(values), self.mean(values)) if self.homogeneous else values
 
-    def _update(self, state: Array) -> tuple[Array, Pass]:
-        R, V, G = state[0], state[1] ** 2, np.exp(state[2])
-        local = self.labels.averages(R, V, G)
-        delta_Q_hat = self.size * self._smoothed(local.curvature)
-        Q_hat = -self.size * self._smoothed(local.slope_squared)
-        R_hat = -self.size * local.slope - R * delta_Q_hat
-        field = self.grid.field(delta_Q_hat)
-        # V is a sum of positive terms, so only rounding or a grid that is about to be refined can make it negative.
-        R, V = field.mean(-R_hat), np.abs(field.squared(-Q_hat))
-        # Without noise G may go to 0. A smooth floor at the level of rounding keeps the iteration defined.
-        G = self._smoothed(np.hypot(field.G, self.floor))
-        image = np.stack([R, np.sqrt(V), np.log(G)])
-        return image, Pass(Fields(self.grid.x, R, V, G), local, delta_Q_hat, Q_hat, R_hat, field)
+    def conjugates(self, fields: Fields) -> Conjugates:
+        """J19. Its `moments` stay those of each site, even where the conjugates are averaged over x."""
+        local = self.labels.averages(*fields)
+        smooth = local._replace(
+            curvature=self.smoothed(local.curvature), slope_squared=self.smoothed(local.slope_squared)
+        )
+        return form_conjugates(smooth, fields.R, self.size)._replace(moments=local)
 
-    def _scale(self, image: Array, tolerance: float) -> Array:
-        """What a change of the prediction is measured against: its scatter, unless that is lost in rounding."""
-        rounding = max(2e-14, 1e-3 * self.grid.rounding * self._strength(image) ** 0.5) * np.abs(image[0]).max()
-        return image[1] + self.mean(image[1] ** 2) ** 0.5 + rounding / tolerance + 1e-150
-
-    def _strength(self, image: Array) -> float:
-        return float(np.max(self.grid.prior / np.exp(image[2])))
-
-    def _residual(self, state: Array, image: Array, tolerance: float) -> float:
-        scale, change = self._scale(image, tolerance), np.abs(image - state)
-        # The square root magnifies rounding where V is near 0, so there the change of V itself counts.
-        total = np.abs(state[1]) + image[1]
-        change[1] *= total / (total + self.mean(total) + 1e-150)
-        return float(np.max([change[0] / scale, change[1] / scale, change[2]]))
-
-    def _mixing_weights(self, image: Array, output: Any) -> Array:
-        inverse = 1 / self._scale(image, 1e-9)
-        return np.stack([inverse, inverse, np.ones_like(inverse)])
-
-    def free_energy(self, last: Pass) -> float:
+    def free_energy(self, last: GridPass) -> float:
         """J16 at n -> 0: the local terms, plus -ln Z0 - <H0> of the trial measure."""
         V, G = last.fields.V, last.field.G
-        norm = last.field.norm(-last.R_hat) - self.mean(last.delta_Q_hat * V)
-        thermal = last.field.log_det - self.mean(last.delta_Q_hat * G) if self.model.estimator == "bayes" else 0.0
-        return (norm + thermal) / 2 - self.size * self.mean(last.local.value)
+        norm = last.field.norm(-last.conjugates.R_hat) - self.mean(last.conjugates.delta_Q_hat * V)
+        thermal = (
+            last.field.log_det - self.mean(last.conjugates.delta_Q_hat * G) if self.model.estimator == "bayes" else 0.0
+        )
+        return (norm + thermal) / 2 - self.size * self.mean(last.conjugates.moments.value)
 
-    def replicon(self, last: Pass) -> float:
+    def replicon(self, last: GridPass) -> float:
         """1 minus the largest factor by which a pass multiplies a small difference between replicas."""
-        factor = self.size * last.local.curvature_squared
+        factor = self.size * last.conjugates.moments.curvature_squared
         if self.homogeneous and np.isfinite(factor).all():
-            return 1 - self.mean(last.field.squared(self._smoothed(factor)))
+            return 1 - self.mean(last.field.squared(self.smoothed(factor)))
         return 1 - last.field.largest_eigenvalue(factor)
 
     def errors(self, fields: Fields) -> list[tuple[Array, float]]:
@@ -158,7 +126,35 @@ class Equations:
         return profiles
 
 
-def _limit(proposal: Array, plain: Array) -> Array:
-    """Keep an extrapolation within a factor of 2 in sqrt(V), and of e in G."""
-    deviation = np.clip(proposal[1], plain[1] / 2, plain[1] * 2)
-    return np.stack([proposal[0], deviation, np.clip(proposal[2], plain[2] - 1, plain[2] + 1)])
+@dataclass(frozen=True)
+class _GridPrior:
+    """J22 and J24 on the grid of `equations`."""
+
+    equations: GridEquations
+    tolerance: float
+
+    def respond(self, conjugates: Conjugates, fields: Fields) -> tuple[Fields, GridPass]:
+        field = self.equations.grid.field(conjugates.delta_Q_hat)
+        # V is a sum of positive terms, so only rounding or a grid that is about to be refined can make it negative.
+        R, V = field.mean(-conjugates.R_hat), np.abs(field.squared(-conjugates.Q_hat))
+        # Without noise G may go to 0. A smooth floor at the level of rounding keeps the iteration defined.
+        image = Fields(R, V, self.equations.smoothed(np.hypot(field.G, self.equations.floor)))
+        return image, GridPass(image, conjugates, field)
+
+    def residual(self, state: Coordinates, image: Coordinates, last: GridPass) -> float:
+        scale, change = self._scale(image, self.tolerance), Coordinates(*np.abs(np.subtract(image, state)))
+        # The square root magnifies rounding where V is near 0, so there the change of V itself counts.
+        total = np.abs(state.deviation) + image.deviation
+        deviation = change.deviation * (total / (total + self.equations.mean(total) + 1e-150))
+        return float(np.max([change.R / scale, deviation / scale, change.log_G]))
+
+    def mixing_weights(self, image: Coordinates, last: GridPass) -> Coordinates:
+        inverse = 1 / self._scale(image, 1e-9)
+        return Coordinates(inverse, inverse, np.ones_like(inverse))
+
+    def _scale(self, image: Coordinates, tolerance: float) -> Array:
+        """What a change of the prediction is measured against: its scatter, unless that is lost in rounding."""
+        grid, deviation = self.equations.grid, image.deviation
+        strength = float(np.max(grid.prior / np.exp(image.log_G)))
+        rounding = max(2e-14, 1e-3 * grid.rounding * strength**0.5) * np.abs(image.R).max()
+        return deviation + self.equations.mean(deviation**2) ** 0.5 + rounding / tolerance + 1e-150

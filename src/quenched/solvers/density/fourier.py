@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import fft
 
 from quenched.numerics.panels import Panels
-from quenched.solvers.density.grid import Field, Grid
+from quenched.solvers.density.grid import Grid, GridField
 from quenched.solvers.density.modes import cosine_sum, tail_rule
 from quenched.solvers.two_point import Pairs, Triple
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 _BLOCK = 2**16
+
+
+class PeriodicKernel(Protocol):
+    """A kernel on a circle of length 1."""
+
+    def diagonal(self, X: Array) -> Array: ...
+
+    def fourier_eigenvalues(self, modes: Array | Indices, /) -> Array: ...
 
 
 class FourierGrid(Grid):
@@ -21,7 +29,7 @@ class FourierGrid(Grid):
 
     rounding = 1e-24
 
-    def __init__(self, kernel: Any, low: float, count: int, most_sites: int) -> None:
+    def __init__(self, kernel: PeriodicKernel, low: float, count: int, most_sites: int) -> None:
         self.kernel, self.low, self.most_sites = kernel, low, most_sites
         self.x, self.weights = low + (np.arange(count) + 0.5) / count, np.full(count, 1 / count)
         self.edges = low + np.linspace(0, 1, count // 4 + 1)
@@ -51,7 +59,7 @@ class FourierGrid(Grid):
         return type(self)(self.kernel, self.low, count, self.most_sites) if count <= self.most_sites else None
 
 
-class FourierField(Field):
+class FourierField(GridField):
     """G(x, x') is the sum of g(k) exp(2 pi i k (x - x')), so every average over x' is a convolution."""
 
     def __init__(self, grid: FourierGrid, potential: float) -> None:

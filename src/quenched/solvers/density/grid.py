@@ -12,13 +12,13 @@ from quenched.kernels import Kernel
 from quenched.numerics.panels import Panels, lagrange_basis
 from quenched.numerics.rules import gauss_rule
 from quenched.solvers.two_point import TwoPoint
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Mask
 
 _PARTNER_ORDER = 6
 _BLOCK = 50_000
 
 
-class Field(TwoPoint):
+class GridField(TwoPoint):
     """The Gaussian measure J23, whose covariance is G = (K^-1 + p delta_Q_hat)^-1 (J24, J25)."""
 
     log_det: float  # ln det(1 + K p delta_Q_hat)
@@ -50,7 +50,7 @@ class Grid(ABC):
         """Drop large arrays that can be computed again."""
 
     @abstractmethod
-    def field(self, delta_Q_hat: Array) -> Field:
+    def field(self, delta_Q_hat: Array) -> GridField:
         """Solve J24. Raises ArithmeticError or LinAlgError where K^-1 + U is not positive."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class PanelGrid(Grid):
         panel, position = self.panels.locate(x)
         return (self.panels.by_panel(values)[panel] * lagrange_basis(self.panels.order, position)).sum(axis=1)
 
-    def _split(self, chosen: Array, most_sites: int) -> Self | None:
+    def _split(self, chosen: Mask, most_sites: int) -> Self | None:
         finer = self.panels.split(chosen)
         if len(finer) == len(self.panels) or len(finer.nodes) > most_sites:
             return None
@@ -131,8 +131,8 @@ class Partners:
     """Pairs x < x', where x is a site and x' lies anywhere in a panel."""
 
     panels: Panels
-    site: Array
-    panel: Array
+    site: Indices
+    panel: Indices
     position: Array
     basis: Array
     weight: Array

@@ -1,46 +1,32 @@
 """Averages over the label at each input, [...]_{y|x}."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from quenched.distributions.labels.base import Channel
 from quenched.numerics.rules import panel_nodes
+from quenched.sites.runtime.sites import LocalMoments
+from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
-_MOMENTS = ("value", "slope", "curvature", "slope_squared", "curvature_squared")
 
-
-@dataclass(frozen=True)
-class LocalAverages:
-    """E[L], E[L'], -E[L''], E[L'^2] and E[L''^2] at each site, averaged over its labels too."""
-
-    value: Array
-    slope: Array
-    curvature: Array
-    slope_squared: Array
-    curvature_squared: Array
-
-
-class Labels:
+class SiteLabels:
     """The label distribution at given values of the teacher's field."""
 
-    def __init__(self, model: Any, channel: Channel, teacher: Array, tolerance: float = 1e-8) -> None:
+    def __init__(self, model: Site, channel: Channel, teacher: Array, tolerance: float = 1e-8) -> None:
         self.model, self.channel, self.teacher = model, channel, teacher
         self.y, self.chances = channel.nodes(teacher, tolerance)
         self.mean = (self.y * self.chances).sum(axis=1)
         # Where h depends on y - f alone, Gaussian noise on y is the same as more variance of f, with no quadrature.
-        self.folded = channel.additive_noise is not None and model.likelihood.depends_on_residual
+        self.folded_noise = channel.additive_noise if model.likelihood.depends_on_residual else None
 
-    def averages(self, R: Array, V: Array, G: Array) -> LocalAverages:
-        """The local terms' moments for the fields at the sites."""
-        if self.folded:
-            moments = self.model.moments(R, V + self.channel.additive_noise, G, self.teacher)
-            return LocalAverages(*(np.broadcast_to(getattr(moments, name), R.shape) for name in _MOMENTS))
+    def averages(self, R: Array, V: Array, G: Array) -> LocalMoments:
+        """The local moments at each site, averaged over its labels."""
+        if self.folded_noise is not None:
+            moments = self.model.moments(R, V + self.folded_noise, G, self.teacher)
+            return LocalMoments(*(np.broadcast_to(moment, R.shape) for moment in moments))
         site, node = np.nonzero(self.chances > 1e-13)
         moments, chances = self.model.moments(R[site], V[site], G[site], self.y[site, node]), self.chances[site, node]
-        return LocalAverages(*(np.bincount(site, chances * getattr(moments, name), len(R)) for name in _MOMENTS))
+        return LocalMoments(*(np.bincount(site, chances * moment, len(R)).astype(float) for moment in moments))
 
     def nodes_near(self, R: Array, V: Array) -> tuple[Array, Array]:
         """Labels and their chances, placed to average a loss that has a kink at y = f, where f is Normal(R, V)."""

@@ -21,16 +21,16 @@ from quenched.distributions.density import Density
 from quenched.kernels import Kernel, Matern, Wiener
 from quenched.numerics.panels import Panels, lagrange_basis, to_legendre
 from quenched.numerics.rules import gauss_rule
-from quenched.solvers.density.grid import Field, PanelGrid, Partners
+from quenched.solvers.density.grid import GridField, PanelGrid, Partners
 from quenched.solvers.two_point import Pairs, Triple
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
 def markov_coefficients(kernel: Kernel) -> tuple[float, float] | None:
     """(theta, q), or None if the kernel is not known to be Markov."""
     if type(kernel) is Wiener:
         return 0.0, kernel.amplitude
-    if type(kernel) is Matern and kernel.nu == 0.5 and np.ndim(kernel.length_scale) == 0:
+    if type(kernel) is Matern and kernel.nu == 0.5 and isinstance(kernel.length_scale, float):
         return 1 / kernel.length_scale, 2 * kernel.amplitude / kernel.length_scale
     return None
 
@@ -49,7 +49,7 @@ class MarkovGrid(PanelGrid):
         return MarkovField(self, self.pdf * delta_Q_hat)
 
 
-class MarkovField(Field):
+class MarkovField(GridField):
     """G(x, x') = G(x, x) exp(-integral from x to x' of a rate), with one rate for each direction."""
 
     def __init__(self, grid: MarkovGrid, potential: Array) -> None:
@@ -112,7 +112,7 @@ class MarkovField(Field):
         return Pairs(partners.weight, (G1, G2, G12), partners.first, partners.second, sandwich)
 
 
-def _antiderivative(panels: Panels, values: Array, panel: Array, position: Array) -> Array:
+def _antiderivative(panels: Panels, values: Array, panel: Indices, position: Array) -> Array:
     """The integral of `values` from the low end to a position in a panel."""
     series = legendre.legint(panels.by_panel(values) @ to_legendre(panels.order).T, lbnd=-1, axis=1)
     inside = np.einsum("pk,pk->p", series[panel], legendre.legvander(2 * position - 1, panels.order))

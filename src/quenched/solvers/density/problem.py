@@ -2,56 +2,58 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from sympy import Expr
 
 from quenched.derivation.local import find_kinks
+from quenched.distributions.base import require_fresh
 from quenched.distributions.density import Density
 from quenched.errors import InfeasibleError, InputError
 from quenched.expressions.symbols import user_symbol
-from quenched.kernels import Precomputed, as_kernel
+from quenched.kernels import Kernel, Precomputed
 from quenched.numerics.panels import Panels
 from quenched.numerics.roots import level_crossings
-from quenched.solvers.density.equations import Equations, Fields, GridSolution
+from quenched.solvers.density.equations import GridEquations, GridSolution, Profile
 from quenched.solvers.density.grid import Grid
-from quenched.solvers.density.labels import Labels
+from quenched.solvers.density.labels import SiteLabels
 from quenched.solvers.density.refinement import WORRYING_ERROR, Refinement
+from quenched.solvers.fields import Conjugates, Fields
 from quenched.solvers.fluctuations import Fluctuations
-from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
+from quenched.solvers.problem import FixedPoint, Problem, Settings, WeightedSites
+from quenched.solvers.site import Site
 from quenched.support.arrays import Array
+from quenched.support.checks import one_of
 
 _METHODS = ("auto", "dense", "low_rank", "homogeneous")
 
 
 @dataclass(frozen=True)
-class _State:
+class DensityState:
     grid: Grid
     fields: Fields
-    delta_Q_hat: Array
-    Q_hat: Array
+    conjugates: Conjugates
     consistent: bool  # G(x, x) is the diagonal of G(x, x'), as J43 and J53 need
 
 
 class DensityProblem(Problem):
     """J19, J22 and J24 for inputs on an interval."""
 
-    def __init__(self, model: Any, density: Density, kernel: Any, settings: Settings) -> None:
+    def __init__(self, model: Site, density: Density, kernel: Kernel, settings: Settings) -> None:
         self.model = model.with_tolerance(min(1e-7, settings.tolerance or 1))
-        self.density, self.kernel = density, as_kernel(kernel)
+        self.density, self.kernel = density, kernel
         self.settings = replace(settings, sampling="population")
         _check_settings(settings)
         if isinstance(self.kernel, Precomputed):
             raise InputError("A Gram matrix serves only the rows of a Pool. A Density needs a kernel function.")
-        if names := ", ".join(model.likelihood.variables):
-            raise InputError(f"The likelihood has row-wise variables ({names}), which only a Pool can supply.")
+        require_fresh(density, settings.sampling, model.likelihood.variables)
         self.kernel(density.interval)
         teacher = density.teacher_at(density.quadrature(64)[0])
         model.likelihood.check_labels(density.channel.typical_labels(teacher), model.parameters)
         self.finite_energy = self._has_finite_energy()
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
-        known = [point.state.fields for point in history if isinstance(point.state, _State)]
+        known = [Profile(p.state.grid.x, p.state.fields) for p in history if isinstance(p.state, DensityState)]
         work = Refinement(self.model, self.density, self.kernel, self.settings, self.finite_energy)
         solved = work.solve(size, known[-1] if known else None)
         if solved.converged and solved.at_rounding and not self.model.quadratic:
@@ -62,35 +64,35 @@ class DensityProblem(Problem):
         if solved.converged:
             return self._fixed_point(solved, work.iterations, work.errors[-1] if work.errors else np.inf)
         failure = "Raise max_iterations or tolerance, or allow for more noise in h."
-        if solved.last is None:
+        if solved.ended.output is None:
             failure = "At the start the local terms are not finite, or K^-1 + U is not positive. Rescale the teacher."
-        return FixedPoint(size, False, solved.residual, work.iterations, failure=failure)
+        return FixedPoint(size, False, solved.ended.residual, work.iterations, failure=failure)
 
-    def sites_for(self, point: FixedPoint, expressions: Sequence[Any]) -> Sites:
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
         """An expression in x or the teacher may have kinks of its own, so it gets panels that end at them."""
         names = {symbol.name for expression in expressions for symbol in expression.free_symbols}
-        grid, fields = point.state.grid, point.state.fields
+        grid, fields = _state(point).grid, _state(point).fields
         cuts = [cut for expression in expressions for cut in _kinks_in_x(expression, self.density, grid.x)]
         if not (cuts or names & {"x", "teacher"}):
             return super().sites_for(point, expressions)
         panels = Panels(np.union1d(grid.edges, cuts))
         x = panels.nodes
         R, V, log_G = (grid.interpolate(values, x) for values in (fields.R, fields.V, np.log(fields.G)))
-        labels = Labels(self.model, self.density.channel, self.density.teacher_at(x))
-        return _sites(self.density.weights(panels), labels, Fields(x, R, np.abs(V), np.exp(log_G)))
+        labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(x))
+        return _sites(self.density.weights(panels), x, labels, Fields(R, np.abs(V), np.exp(log_G)))
 
-    def test_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+    def test_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
         return self._fluctuations(point).test_error_std(loss)
 
-    def train_error_std(self, point: FixedPoint, loss: Any) -> float | None:
-        return self._fluctuations(point).train_error_std(loss) if point.state.consistent else None
+    def train_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
+        return self._fluctuations(point).train_error_std(loss) if _state(point).consistent else None
 
     def free_energy_correction(self, point: FixedPoint) -> float | None:
-        applies = point.state.consistent and self.finite_energy
+        applies = _state(point).consistent and self.finite_energy
         return self._fluctuations(point).free_energy_correction() if applies else None
 
     def posterior_variance_correction(self, point: FixedPoint) -> float | None:
-        return self._fluctuations(point).posterior_variance_correction() if point.state.consistent else None
+        return self._fluctuations(point).posterior_variance_correction() if _state(point).consistent else None
 
     def _has_finite_energy(self) -> bool:
         """False where the prior pins f at an end, as Wiener's does at 0, to a value that the likelihood forbids."""
@@ -98,7 +100,7 @@ class DensityProblem(Problem):
         near = np.array([low + 1e-12 * (high - low)])
         if self.kernel.diagonal([low])[0] > 0 or self.density.pdf_at(near)[0] * (high - low) < 1e-3:
             return True
-        labels, zero = Labels(self.model, self.density.channel, self.density.teacher_at(near)), np.zeros(1)
+        labels, zero = SiteLabels(self.model, self.density.channel, self.density.teacher_at(near)), np.zeros(1)
         wide, narrow = (labels.averages(zero, zero, zero + G).value[0] for G in (1e-14, 1e-16))
         return bool(abs(narrow) < 50 * (abs(wide) + 1))
 
@@ -107,20 +109,25 @@ class DensityProblem(Problem):
         grid, size, fields = equations.grid, equations.size, last.fields
         error = max(error, self._label_error(equations, fields))
         shown = {"R": fields.R, "V": fields.V, "G": fields.G, "points": grid.x}
-        shown |= {"delta_Q_hat": last.delta_Q_hat, "Q_hat": last.Q_hat, "R_hat": last.R_hat}
+        shown |= {
+            "delta_Q_hat": last.conjugates.delta_Q_hat,
+            "Q_hat": last.conjugates.Q_hat,
+            "R_hat": last.conjugates.R_hat,
+        }
         consistent = not solved.at_rounding and (not equations.homogeneous or np.ptp(last.field.G) == 0)
         point = FixedPoint(
             size,
             True,
-            solved.residual,
+            solved.ended.residual,
             iterations,
-            sites=_sites(grid.weights, equations.labels, fields),
+            sites=_sites(grid.weights, grid.x, equations.labels, fields),
             free_energy=equations.free_energy(last) if self.finite_energy else None,
-            fields={name: values[grid.weights > 0] for name, values in shown.items()} | {"discretisation_error": error},
+            fields={name: values[grid.weights > 0] for name, values in shown.items()},
+            numbers={"discretisation_error": error},
             replicon=equations.replicon(last),
-            spread=last.field.spread(size, last.local.curvature),
+            spread=last.field.spread(size, last.conjugates.moments.curvature),
             warnings=self._warnings(solved, error),
-            state=_State(grid, fields, last.delta_Q_hat, last.Q_hat, consistent),
+            state=DensityState(grid, fields, last.conjugates, consistent),
         )
         grid.release()
         return point
@@ -146,35 +153,35 @@ class DensityProblem(Problem):
             )
         return tuple(texts)
 
-    def _label_error(self, equations: Equations, fields: Fields) -> float:
+    def _label_error(self, equations: GridEquations, fields: Fields) -> float:
         """How much the conjugate fields move when the labels of a continuous channel are given more nodes."""
-        if equations.labels.folded or self.density.channel.discrete:
+        if equations.labels.folded_noise is not None or self.density.channel.discrete:
             return 0.0
-        finer = Labels(self.model, self.density.channel, equations.labels.teacher, 1e-12)
+        finer = SiteLabels(self.model, self.density.channel, equations.labels.teacher, 1e-12)
         both = [labels.averages(fields.R, fields.V, fields.G) for labels in (equations.labels, finer)]
         coarse, fine = (np.array([equations.mean(a.curvature), equations.mean(a.slope_squared)]) for a in both)
         return float(np.max(np.abs(coarse - fine) / (np.abs(fine) + 1e-300)))
 
     def _fluctuations(self, point: FixedPoint) -> Fluctuations:
-        state = point.state
-        labels = Labels(self.model, self.density.channel, self.density.teacher_at(state.grid.x))
-        R, V, field = state.fields.R, state.fields.V, state.grid.field(state.delta_Q_hat)
+        state = _state(point)
+        labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(state.grid.x))
+        R, V, field = state.fields.R, state.fields.V, state.grid.field(state.conjugates.delta_Q_hat)
         state.grid.release()
-        return Fluctuations(self.model, field, point.size, R, V, state.Q_hat, *labels.nodes_near(R, V))
+        return Fluctuations(self.model, field, point.size, R, V, state.conjugates.Q_hat, *labels.nodes_near(R, V))
+
+
+def _state(point: FixedPoint) -> DensityState:
+    assert isinstance(point.state, DensityState)
+    return point.state
 
 
 def _check_settings(settings: Settings) -> None:
-    if settings.sampling not in (None, "population"):
-        raise InputError(
-            f"sampling={settings.sampling!r} applies only to a Pool. A Density draws fresh examples: leave it out."
-        )
-    if settings.method not in _METHODS:
-        raise InputError(f"For a Density, method must be one of {', '.join(_METHODS)}, not {settings.method!r}.")
+    one_of(settings.method, "For a Density, method", _METHODS)
     if settings.intercept:
         raise InputError("intercept=True serves a Pool or a Spectrum. For a Density, add a constant to the kernel.")
 
 
-def _kinks_in_x(expression: Any, density: Density, probes: Array) -> Array:
+def _kinks_in_x(expression: Expr, density: Density, probes: Array) -> Array:
     """The inputs at which an expression has a kink in x, in the teacher's field, or in a label that equals it."""
     names = ("teacher", "y") if density.channel.additive_noise == 0 else ("teacher",)
     levels = {
@@ -185,9 +192,9 @@ def _kinks_in_x(expression: Any, density: Density, probes: Array) -> Array:
     return np.clip(np.concatenate([levels["x"], *passes]), *density.interval)
 
 
-def _sites(weights: Array, labels: Labels, fields: Fields) -> Sites:
+def _sites(weights: Array, x: Array, labels: SiteLabels, fields: Fields) -> WeightedSites:
     y, chances = labels.nodes_near(fields.R, fields.V)
     weight = weights[:, None] * chances
     site, node = np.nonzero(weight > 0)
-    values = {"x": fields.x[site], "teacher": labels.teacher[site]}
-    return Sites(weight[site, node], fields.R[site], fields.V[site], fields.G[site], y[site, node], values)
+    values = {"x": x[site], "teacher": labels.teacher[site]}
+    return WeightedSites(weight[site, node], fields.R[site], fields.V[site], fields.G[site], y[site, node], values)

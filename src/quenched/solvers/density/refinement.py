@@ -1,16 +1,16 @@
 """Solving on finer and finer grids, until the results stand still."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from quenched.distributions.density import Density
 from quenched.kernels import Kernel
 from quenched.solvers.density.choice import first_grid
-from quenched.solvers.density.equations import Equations, Fields, GridSolution
+from quenched.solvers.density.equations import GridEquations, GridSolution, Profile
 from quenched.solvers.density.grid import Grid
 from quenched.solvers.problem import Settings
+from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
 WORRYING_ERROR = 1e-3
@@ -21,7 +21,7 @@ _MOST_SETBACKS = 4
 class Refinement:
     """The work at one size. `errors` holds the relative change of the results at each doubling of the grid."""
 
-    model: Any
+    model: Site
     density: Density
     kernel: Kernel
     settings: Settings
@@ -30,7 +30,7 @@ class Refinement:
     def __post_init__(self) -> None:
         self.iterations, self.errors = 0, list[float]()
 
-    def solve(self, size: float, known: Fields | None) -> GridSolution:
+    def solve(self, size: float, known: Profile | None) -> GridSolution:
         """Start from the known fields; else from the prior; else by way of smaller sizes. Then refine."""
         equations = self._equations(size)
         solved = self._run(equations, known or equations.cold_start())
@@ -39,33 +39,35 @@ class Refinement:
         if not solved.converged:
             solved = self._by_smaller_sizes(size) or solved
         while solved.converged and (step := self._next_grid(solved)):
-            coarse, solved = solved, self._run(solved.equations.on(step[0]), solved.last.fields)
+            coarse, solved = solved, self._run(solved.equations.on(step[0]), solved.profile)
             if solved.converged and step[1]:
                 self.errors.append(self._difference(coarse, solved))
         return solved
 
-    def _equations(self, size: float, doublings: int = 0) -> Equations:
+    def _equations(self, size: float, doublings: int = 0) -> GridEquations:
         grid = first_grid(self.model, self.density, self.kernel, self.settings, size)
         for _ in range(doublings):
             finer = grid.doubled()
             grid = finer if finer and finer.doubled() else grid
-        return Equations(self.model, self.density, grid, size, self.settings.method == "homogeneous")
+        return GridEquations(self.model, self.density, grid, size, self.settings.method == "homogeneous")
 
     def _target(self, grid: Grid) -> float:
         """The discretisation error to aim for."""
         return self.settings.tolerance or max(grid.accuracy, 1e-7 if self.model.quadratic else 1e-4)
 
-    def _run(self, equations: Equations, start: Fields, *, rough: bool = False) -> GridSolution:
+    def _run(self, equations: GridEquations, start: Profile, *, rough: bool = False) -> GridSolution:
         asked, passes = self.settings.tolerance, self.settings.max_iterations or 500
         tolerance = min(asked or 1, max(self._target(equations.grid) / 100, 1e-9))
         if rough:
             tolerance, passes = max(tolerance, 1e-3), min(passes, 80)
         solved = equations.solve(start, tolerance, passes)
-        self.iterations += solved.iterations
-        if not solved.converged and solved.last is not None:
+        self.iterations += solved.ended.iterations
+        if not solved.converged and solved.ended.output is not None:
             # As G nears the level of rounding, the residual cannot fall as far.
             reachable = min(1e-3, 1e-2 * np.max(equations.floor / solved.last.fields.G))
-            return replace(solved, converged=bool(solved.residual < reachable and (not asked or solved.at_rounding)))
+            return replace(
+                solved, converged=bool(solved.ended.residual < reachable and (not asked or solved.at_rounding))
+            )
         return solved
 
     def _by_smaller_sizes(self, size: float) -> GridSolution | None:
@@ -78,11 +80,11 @@ class Refinement:
             trial = min(size, reached * 3 ** (1 / (1 + setbacks)))
             solved = self._run(self._equations(trial, setbacks), fields, rough=True)
             if solved.converged and trial == size:
-                solved = self._run(solved.equations, solved.last.fields)
+                solved = self._run(solved.equations, solved.profile)
                 if solved.converged:
                     return solved
             if solved.converged:
-                reached, fields = trial, solved.last.fields
+                reached, fields = trial, solved.profile
             else:
                 setbacks += 1
         return None
@@ -103,9 +105,9 @@ class Refinement:
         last, target = solved.last, self._target(solved.equations.grid)
         profiles = [profile + rounding / target for profile, rounding in solved.equations.errors(last.fields)]
         if self.finite_energy:
-            profiles.append(np.hypot(last.local.value, 1))
+            profiles.append(np.hypot(last.conjugates.moments.value, 1))
         if not self.model.quadratic:
-            profiles.append(last.delta_Q_hat * last.fields.G + 1e-9)
+            profiles.append(last.conjugates.delta_Q_hat * last.fields.G + 1e-9)
         return profiles
 
     def _difference(self, coarse: GridSolution, fine: GridSolution) -> float:
@@ -119,6 +121,6 @@ class Refinement:
         if self.finite_energy:
             # The free energy is a sum of m terms of either sign, and may pass through 0.
             first, second = old.free_energy(coarse.last), new.free_energy(fine.last)
-            scale = abs(second) + new.size * new.mean(np.abs(fine.last.local.value)) + 1
+            scale = abs(second) + new.size * new.mean(np.abs(fine.last.conjugates.moments.value)) + 1
             changes.append(abs(second - first) / scale)
         return max(changes)

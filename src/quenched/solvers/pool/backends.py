@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from quenched.solvers.pool.passes import check_positive_semidefinite, prior_scal
 from quenched.solvers.pool.pivoting import Block, PivotedCholesky
 from quenched.solvers.problem import Settings
 from quenched.support.arrays import Array
+from quenched.support.checks import one_of
 from quenched.support.memory import available_memory, readable_bytes
 
 METHODS = ("auto", "dense", "low_rank")
@@ -61,15 +61,14 @@ class Backends:
     """The Gaussian fields for one kernel on one set of rows. Its caches are shared by all sizes."""
 
     def __init__(self, kernel: Kernel, inputs: Array, settings: Settings) -> None:
-        if settings.method not in METHODS:
-            raise InputError(f"method must be one of {', '.join(METHODS)} for a Pool, not {settings.method!r}.")
+        one_of(settings.method, "For a Pool, method", METHODS)
         self.kernel, self.inputs, self.settings = kernel, inputs, settings
         self.diagonal = kernel.diagonal(inputs)
         self.prior = prior_scale(self.diagonal)
         self.dense_fits, self.largest_rank = self._plan_memory()
-        self._features: tuple[Any, LowRankKernel] | None = None
+        self._features: tuple[tuple[int, bool], LowRankKernel] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         caches = ("gram", "_single_gram", "factor")
         return {name: value for name, value in vars(self).items() if name not in caches} | {"_features": None}
 
@@ -184,9 +183,11 @@ def _truncation_error(block: Block, demand: Demand, tolerance: float) -> float:
     The error of the mean is the forces' quadratic form in E, scaled up from the share of E that the block holds.
     """
     second_order = block.weight @ (block.left_out * demand.stiffness[block.sampled]) / demand.response
-    response = 0.4 * np.sqrt(second_order) * max(1.0, 3 * demand.fit)
+    response = 0.4 * float(np.sqrt(second_order)) * max(1.0, 3 * demand.fit)
     if demand.sensitivity is not None:
-        response = max(response, block.weight @ np.minimum(block.left_out * demand.sensitivity[block.sampled], 1.0))
+        response = max(
+            response, float(block.weight @ np.minimum(block.left_out * demand.sensitivity[block.sampled], 1.0))
+        )
     power = demand.force @ demand.force
     if response > 10 * tolerance or power == 0:
         return float(response)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices, Mask
 
 
 class DenseField:
@@ -58,7 +58,7 @@ class DenseField:
         """The product of x with the matrix of C_ij^2."""
         return self._unscale**2 * _symmetric_product(self._squared, self._unscale**2 * x)
 
-    def coupling_rows(self, rows: Array) -> Array:
+    def coupling_rows(self, rows: Indices) -> Array:
         """Those rows of C."""
         return (self._inverse[rows] + self._inverse[:, rows].T) * self._unscale * -self._unscale[rows, None]
 
@@ -90,7 +90,7 @@ def _lower_inverse(matrix: Array) -> tuple[Array, float]:
     return potri(factor, lower=1, overwrite_c=1)[0], log_det
 
 
-def _signed_inverse(matrix: Array, positive: Array) -> tuple[Array, float]:
+def _signed_inverse(matrix: Array, positive: Mask) -> tuple[Array, float]:
     """The same where some sites are negative, as a likelihood that is not log-concave makes them.
 
     The posterior is proper just when the positive sites' block is positive definite and its Schur complement is

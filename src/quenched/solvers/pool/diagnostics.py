@@ -1,30 +1,30 @@
 """How far a solution on a table can be trusted: its spread, its stability and the scatter of its test error."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from quenched.solvers.pool.matching import Draw, Fields, GaussianField, Pass, feedback, force_variance
-from quenched.support.arrays import Array
+from quenched.solvers.fields import Fields
+from quenched.solvers.pool.matching import Draw, GaussianField, PoolPass, feedback, force_variance
+from quenched.support.arrays import Array, Numbers
 
 _EXACT_ROWS = 1500
 _PROBES = 64
 
 
-def _kept(last: Pass, draw: Draw) -> Array | float:
+def _kept(last: PoolPass, draw: Draw) -> Numbers:
     """The factor that turns a cavity coupling into one between the fields in use."""
     return 1.0 if draw.holdout else 1 - last.fields.G / last.site_variance
 
 
-def spread(last: Pass, draw: Draw) -> float:
+def spread(last: PoolPass, draw: Draw) -> float:
     """The root mean square over rows of the relative change of the posterior variance between training sets.
 
     spread_i^2 = sum_j w_j A_j^2 G_ij^4 / G_ii^2, with w = p (1 - p) for holdout and m / N for population sampling.
     It is taken on up to 1024 rows, and on fewer once it is four standard errors below the level that warns.
     """
     G, kept, rows = last.fields.G, _kept(last, draw), len(last.fields.G)
-    weight = feedback(last.moments, np.ones(rows), draw)
+    weight = feedback(last.conjugates, np.ones(rows), draw)
     order = np.random.default_rng(0).permutation(rows)[:1024]
     squares: list[float] = []
     for start in range(0, len(order), _PROBES):
@@ -41,19 +41,19 @@ def spread(last: Pass, draw: Draw) -> float:
     return float(np.sqrt(np.mean(squares)))
 
 
-def amplification(last: Pass, draw: Draw) -> float:
+def amplification(last: PoolPass, draw: Draw) -> float:
     """The share of the sites' noise that is V itself fed back. Near 1, V is large and sensitive to everything."""
-    V, moments = last.fields.V, last.moments
-    total = force_variance(moments, V, draw).sum()
+    V, conjugates = last.fields.V, last.conjugates
+    total = force_variance(conjugates, V, draw).sum()
     measurable = total > 0 and V.sum() > 1e-15 * (last.fields.R @ last.fields.R)
-    return float(feedback(moments, V, draw).sum() / total) if measurable else 0.0
+    return float(feedback(conjugates, V, draw).sum() / total) if measurable else 0.0
 
 
-def replicon(last: Pass, draw: Draw) -> float:
+def replicon(last: PoolPass, draw: Draw) -> float:
     """1 minus the largest eigenvalue of G_ij^2 times the variance of row j's stiffness."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    moments, kept, G = last.moments, _kept(last, draw), last.fields.G
+    moments, kept, G = last.conjugates.moments, _kept(last, draw), last.fields.G
     if np.isinf(moments.curvature_squared).any():
         # The minimiser of a non-convex h jumps, so L'' holds a delta function and its square has no mean.
         return -np.inf
@@ -71,14 +71,14 @@ def replicon(last: Pass, draw: Draw) -> float:
     return 1 - float(eigsh(operator, k=1, which="LA", v0=start, ncv=min(rows, 8), tol=1e-3)[0][0])
 
 
-def held_out_scatter(last: Pass, size: float, expected_loss: Callable[[Fields, int], Array]) -> float:
+def held_out_scatter(last: PoolPass, size: float, expected_loss: Callable[[Fields, int], Array]) -> float:
     """The standard deviation over training sets of the error on the rows that were left out.
 
     `expected_loss(fields, k)` is the mean of the k-th power of the loss at each row. A row that enters the training set
     leaves the test set, and its force moves every other row's loss. Those two effects are summed over rows; the pair
     terms are the second-order fluctuation of the field, and the rows' effect on each other's forces.
     """
-    (r, v, c), moments, field = last.fields, last.moments, last.field
+    (r, v, c), moments, field = last.fields, last.conjugates.moments, last.field
     rows = len(r)
     left, p = rows - size, size / rows
     g, A = moments.slope, moments.curvature
@@ -95,22 +95,22 @@ def held_out_scatter(last: Pass, size: float, expected_loss: Callable[[Fields, i
     nonlinear_loss = np.maximum(loss_variance - slope**2 * v, 0.0)
     single = np.var(influence * g - loss / left) + np.mean(gain**2 * v + nonlinear_loss / left**2)
     own = np.maximum(nonlinear_loss - (bend * v) ** 2 / 2, 0.0).sum() / rows**2 + p * influence**2 @ nonlinear_force
-    noise = force_variance(moments, v, Draw(size / (rows - 1), True))
+    noise = force_variance(last.conjugates, v, Draw(size / (rows - 1), True))
     pair = _covariance_form(field, noise, bend) / (2 * rows**2)
     mutual = (p * (1 - p)) ** 2 * (gain * g) @ field.couple_squared(gain * g)
     return float(np.sqrt(max(p * (1 - p) * rows * single + own + pair + mutual, 0.0)))
 
 
-def _covariance_form(field: GaussianField, noise: Array, weight: Array) -> Any:
+def _covariance_form(field: GaussianField, noise: Array, weight: Array) -> float:
     """sum_ij weight_i V_ij^2 weight_j for V = C diag(noise) C: exactly on a small table, else by random probes."""
     rows = len(noise)
     probes = np.eye(rows) if rows <= _EXACT_ROWS else np.random.default_rng(0).choice([-1.0, 1.0], (rows, _PROBES))
     root = np.sqrt(noise)[:, None]
     product = root * field.couple(weight[:, None] * field.couple(root * probes))
-    return np.sum(product**2) / (1 if rows <= _EXACT_ROWS else _PROBES)
+    return float(np.sum(product**2)) / (1 if rows <= _EXACT_ROWS else _PROBES)
 
 
-def marginal_covariance(last: Pass) -> Array:
+def marginal_covariance(last: PoolPass) -> Array:
     """The whole matrix G(x, x') under population sampling."""
     kept = 1 - last.fields.G / last.site_variance
     matrix = last.field.coupling_rows(np.arange(len(kept))) * kept * kept[:, None]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class LowRankField:
         form = np.einsum("ij,ij->i", trmm(2.0, lower, self._root, side=1, lower=1), self._root).astype(float)
         return (size * form - self._marginal**2 * scaled) * self._unscale**2
 
-    def coupling_rows(self, rows: Array) -> Array:
+    def coupling_rows(self, rows: Indices) -> Array:
         """Those rows of C."""
         coupling = (self._root[rows] @ self._root.T) * self._unscale
         coupling *= self._unscale[rows, None]

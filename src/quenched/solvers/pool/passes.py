@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.solvers.loop import Iteration, iterate
+from quenched.sites.runtime.sites import LocalMoments
+from quenched.solvers.fields import Conjugates, Coordinates, Fields, find_fields, form_conjugates
+from quenched.solvers.loop import Iteration
 from quenched.solvers.pool.dense import DenseField
 from quenched.solvers.pool.matching import (
     Draw,
-    Fields,
     GaussianField,
-    Pass,
+    PoolPass,
     feedback,
     force_variance,
     take_pass,
     total_free_energy,
 )
 from quenched.support.arrays import Array
-from quenched.support.checks import finite_array, positive_number
+from quenched.support.checks import finite_array, one_of, positive_number
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400
@@ -47,8 +48,8 @@ def prior_fields(prior: Array, quadratic: bool = False) -> Fields:
     return Fields(np.zeros_like(prior), (0.0 if quadratic else 0.1) * prior, prior)
 
 
-def find_fields(
-    moments: Callable[[Array, Array, Array], Any],
+def find_pool_fields(
+    conjugates: Callable[[Fields], Conjugates],
     factorise: Callable[[Array], GaussianField],
     draw: Draw,
     prior: Array,
@@ -58,72 +59,66 @@ def find_fields(
     max_iterations: int,
     damping: float = 1.0,
     quadratic: bool = False,
-) -> Iteration:
-    """Iterate `take_pass` on (R, sqrt V, ln G). The result's `output` is the last `Pass`.
+) -> Iteration[PoolPass]:
+    """Iterate `take_pass`.
 
-    The residual is the largest of three root mean squares over the rows: the change of ln G, and the changes of R and
-    V relative to the typical error plus the row's own V. Two short cuts apply when h is `quadratic`, so that V obeys a
-    linear equation and the moments are cheap: see `take_pass` and `_overall_growth`.
+    Two short cuts apply when h is `quadratic`, so that V obeys a linear equation and the conjugates are cheap: see
+    `take_pass` and `_overall_growth`.
     """
 
-    def update(state: Array) -> tuple[Array, Pass | None]:
-        with np.errstate(all="ignore"):
-            fields = Fields(state[0], state[1] ** 2, np.exp(state[2]))
-            if not np.isfinite(fields).all():
-                return np.full_like(state, np.nan), None
-            try:
-                result = take_pass(fields, moments(*fields), factorise, draw, prior, moments if quadratic else None)
-            except ConvergenceError as error:
-                raise FloatingPointError(str(error)) from error
-            R, V, G = result.fields
-            return _packed(Fields(R, V * _overall_growth(fields.V, result, draw) if quadratic else V, G)), result
+    def where_finite(fields: Fields) -> Conjugates:
+        try:
+            return conjugates(fields)
+        except ConvergenceError as error:  # the loop steps back from this one
+            raise FloatingPointError(str(error)) from error
 
-    return iterate(
-        update,
-        _packed(start),
-        tolerance=tolerance,
-        max_iterations=max_iterations,
-        residual=_relative_change,
-        limit=_limit_extrapolation,
-        weights=lambda image, last: np.array([[1.0], [1.0], [_error_unit(last)]]),
-        damping=damping,
-    )
+    side = _PoolPrior(factorise, draw, prior, where_finite if quadratic else None)
+    with np.errstate(all="ignore"):
+        return find_fields(
+            where_finite, side, start, tolerance=tolerance, max_iterations=max_iterations, damping=damping
+        )
 
 
-def _packed(fields: Fields) -> Array:
-    return np.array([fields.R, np.sqrt(fields.V), np.log(fields.G)])
+@dataclass(frozen=True)
+class _PoolPrior:
+    """The `PriorSide` on a table. Only a quadratic h has `refresh`."""
+
+    factorise: Callable[[Array], GaussianField]
+    draw: Draw
+    prior: Array
+    refresh: Callable[[Fields], Conjugates] | None
+
+    def respond(self, conjugates: Conjugates, fields: Fields) -> tuple[Fields, PoolPass]:
+        last = take_pass(fields, conjugates, self.factorise, self.draw, self.prior, self.refresh)
+        growth = 1.0 if self.refresh is None else _overall_growth(fields.V, last, self.draw)
+        return last.fields._replace(V=last.fields.V * growth), last
+
+    def residual(self, state: Coordinates, image: Coordinates, last: PoolPass) -> float:
+        """The largest root mean square change: of ln G, or of R or V against the typical error and the row's own V."""
+        R, V, G = last.fields
+        scale = _error_unit(last) ** 2 + V
+        change = np.array([(R - state.R) / np.sqrt(scale), (V - state.deviation**2) / scale, np.log(G) - state.log_G])
+        return float(np.sqrt(np.einsum("ij,ij->i", change, change).max() / len(R)))
+
+    def mixing_weights(self, image: Coordinates, last: PoolPass) -> Coordinates:
+        return Coordinates(np.ones(1), np.ones(1), np.array([_error_unit(last)]))
 
 
-def _overall_growth(before: Array, last: Pass, draw: Draw) -> float:
+def _overall_growth(before: Array, last: PoolPass, draw: Draw) -> float:
     """The factor by which V would go on changing if it kept its shape: the sum of the series for its slowest mode."""
-    total = force_variance(last.moments, before, draw).sum()
-    old, new = (total - feedback(last.moments, V, draw).sum() for V in (before, last.fields.V))
+    total = force_variance(last.conjugates, before, draw).sum()
+    old, new = (total - feedback(last.conjugates, V, draw).sum() for V in (before, last.fields.V))
     return old / new if 0.1 * total < new and 0.5 * new < old < 2 * new else 1.0
 
 
-def _error_unit(last: Pass) -> float:
+def _error_unit(last: PoolPass) -> float:
     """How far a prediction typically is from what its label asks for, or the size of a prediction if that is less."""
     R, V, G = last.fields
     size = (R @ R + V.sum()) / len(R)
-    stiffness = last.moments.curvature @ last.moments.curvature
-    misfit = last.moments.slope_squared.sum() / stiffness if stiffness > 0 else size
+    stiffness = last.conjugates.delta_Q_hat @ last.conjugates.delta_Q_hat
+    misfit = -last.conjugates.Q_hat.sum() / stiffness if stiffness > 0 else size
     # The first floor is the rounding of R. The second serves where R and V vanish, as for targets that are all zero.
     return float(np.sqrt(max(min(size, misfit), 1e-16 * size, 1e-40 * G.mean())))
-
-
-def _relative_change(state: Array, image: Array, last: Pass) -> float:
-    with np.errstate(all="ignore"):
-        R, V, G = last.fields
-        scale = _error_unit(last) ** 2 + V
-        change = np.array([(R - state[0]) / np.sqrt(scale), (V - state[1] ** 2) / scale, np.log(G) - state[2]])
-        return float(np.sqrt(np.einsum("ij,ij->i", change, change).max() / state.shape[1]))
-
-
-def _limit_extrapolation(proposal: Array, plain: Array) -> Array:
-    """Stay within a factor of 2 in sqrt V, and of e in G, of the plain step."""
-    proposal[1] = np.minimum(np.maximum(proposal[1], plain[1] / 2), 2 * plain[1])
-    proposal[2] = np.minimum(np.maximum(proposal[2], plain[2] - 1), plain[2] + 1)
-    return proposal
 
 
 @dataclass(frozen=True)
@@ -139,9 +134,9 @@ class GramSolution:
 
 
 def solve_gram(
-    moments: Callable[[Array, Array, Array], Any],
-    K: Any,
-    y: Any,
+    moments: Callable[[Array, Array, Array], LocalMoments],
+    K: ArrayLike,
+    y: ArrayLike,
     size: float,
     *,
     zero_temperature: bool = False,
@@ -155,16 +150,14 @@ def solve_gram(
         raise InputError(
             f"K must be a symmetric {rows} x {rows} matrix, one row for each label. Its shape is {K.shape}."
         )
-    if sampling not in ("holdout", "population"):
-        raise InputError(f"sampling must be 'holdout' or 'population', not {sampling!r}.")
-    holdout = sampling == "holdout"
+    holdout = one_of(sampling, "sampling", ("holdout", "population")) == "holdout"
     if holdout and size > rows - 1:
         raise InputError(f"Size {size:g} leaves no row to test on: the largest size is {rows - 1}.")
     prior = prior_scale(np.diagonal(K))
     check_positive_semidefinite(K)
     draw = Draw(size / (rows - holdout), holdout)
-    result = find_fields(
-        moments,
+    result = find_pool_fields(
+        lambda fields: form_conjugates(moments(*fields), fields.R),
         lambda s: DenseField(K, s),
         draw,
         prior,
@@ -176,6 +169,6 @@ def solve_gram(
         raise ConvergenceError(
             f"No solution at size {size:g}: the residual is {result.residual:.2g} after {result.iterations} passes."
         )
-    R, V, G = result.output.fields
-    free_energy = total_free_energy(result.output, moments(R, V, G).value, draw, zero_temperature)
+    R, V, G = result.last.fields
+    free_energy = total_free_energy(result.last, moments(R, V, G).value, draw, zero_temperature)
     return GramSolution(R, V, G, free_energy, result.residual, result.iterations)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from quenched.errors import InputError
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 # A remainder below this share of K(x, x) is rounding.
 _EXHAUSTED = 1e-13
@@ -22,7 +22,7 @@ class Block:
     """
 
     rows: Array
-    sampled: Array
+    sampled: Indices
     weight: Array
     left_out: Array
     share: float
@@ -34,7 +34,7 @@ class PivotedCholesky:
     The pivots are seeded, so a factor of a given rank is the same however it was reached.
     """
 
-    def __init__(self, gram_rows: Callable[[Array], Array], diagonal: Array) -> None:
+    def __init__(self, gram_rows: Callable[[Indices], Array], diagonal: Array) -> None:
         self._gram_rows, self._prior = gram_rows, diagonal
         self._random = np.random.default_rng(0)
         self._remainder = diagonal.copy()

@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from sympy import Expr
 
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel
-from quenched.sites.observables import average_at_sites
+from quenched.solvers.fields import Fields, form_conjugates
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics, feasibility
 from quenched.solvers.pool.backends import Backends, Choice
-from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, Fields, Pass, total_free_energy
+from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, PoolPass, total_free_energy
 from quenched.solvers.pool.passes import POOL_TOLERANCE
 from quenched.solvers.pool.rows import Rows
-from quenched.solvers.pool.search import Search
-from quenched.solvers.pool.starts import warm_start
-from quenched.solvers.pool.threads import tuned_threads
+from quenched.solvers.pool.search import PoolSearch
+from quenched.solvers.pool.starts import PoolState, warm_start
 from quenched.solvers.problem import FixedPoint, Problem, Settings
-from quenched.support.arrays import Array
+from quenched.solvers.site import Site
+from quenched.support.arrays import Array, Numbers
+from quenched.support.threads import tuned_threads
 
 # The two-point matrices are formed only up to this many rows.
 _TWO_POINT_ROWS = 4000
@@ -30,18 +31,18 @@ _TWO_POINT_ROWS = 4000
 class PoolProblem(Problem):
     """The equations on the rows of a `Pool`, for holdout or population sampling."""
 
-    def __init__(self, model: Any, pool: Pool, kernel: Kernel, settings: Settings) -> None:
+    def __init__(self, model: Site, pool: Pool, kernel: Kernel, settings: Settings) -> None:
         tolerance = settings.tolerance or POOL_TOLERANCE
         sampling = pool.check_sizes(np.ones(1), settings.sampling)
         self.settings = replace(settings, sampling=sampling, tolerance=tolerance)
         self.model, self.pool = model.with_tolerance(min(tolerance / 3, 1e-3)), pool
         self.rows = Rows(self.model, pool, kernel, sampling == "holdout")
         self.backends = Backends(kernel, self.rows.inputs, self.settings)
-        self.search = Search(self.rows, self.backends, tolerance, settings.max_iterations)
+        self.search = PoolSearch(self.rows, self.backends, tolerance, settings.max_iterations)
         self._ranks: dict[float, int] = {}
-        self._revisited: tuple[FixedPoint, Pass] | None = None
+        self._revisited: tuple[FixedPoint, PoolPass] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_features"} | {"_revisited": None}
 
     def prepare(self, sizes: Array) -> None:
@@ -61,9 +62,12 @@ class PoolProblem(Problem):
             return FixedPoint(size, False, result.residual, result.iterations, failure=self._why_failed(result))
 
         self._ranks[size] = 1 if choice.blocks is None else choice.rank
-        fields: Fields = result.output.fields
-        last = replace(result.output, moments=self.rows.moments(*fields))
-        free_energy = total_free_energy(last, last.moments.value, draw, self.model.estimator == "map")
+        fields = result.last.fields
+        last = replace(result.last, conjugates=self.rows.conjugates(fields))
+        numbers: dict[str, float] = {} if choice.blocks is None else {"rank": choice.rank}
+        if self.settings.intercept:
+            numbers["intercept"] = last.field.intercept(last.drive)
+        free_energy = total_free_energy(last, last.conjugates.moments.value, draw, self.model.estimator == "map")
         return FixedPoint(
             size,
             True,
@@ -72,11 +76,12 @@ class PoolProblem(Problem):
             sites=self.rows.test_sites(fields, size),
             # Without noise, a repeated label has infinite density.
             free_energy=free_energy if self.rows.merged is None else None,
-            fields=self._shown_fields(size, last, choice),
+            fields=self._shown_fields(size, last),
+            numbers=numbers,
             replicon=None if self.model.convex else diagnostics.replicon(last, draw),
             spread=diagnostics.spread(last, draw),
             warnings=tuple(filter(None, [*warnings, *self._warnings(last, draw, choice)])),
-            state=fields,
+            state=PoolState(fields, None if choice.blocks is None else choice.rank),
         )
 
     def replicon(self, point: FixedPoint) -> float | None:
@@ -84,18 +89,18 @@ class PoolProblem(Problem):
             return point.replicon
         return diagnostics.replicon(self._revisit(point), self.rows.draw(point.size))
 
-    def test_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+    def test_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
         if not self.rows.holdout:
             return self._two_point(point, "test_error_std", loss)
         if self.rows.merged is not None:
             return None
 
         def expected_loss(fields: Fields, power: int) -> Array:
-            return average_at_sites(self.model, loss**power, *fields, self.rows.y, self.rows.variables)
+            return self.model.average(loss**power, *fields, self.rows.y, self.rows.variables, on="test")
 
         return diagnostics.held_out_scatter(self._revisit(point), point.size, expected_loss)
 
-    def train_error_std(self, point: FixedPoint, loss: Any) -> float | None:
+    def train_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
         return self._two_point(point, "train_error_std", loss) if self.model.quadratic else None
 
     def free_energy_correction(self, point: FixedPoint) -> float | None:
@@ -104,21 +109,13 @@ class PoolProblem(Problem):
     def posterior_variance_correction(self, point: FixedPoint) -> float | None:
         return self._two_point(point, "posterior_variance_correction") if self.model.quadratic else None
 
-    def _shown_fields(self, size: float, last: Pass, choice: Choice) -> dict[str, Any]:
-        moments = last.moments
-        shown = last.fields._asdict() | {
-            "delta_Q_hat": size * moments.curvature,
-            "Q_hat": -size * moments.slope_squared,
-            "R_hat": -size * (moments.slope + last.fields.R * moments.curvature),
-        }
-        return {name: self.rows.for_each_row(values) for name, values in shown.items()} | {
-            "points": self.pool.X,
-            "rank": None if choice.blocks is None else choice.rank,
-            "intercept": last.field.intercept(last.drive) if self.settings.intercept else None,
-        }
+    def _shown_fields(self, size: float, last: PoolPass) -> dict[str, Numbers | None]:
+        conjugates = form_conjugates(last.conjugates.moments, last.fields.R, size)
+        shown = last.fields._asdict() | {name: getattr(conjugates, name) for name in ("delta_Q_hat", "Q_hat", "R_hat")}
+        return {"points": self.pool.X, **{name: self.rows.for_each_row(values) for name, values in shown.items()}}
 
-    def _warnings(self, last: Pass, draw: Draw, choice: Choice) -> list[str | None]:
-        found = [self.rows.repeat_warning(last.fields, last.moments, self.backends.prior)]
+    def _warnings(self, last: PoolPass, draw: Draw, choice: Choice) -> list[str | None]:
+        found = [self.rows.repeat_warning(last.fields, last.conjugates.moments, self.backends.prior)]
         if choice.capped:
             found.append(
                 f"The memory cap stopped the low-rank kernel at rank {choice.rank}, where its error may be"
@@ -151,7 +148,7 @@ class PoolProblem(Problem):
             )
         return [f"The size is near the capacity: {cause}."] if failures else []
 
-    def _check_not_collapsed(self, size: float, result: Iteration) -> None:
+    def _check_not_collapsed(self, size: float, result: Iteration[PoolPass]) -> None:
         """Without noise, the posterior variance falls to rounding once the rows fix the function."""
         if result.output is None or not self.model.quadratic:
             return
@@ -162,7 +159,7 @@ class PoolProblem(Problem):
                 " the kernel's rank on this table, and the posterior variance is 0 to rounding. Add some noise."
             )
 
-    def _why_failed(self, result: Iteration) -> str:
+    def _why_failed(self, result: Iteration[PoolPass]) -> str:
         if result.output is None:
             return "The equations are not finite at the start. Check the scale of the labels and of the kernel."
         if not self.model.convex:
@@ -171,14 +168,15 @@ class PoolProblem(Problem):
             return "The hard constraints may be nearly impossible to meet at this size. Try a soft loss."
         return "Try more noise, a size further from the kernel's rank, a looser tolerance or more iterations."
 
-    def _revisit(self, point: FixedPoint) -> Pass:
+    def _revisit(self, point: FixedPoint) -> PoolPass:
         """One more pass at a solution, since a result does not keep the matrices of its last."""
         if self._revisited is None or self._revisited[0] is not point:
             self._revisited = None
-            self._revisited = point, self.search.revisit(point.size, point.state, point.fields["rank"])
+            assert isinstance(point.state, PoolState)
+            self._revisited = point, self.search.revisit(point.size, *point.state)
         return self._revisited[1]
 
-    def _two_point(self, point: FixedPoint, quantity: str, *arguments: Any) -> float | None:
+    def _two_point(self, point: FixedPoint, quantity: str, *arguments: Expr) -> float | None:
         """J33, J43 and J51 describe independent draws, so they apply to population sampling alone."""
         rows = len(self.pool)
         if self.rows.holdout or rows > _TWO_POINT_ROWS:
@@ -187,7 +185,7 @@ class PoolProblem(Problem):
         from quenched.solvers.two_point import MatrixTwoPoint
 
         pairs = MatrixTwoPoint(np.full(rows, 1 / rows), diagnostics.marginal_covariance(self._revisit(point)))
-        R, V, Q_hat = (point.fields[name] for name in ("R", "V", "Q_hat"))
+        R, V, Q_hat = (np.asarray(point.fields[name]) for name in ("R", "V", "Q_hat"))
         labels = self.rows.y[:, None]
         fluctuations = Fluctuations(
             self.model, pairs, point.size, R, V, Q_hat, labels, np.ones_like(labels), self.rows.variables

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from quenched.kernels import Kernel, Precomputed
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Indices
 
 
 @dataclass(frozen=True)
 class Groups:
     """Row i belongs to group `index[i]`, which starts at row `first[index[i]]` and has `counts[index[i]]` rows."""
 
-    first: Array
-    index: Array
-    counts: Array
+    first: Indices
+    index: Indices
+    counts: Indices
 
     @property
     def repeats(self) -> int:

@@ -1,15 +1,16 @@
 """A table's rows as the solver sees them: checked against the likelihood, and merged where they are one example."""
 
-from typing import Any
-
 import numpy as np
 
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel
-from quenched.solvers.pool.matching import Draw, Fields
+from quenched.sites.runtime.sites import LocalMoments
+from quenched.solvers.fields import Conjugates, Fields, form_conjugates
+from quenched.solvers.pool.matching import Draw
 from quenched.solvers.pool.repeats import Groups, group_rows
-from quenched.solvers.problem import Sites
+from quenched.solvers.problem import WeightedSites
+from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
 # Noise below these shares of K(x, x) is too little to reconcile different labels, and too little to count at all.
@@ -23,7 +24,7 @@ class Rows:
     Without noise, k identical rows are one site, which is trained on with chance 1 - (1 - p)^k.
     """
 
-    def __init__(self, model: Any, pool: Pool, kernel: Kernel, holdout: bool) -> None:
+    def __init__(self, model: Site, pool: Pool, kernel: Kernel, holdout: bool) -> None:
         self.model, self.pool, self.holdout = model, pool, holdout
         self.variables = pool.values_of(model.likelihood.variables)
         model.likelihood.check_labels(pool.y, model.parameters, self.variables)
@@ -38,26 +39,26 @@ class Rows:
             if model.quadratic:
                 self._handle_exact_labels(kernel.diagonal(inputs).mean())
 
-    def moments(self, R: Array, V: Array, G: Array) -> Any:
-        """The local moments at each site."""
-        return self.model.moments(R, V, G, self.y, **self.variables)
+    def conjugates(self, fields: Fields) -> Conjugates:
+        """Those of one example, at each site."""
+        return form_conjugates(self.model.moments(*fields, self.y, **self.variables), fields.R)
 
     def draw(self, size: float) -> Draw:
         """How often each site is trained on, at this size."""
         rate = size / (len(self.pool) - self.holdout)
         return Draw(rate if self.merged is None else 1 - (1 - rate) ** self.merged.counts, self.holdout)
 
-    def test_sites(self, fields: Fields, size: float) -> Sites:
+    def test_sites(self, fields: Fields, size: float) -> WeightedSites:
         """One site for each row. A merged row has a second, for when a copy was trained on and it is known exactly."""
         rows, values = len(self.pool), dict(self.pool.variables)
         if self.pool.X is not None and self.pool.X.shape[1] == 1:
             values.setdefault("x", self.pool.X[:, 0])
         if self.merged is None:
-            return Sites(np.full(rows, 1 / rows), *fields, self.y, values)
+            return WeightedSites(np.full(rows, 1 / rows), *fields, self.y, values)
         index = self.merged.index
         alone = (1 - size / (rows - 1)) ** (self.merged.counts[index] - 1)
         R, V, G = (field[index] for field in fields)
-        return Sites(
+        return WeightedSites(
             np.concatenate([alone, 1 - alone]) / rows,
             np.concatenate([R, self._targets]),
             np.concatenate([V, np.zeros(rows)]),
@@ -70,7 +71,7 @@ class Rows:
         """A vector over the sites as one over the table's rows."""
         return values if self.merged is None else values[self.merged.index]
 
-    def repeat_warning(self, fields: Fields, moments: Any, prior: Array) -> str | None:
+    def repeat_warning(self, fields: Fields, moments: LocalMoments, prior: Array) -> str | None:
         """Copies of a row move together, which the theory ignores. That matters when a row is fitted almost exactly."""
         if self.merged is not None or not self.groups.repeats or not self.holdout:
             return None
@@ -93,7 +94,7 @@ class Rows:
     def _handle_exact_labels(self, prior: float) -> None:
         """A quadratic h is a target and a noise variance for each row: read them off its moments."""
         zero, probe = np.zeros(len(self.pool)), _NO_NOISE * prior
-        moments = self.moments(zero, zero, zero + probe)
+        moments = self.model.moments(zero, zero, zero + probe, self.y, **self.variables)
         exact = moments.curvature * (_LITTLE_NOISE * prior + 2 * probe) > 1
         if not exact.any():
             return

@@ -1,15 +1,15 @@
 """How a fixed point on a table is reached: at what rank and precision, and what is tried when the first way fails."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from quenched.solvers.fields import Conjugates, Fields
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool.backends import Backends, Choice, Demand
 from quenched.solvers.pool.diagnostics import amplification
-from quenched.solvers.pool.matching import Draw, Fields, Pass, take_pass
-from quenched.solvers.pool.passes import POOL_ITERATIONS, find_fields, prior_fields
+from quenched.solvers.pool.matching import Draw, PoolPass, take_pass
+from quenched.solvers.pool.passes import POOL_ITERATIONS, find_pool_fields, prior_fields
 from quenched.solvers.pool.rows import Rows
 
 # Past this chance of being trained on, holdout is nearly leave-one-out, which the dense field gives exactly.
@@ -18,7 +18,7 @@ _DIAGNOSTIC_TOLERANCE = 0.04
 
 
 @dataclass(frozen=True)
-class Search:
+class PoolSearch:
     """Finds the fields at any size. Without `max_iterations`, a failed solve is tried a second way."""
 
     rows: Rows
@@ -26,43 +26,45 @@ class Search:
     tolerance: float
     max_iterations: int | None
 
-    def find(self, size: float, start: Fields | None, least: int) -> tuple[Iteration, Choice]:
+    def find(self, size: float, start: Fields | None, least: int) -> tuple[Iteration[PoolPass], Choice]:
         """How the iteration ended, and the field that it ran on. `least` is a rank that a smaller size needed."""
         draw = self.rows.draw(size)
         result, choice = self._converge(draw, start, least=least)
         if not result.converged and self.max_iterations is None:
             result, choice = self._approach(size, result, choice)
-        if result.converged and self.echoes(result.output, draw):
+        if result.converged and self.echoes(result.last, draw):
             # The iteration is then slow, and a small residual can hide a large error.
-            further = self._iterate(draw, result.output.fields, choice, self.tolerance / 300, spent=result.iterations)
+            further = self._iterate(draw, result.last.fields, choice, self.tolerance / 300, spent=result.iterations)
             result = replace(further, converged=True) if further.residual < result.residual else result
         return result, choice
 
-    def echoes(self, last: Pass, draw: Draw) -> bool:
+    def echoes(self, last: PoolPass, draw: Draw) -> bool:
         """Whether V mostly feeds on itself, as it does near the kernel's rank."""
         return bool(self.rows.model.quadratic) and amplification(last, draw) > 0.7
 
-    def revisit(self, size: float, fields: Fields, rank: int | None) -> Pass:
+    def revisit(self, size: float, fields: Fields, rank: int | None) -> PoolPass:
         """One more pass at a solution, for diagnostics."""
-        draw, moments, rows = self.rows.draw(size), self.rows.moments(*fields), len(fields.R)
+        draw, conjugates, rows = self.rows.draw(size), self.rows.conjugates(fields), len(fields.R)
         # A lower rank than the solve's own will do, unless signs or the two-point matrices depend on it.
         least = 1 if draw.holdout and not self.rows.pool.binary else rank or rows
-        demand = self._demand(fields, draw, moments)
+        demand = self._demand(fields, draw, conjugates)
         choice = self.backends.choose(
             demand, _DIAGNOSTIC_TOLERANCE, exact=least == rows, least=least, most=rank or rows
         )
         rounding = 0.0 if _nearly_all(draw) else self.tolerance / 3
-        last = take_pass(fields, moments, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior)
+        last = take_pass(
+            fields, conjugates, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior
+        )
         return replace(last, fields=fields)
 
     def _converge(
         self, draw: Draw, start: Fields | None, *, least: int = 1, careful: bool = False
-    ) -> tuple[Iteration, Choice]:
+    ) -> tuple[Iteration[PoolPass], Choice]:
         """Iterate at the rank that the start asks for, and again if the solution asks for more."""
         exact, cold = careful or _nearly_all(draw), start is None
         rounding, rank_tolerance = 0.0 if exact else self.tolerance / 3, 1.5 * self.tolerance
         start = start or prior_fields(self.backends.prior, self.rows.model.quadratic)
-        demand = self._demand(start, draw, self.rows.moments(*start), cold=cold)
+        demand = self._demand(start, draw, self.rows.conjugates(start), cold=cold)
         # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
         choice = self.backends.choose(demand, rank_tolerance, exact=exact, least=least, most=64 if cold else np.inf)
         spent = 0
@@ -70,15 +72,15 @@ class Search:
             result = self._iterate(draw, start, choice, self.tolerance, spent=spent, rounding=rounding, careful=careful)
             if not result.converged or choice.blocks is None:
                 return result, choice
-            start, spent = result.output.fields, result.iterations
-            demand = self._demand(start, draw, result.output.moments)
+            start, spent = result.last.fields, result.iterations
+            demand = self._demand(start, draw, result.last.conjugates)
             # A rank that only just misses is not worth another solve.
             needed = self.backends.choose(demand, 1.3 * rank_tolerance, least=choice.rank, most=3 * choice.rank)
             if needed.blocks == choice.blocks:
                 return result, needed
             choice = self.backends.choose(demand, rank_tolerance, least=choice.rank + 1, most=3 * choice.rank)
 
-    def _approach(self, size: float, failed: Iteration, choice: Choice) -> tuple[Iteration, Choice]:
+    def _approach(self, size: float, failed: Iteration[PoolPass], choice: Choice) -> tuple[Iteration[PoolPass], Choice]:
         """Try again in double precision with a damped step, coming up from smaller sizes."""
         start, passes, result = None, failed.iterations, failed
         for share in (0.2, 0.5, 0.8, 0.95, 1.0):
@@ -86,7 +88,7 @@ class Search:
             passes += result.iterations
             if not result.converged:
                 return replace(result if share == 1 else failed, iterations=passes), choice
-            start = result.output.fields
+            start = result.last.fields
         return replace(result, iterations=passes), choice
 
     def _iterate(
@@ -99,9 +101,9 @@ class Search:
         spent: int,
         rounding: float = 0.0,
         careful: bool = False,
-    ) -> Iteration:
-        result = find_fields(
-            self.rows.moments,
+    ) -> Iteration[PoolPass]:
+        result = find_pool_fields(
+            self.rows.conjugates,
             lambda s: self.backends.field(choice, s, rounding),
             draw,
             self.backends.prior,
@@ -113,12 +115,12 @@ class Search:
         )
         return replace(result, iterations=spent + result.iterations)
 
-    def _demand(self, fields: Fields, draw: Draw, moments: Any, *, cold: bool = False) -> Demand:
-        A, sensitivity = np.abs(moments.curvature), None
+    def _demand(self, fields: Fields, draw: Draw, conjugates: Conjugates, *, cold: bool = False) -> Demand:
+        A, sensitivity = np.abs(conjugates.delta_Q_hat), None
         if self.rows.pool.binary and not cold:
-            sensitivity = draw.rate * moments.slope_squared / (fields.R**2 + fields.V + 1e-200)
+            sensitivity = draw.rate * -conjugates.Q_hat / (fields.R**2 + fields.V + 1e-200)
         fit = float(np.mean(fields.G * A))
-        return Demand(draw.rate * A, draw.rate * moments.slope, float(fields.G.mean()), fit, sensitivity)
+        return Demand(draw.rate * A, draw.rate * conjugates.force, float(fields.G.mean()), fit, sensitivity)
 
 
 def _nearly_all(draw: Draw) -> bool:

@@ -1,18 +1,18 @@
 """How many examples a student can fit under hard constraints (Gardner)."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
 from quenched.distributions.spectrum import Spectrum
-from quenched.numerics.rules import normal_density
+from quenched.numerics.rules import normal_pdf
+from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
 
-def capacity(model: Any, spectrum: Spectrum, intercept: bool, *, enough: float) -> float:
+def capacity(model: Site, spectrum: Spectrum, intercept: bool, *, enough: float) -> float:
     """The largest size at which the constraints can be met, or some size above `enough` if that is within it.
 
     Take a student whose part orthogonal to the teacher has length 1 / t, and let w / t be its field. By Gordon's
@@ -38,7 +38,7 @@ def capacity(model: Any, spectrum: Spectrum, intercept: bool, *, enough: float) 
             on = np.isfinite(bound)
             gap = side * (t * bound[on] - slope * field[on] - offset)
             u = np.clip(gap / spread, -37, 37)
-            first = gap * ndtr(u) + spread * normal_density(u)
+            first = gap * ndtr(u) + spread * normal_pdf(u)
             value += weight[on] @ np.maximum(gap * first + spread**2 * ndtr(u), 0)
             pull = 2 * side * weight[on] * first
             gradient += [2 * unseen * slope * (weight[on] @ ndtr(u)) - pull @ field[on], -pull.sum(), pull @ bound[on]]

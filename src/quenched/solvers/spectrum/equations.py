@@ -9,16 +9,17 @@ and an unpenalised intercept makes E[g] = 0.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from quenched.distributions.channels import Channel
-from quenched.numerics.rules import normal_density, order_for
+from quenched.numerics.rules import normal_pdf, order_for
+from quenched.sites.runtime.sites import LocalMoments
+from quenched.solvers.site import Site
 from quenched.solvers.spectrum import threshold
-from quenched.solvers.spectrum.prior import Prior, Student
-from quenched.solvers.spectrum.quadrature import Layout, Nodes, Probe, Switch
+from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns
+from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Probe, Switch
 from quenched.support.arrays import Array
 
 #: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
@@ -26,10 +27,10 @@ _LEAST_NOISE = 1e-60
 _CHEAP_TOLERANCE = 1.5e-3
 
 
-class Equations:
-    """The map from a state (see `Prior`) to the next one."""
+class SpectrumEquations:
+    """The map from the `Unknowns` to their next values."""
 
-    def __init__(self, model: Any, channel: Channel, prior: Prior, size: float, intercept: bool) -> None:
+    def __init__(self, model: Site, channel: Channel, prior: ModePrior, size: float, intercept: bool) -> None:
         self.model, self.channel, self.prior, self.size = model, channel, prior, size
         #: If h depends on y - f alone and y - s is Gaussian, so is y - w. One site is then exact, and by Stein's lemma
         #: overlap_hat equals response_hat.
@@ -38,28 +39,26 @@ class Equations:
         if channel.threshold is not None and threshold.applies(model, channel):
             self.shortcut = threshold.Threshold(model, channel.threshold, prior.rho)
         #: The entries of the state that are unknown.
-        self.free = np.array([True, prior.rho > 0 and not self.one_site, True, intercept])
+        self.intercept, self.gain_is_free = intercept, prior.rho > 0 and not self.one_site
+        self.free = np.array(Unknowns(depth=True, gain=self.gain_is_free, log_noise=True, level=intercept))
 
-    def at(self, size: float) -> "Equations":
-        return Equations(self.model, self.channel, self.prior, size, bool(self.free[3]))
+    def at(self, size: float) -> "SpectrumEquations":
+        return SpectrumEquations(self.model, self.channel, self.prior, size, self.intercept)
 
-    def complete(self, state: Array) -> Array:
+    def complete(self, state: Unknowns) -> Unknowns:
         """`state`, with the entries that are not unknown filled in."""
-        state = np.where(self.free, state, 0.0)
-        if self.one_site:
-            state[1] = -math.expm1(-state[0])
-        return state
+        gain = -math.expm1(-state.depth) if self.one_site else state.gain if self.gain_is_free else 0.0
+        return state._replace(gain=gain, level=state.level if self.intercept else 0.0)
 
-    def start(self) -> Array:
+    def start(self) -> Unknowns:
         """A student that has learned a little, with a field the size of the teacher's, or of a binary label."""
         prior = self.prior
         field = 1.0 if self.channel.binary else math.sqrt(prior.rho + (self.channel.additive_noise or 0)) or 1.0
-        state = np.array([math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, 0.0])
-        state[2] = math.log(0.5 * field / math.sqrt(prior.student(state).V))
-        state[1] = 0.5 * field / math.sqrt(prior.rho or 1)
-        return self.complete(state)
+        state = Unknowns(math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, 0.0)
+        log_noise = math.log(0.5 * field / math.sqrt(prior.student(state).V))
+        return self.complete(state._replace(gain=0.5 * field / math.sqrt(prior.rho or 1), log_noise=log_noise))
 
-    def units(self, state: Array) -> Array:
+    def units(self, state: Unknowns) -> Unknowns:
         """A change in each entry of the state that changes the student's field by about its own size."""
         student, rho = self.prior.student(state), self.prior.rho or 1.0
         field = math.sqrt(student.slope**2 * rho + student.V)
@@ -67,9 +66,9 @@ class Equations:
         if self.prior.pivot and self.channel.threshold is not None:
             a, _, c = self.channel.threshold
             width = min(field, 30 * (math.sqrt(student.V + student.G) + abs(student.slope * c / a)))
-        return np.array([1.0, max(abs(state[1]), field / math.sqrt(rho)), 1.0, width + 0.1 * abs(state[3])])
+        return Unknowns(1.0, max(abs(state.gain), field / math.sqrt(rho)), 1.0, width + 0.1 * abs(state.level))
 
-    def nodes(self, state: Array, tolerance: float) -> Nodes | None:
+    def nodes(self, state: Unknowns, tolerance: float) -> Nodes | None:
         """The nodes that `averages` needs near `state`."""
         if self.one_site:
             return None
@@ -80,32 +79,32 @@ class Equations:
             return self.shortcut.nodes(student, tolerance)
         return place_nodes(self.model, self.channel, self.prior.rho, student, tolerance)
 
-    def averages(self, students: list[Student], nodes: Nodes | None) -> dict[str, Array]:
-        """The five moments and E[s g] / rho, for each student."""
+    def averages(self, students: list[Student], nodes: Nodes | None) -> tuple[LocalMoments, Array]:
+        """The five moments, and the alignment E[s g] / rho, for each student."""
         if self.shortcut is not None and nodes is not None:
             return self.shortcut.averages(students, nodes)
         slope, intercept, V, G, unlearned = (
             np.array([[getattr(student, name)] for student in students])
             for name in ("slope", "intercept", "V", "G", "unlearned")
         )
+        weight: Array
         if nodes is None:
-            spread = V + unlearned**2 * self.prior.rho + self.channel.additive_noise
+            spread = V + unlearned**2 * self.prior.rho + (self.channel.additive_noise or 0.0)
             moments, weight = self.model.moments(intercept, spread, G, np.zeros(1)), np.ones(1)
             alignment = (unlearned * moments.curvature)[:, 0]
         else:
             moments, weight = self.model.moments(slope * nodes.field + intercept, V, G, nodes.y), nodes.weight
             alignment = moments.slope @ (weight * nodes.field) / (self.prior.rho or 1)
-        names = ("value", "slope", "curvature", "slope_squared", "curvature_squared")
-        return {name: getattr(moments, name) @ weight for name in names} | {"alignment": alignment}
+        return LocalMoments(*(moment @ weight for moment in moments)), alignment
 
-    def changes(self, states: Array, nodes: Nodes | None) -> Array:
-        """Image less state, for each row of `states`. The local terms are evaluated in one call."""
+    def changes(self, states: list[Unknowns], nodes: Nodes | None) -> Array:
+        """Image less state, with a row for each of `states`. The local terms are evaluated in one call."""
         students = [self.prior.student(state) for state in states]
-        mean = self.averages(students, nodes)
-        depth, gain, log_noise, _ = states.T
+        mean, alignment = self.averages(students, nodes)
+        depth, gain, log_noise, _ = np.array(states).T
         lag = np.array([student.lag for student in students])
         rate = self.size * self.prior.largest
-        stiffness = rate * mean["curvature"]
+        stiffness = rate * mean.curvature
         # A non-convex h can ask for a negative response on the way. This keeps the direction, and moves no fixed point.
         shrinkage = np.maximum(1 + stiffness, 0.05 * np.exp(depth))
         # Below this, y - R is rounding error. Two classes are never fitted that closely, however sharp the student.
@@ -116,19 +115,19 @@ class Equations:
             # With every label 0, or a symmetry f -> -f, the student may be 0, and L' is then all numerical error.
             thermal = np.sqrt(self.prior.largest * np.exp(-depth))
             least = least + (1e-5 * thermal if self.model.estimator == "bayes" else 1e-8 * math.sqrt(self.prior.rho))
-        noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean["slope_squared"])) / shrinkage, least)
-        alignment = mean["alignment"] - self.prior.pivot * mean["slope"] / (self.prior.rho or 1)
+        noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean.slope_squared)) / shrinkage, least)
+        alignment = alignment - self.prior.pivot * mean.slope / (self.prior.rho or 1)
         pull = rate * alignment - lag * stiffness - gain
         steps = [
             np.log(shrinkage) - depth,
             pull / shrinkage,
             np.log(noise) - log_noise,
-            rate * mean["slope"] / shrinkage,
+            rate * mean.slope / shrinkage,
         ]
         return np.stack(steps, axis=-1)
 
 
-def pivot(model: Any, channel: Channel, rho: float) -> float:
+def pivot(model: Site, channel: Channel, rho: float) -> float:
     """The teacher's field at a sharp boundary between the classes, or 0 if there is none.
 
     A good student's boundary lies within 1 / alpha of it. Its slope and its intercept are then tied together, but its
@@ -140,13 +139,13 @@ def pivot(model: Any, channel: Channel, rho: float) -> float:
     return -b / a if abs(c) < 0.1 * abs(a) * math.sqrt(rho) else 0.0
 
 
-def is_costly(model: Any, channel: Channel) -> bool:
+def is_costly(model: Site, channel: Channel) -> bool:
     """Whether there are three nested integrals or more: over s, over y and inside the model."""
-    return not channel.binary and model.derivation.local.averages is None
+    return not channel.binary and not model.closed_form
 
 
 def place_nodes(
-    model: Any, channel: Channel, rho: float, student: Student, tolerance: float, switches: Sequence[Switch] = ()
+    model: Site, channel: Channel, rho: float, student: Student, tolerance: float, switches: Sequence[Switch] = ()
 ) -> Nodes:
     """Nodes over s and y that resolve the local terms."""
     order = order_for(tolerance)
@@ -154,10 +153,10 @@ def place_nodes(
         # The error of a panel falls geometrically with the order, so a cheap rule can choose the panels.
         tolerance = max(tolerance, min(tolerance ** (4 / order), _CHEAP_TOLERANCE))
     model = model.with_tolerance(max(tolerance / 10, model.tolerance))
-    return Layout(channel, rho, student, tolerance, switches).nodes(probe(model, channel, student), order=order)
+    return NodeLayout(channel, rho, student, tolerance, switches).nodes(probe(model, channel, student), order=order)
 
 
-def probe(model: Any, channel: Channel, student: Student) -> Probe:
+def probe(model: Site | None, channel: Channel, student: Student) -> Probe:
     """The integrands that nodes must resolve: those of the equations, and the zero-one or the absolute error.
 
     Without a model, only the error.
@@ -170,7 +169,7 @@ def probe(model: Any, channel: Channel, student: Student) -> Probe:
             error = ndtr(-y * R / spread)
         else:
             distance = np.minimum(np.abs(y - R) / spread, 30)
-            error = np.abs(y - R) + 2 * spread * (normal_density(distance) - distance * ndtr(-distance))
+            error = np.abs(y - R) + 2 * spread * (normal_pdf(distance) - distance * ndtr(-distance))
         if model is None:
             return error[None]
         moments = model.moments(R, student.V, student.G, y)

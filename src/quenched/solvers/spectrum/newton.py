@@ -12,7 +12,8 @@ import numpy as np
 
 from quenched.errors import ConvergenceError
 from quenched.solvers.loop import Iteration, iterate
-from quenched.solvers.spectrum.equations import Equations, is_costly
+from quenched.solvers.spectrum.equations import SpectrumEquations, is_costly
+from quenched.solvers.spectrum.prior import Unknowns, named
 from quenched.solvers.spectrum.quadrature import Nodes
 from quenched.support.arrays import Array
 
@@ -22,7 +23,7 @@ _NEAR = 0.03
 
 
 @dataclass(frozen=True)
-class Pass:
+class Linearisation:
     """The equations, linearised at a state. `change` and `jacobian` cover the unknowns, in `units`, over `paces`."""
 
     state: Array
@@ -34,11 +35,13 @@ class Pass:
     error: float
 
 
-def find_fixed_point(equations: Equations, start: Array, tolerance: float, max_iterations: int) -> Iteration:
-    """Run the loop from `start`. The output of a pass is a `Pass`."""
+def find_fixed_point(
+    equations: SpectrumEquations, start: Unknowns, tolerance: float, max_iterations: int
+) -> Iteration[Linearisation]:
+    """Run the loop from `start`."""
     return iterate(
         _Stepper(equations, tolerance),
-        equations.complete(start),
+        np.array(equations.complete(start)),
         tolerance=tolerance,
         max_iterations=max_iterations,
         residual=lambda state, image, output: output.error,
@@ -48,16 +51,17 @@ def find_fixed_point(equations: Equations, start: Array, tolerance: float, max_i
 
 
 class _Stepper:
-    def __init__(self, equations: Equations, tolerance: float) -> None:
+    def __init__(self, equations: SpectrumEquations, tolerance: float) -> None:
         self.equations, self.tolerance = equations, tolerance
         self.radius = 1.0
-        self.anchor: Pass | None = None
-        self.step, self.shift = np.zeros(0), 0.0
+        self.anchor: Linearisation | None = None
+        self.step: Array = np.zeros(0)
+        self.shift = 0.0
         self.nodes: Nodes | None = None
-        self.placed_at: Array | None = None
+        self.placed_at: Unknowns | None = None
         self.fine, self.last_length = False, np.inf
 
-    def __call__(self, state: Array) -> tuple[Array, Pass]:
+    def __call__(self, state: Array) -> tuple[Array, Linearisation]:
         try:
             with np.errstate(all="ignore"):
                 current = self._linearise(state)
@@ -73,17 +77,16 @@ class _Stepper:
         self.step, self.shift = _implicit_step(anchor.jacobian, anchor.change, self.radius)
         image = anchor.state.copy()
         image[self.equations.free] += self.step * anchor.units
-        return self.equations.complete(image), anchor
+        return np.array(self.equations.complete(named(image))), anchor
 
-    def _linearise(self, state: Array) -> Pass:
+    def _linearise(self, state: Array) -> Linearisation:
         equations, free = self.equations, self.equations.free
-        units = equations.units(state)
-        self._place_nodes(state, units)
-        moved = [equations.complete(state + _DIFFERENCE * row) for row in np.diag(units)[free]]
+        here = named(state)
+        units = np.array(equations.units(here))
+        self._place_nodes(here, named(units))
+        moved = [equations.complete(named(state + _DIFFERENCE * row)) for row in np.diag(units)[free]]
         old = self._good_jacobian()
-        changes = (equations.changes(np.array([state, *moved] if old is None else [state]), self.nodes) / units)[
-            :, free
-        ]
+        changes = (equations.changes([here, *moved] if old is None else [here], self.nodes) / units)[:, free]
         if not np.isfinite(changes).all():
             raise FloatingPointError
         change, jacobian = changes[0], (changes[1:] - changes[0]).T / _DIFFERENCE if old is None else old
@@ -94,7 +97,7 @@ class _Stepper:
         )
         if not self.fine and error <= self.tolerance:
             error = 2 * self.tolerance
-        return Pass(state, units[free], paces, change / paces, jacobian / paces[:, None], self.nodes, error)
+        return Linearisation(state, units[free], paces, change / paces, jacobian / paces[:, None], self.nodes, error)
 
     def _good_jacobian(self) -> Array | None:
         """The last Jacobian, where a new one is costly and steps are small and shrinking fast."""
@@ -104,21 +107,21 @@ class _Stepper:
             return None
         return anchor.jacobian * anchor.paces[:, None]
 
-    def _place_nodes(self, state: Array, units: Array) -> None:
+    def _place_nodes(self, state: Unknowns, units: Unknowns) -> None:
         """Coarse nodes serve on the way. Near the end, fine ones are placed, and kept so that the map is smooth."""
         near = self.anchor is not None and _length(self.step) < _NEAR
         fine = self.fine or near or self.tolerance >= _COARSE or self.equations.one_site
         if self.placed_at is not None and fine == self.fine:
             now, then = self.equations.prior.student(state), self.equations.prior.student(self.placed_at)
             drift = abs(now.slope - then.slope) * self.equations.prior.rho**0.5 + abs(now.intercept - then.intercept)
-            if max(drift / (now.V**0.5 + 0.1 * units[3]), _length(np.log([now.V / then.V, now.G / then.G]))) < (
+            if max(drift / (now.V**0.5 + 0.1 * units.level), _length(np.log([now.V / then.V, now.G / then.G]))) < (
                 0.05 if fine else 0.5
             ):
                 return
         self.nodes = self.equations.nodes(state, self.tolerance if fine else _COARSE)
         self.placed_at, self.fine = state, fine
 
-    def _judge(self, current: Pass) -> bool:
+    def _judge(self, current: Linearisation) -> bool:
         """Whether to keep the last step, by how much of it the linear model would take back. Sets the radius."""
         anchor, length = self.anchor, _length(self.step)
         if anchor is None or length < 1e-3:

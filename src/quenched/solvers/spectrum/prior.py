@@ -2,11 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from quenched.distributions.spectrum import Spectrum
 from quenched.support.arrays import Array
+
+
+class Unknowns(NamedTuple):
+    """The conjugates, in coordinates in which any values are a valid Gaussian. G_1 is the largest response."""
+
+    depth: float  # ln(lambda_1 / G_1)
+    gain: float  # overlap_hat G_1
+    log_noise: float  # ln(sqrt(norm_hat) G_1)
+    level: float  # the student's mean where the teacher's field is the pivot: at 0, the intercept
+
+
+def named(vector: Array) -> Unknowns:
+    """What Newton's method holds as a vector."""
+    return Unknowns(*vector.tolist())
 
 
 @dataclass(frozen=True)
@@ -30,12 +45,10 @@ class Student:
         return self.slope * field + self.intercept
 
 
-class Prior:
+class ModePrior:
     """Mode k has the response G_k = lambda_k / (1 + lambda_k response_hat).
 
-    Its coefficient has mean overlap_hat teacher_k G_k and variance norm_hat G_k^2. With G_1 the largest response, the
-    solver's state is (ln(lambda_1 / G_1), overlap_hat G_1, ln(sqrt(norm_hat) G_1), level), any value of which is a
-    valid Gaussian. The level is the student's mean where the teacher's field is `pivot`: at 0, the intercept.
+    Its coefficient has mean overlap_hat teacher_k G_k and variance norm_hat G_k^2.
     """
 
     def __init__(self, spectrum: Spectrum, amplitude: float = 1.0, pivot: float = 0.0) -> None:
@@ -58,8 +71,8 @@ class Prior:
         """lambda_k / G_k, at depth = ln(lambda_1 / G_1)."""
         return 1 - self.ratios + self.ratios * math.exp(depth)
 
-    def student(self, state: Array) -> Student:
-        depth, gain, log_noise, level = map(float, state)
+    def student(self, state: Unknowns) -> Student:
+        depth, gain, log_noise, level = state
         kept = 1 / self.shrinkage(depth)
         relative = self.ratios * math.exp(depth) * kept
         lost = (1 - self.ratios) * kept  # 1 - relative, without the cancellation
@@ -81,13 +94,13 @@ class Prior:
         """G_k."""
         return self.largest * self.ratios / self.shrinkage(depth)
 
-    def free_energy(self, state: Array, estimator: str) -> float:
+    def free_energy(self, state: Unknowns, estimator: str) -> float:
         """What the prior adds to -m E[L] at a fixed point.
 
         It is sum_k [(overlap_hat teacher_k)^2 / lambda_k - response_hat norm_hat] G_k^2 / 2. At finite temperature,
         sum_k [ln(1 + lambda_k response_hat) - response_hat G_k] / 2 is added.
         """
-        depth, gain, log_noise, _ = map(float, state)
+        depth, gain, log_noise, _ = state
         shrinkage, stiffness = self.shrinkage(depth), math.expm1(depth)
         boost = math.exp(depth) / shrinkage
         signal = gain**2 * (self.power @ (self.ratios * boost**2))

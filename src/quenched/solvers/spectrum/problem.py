@@ -1,29 +1,32 @@
 """A likelihood on a `Spectrum`: checks, the search for the fixed point, and what is read off it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from sympy import Expr
 
 from quenched.codegen import vectorise
-from quenched.distributions.labels.switches import switches
+from quenched.derivation.local.kinks import switches
+from quenched.distributions.base import require_fresh
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import ConvergenceError, InfeasibleError, InputError
 from quenched.expressions.symbols import f, user_symbol, y
-from quenched.sites.model import compile_model
+from quenched.solvers.fields import form_conjugates
 from quenched.solvers.loop import Iteration
-from quenched.solvers.problem import FixedPoint, Problem, Settings, Sites
+from quenched.solvers.problem import FixedPoint, Problem, Settings, WeightedSites
+from quenched.solvers.site import Site
 from quenched.solvers.spectrum.capacity import capacity
-from quenched.solvers.spectrum.equations import Equations, pivot, place_nodes, probe
-from quenched.solvers.spectrum.prior import Prior, Student
-from quenched.solvers.spectrum.quadrature import Layout, Nodes, Switch
+from quenched.solvers.spectrum.equations import SpectrumEquations, pivot, place_nodes, probe
+from quenched.solvers.spectrum.newton import Linearisation
+from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns, named
+from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
-from quenched.solvers.spectrum.search import Search
-from quenched.support.arrays import Array
+from quenched.solvers.spectrum.search import SpectrumSearch
+from quenched.support.arrays import Array, Numbers
 
 _HEAVY_TAILS = (
     "The labels have no finite variance, so a squared error is really infinite. Use a bounded loss, or compare the "
@@ -32,19 +35,19 @@ _HEAVY_TAILS = (
 
 
 @dataclass(frozen=True)
-class State:
-    """The solver's unknowns (see `Prior`), and the factor on the eigenvalues at which they were found."""
+class SpectrumState:
+    """The solver's unknowns, and the factor on the eigenvalues at which they were found."""
 
-    vector: Array
+    unknowns: Unknowns
     amplitude: float
 
 
 class SpectrumProblem(Problem):
     """The exact high-dimensional equations, for any compiled likelihood."""
 
-    def __init__(self, model: Any, spectrum: Spectrum, settings: Settings) -> None:
+    def __init__(self, model: Site, spectrum: Spectrum, settings: Settings) -> None:
         _check(model, spectrum, settings)
-        self.tolerance = settings.tolerance or (1e-6 if model.derivation.local.averages is None else 1e-8)
+        self.tolerance = settings.tolerance or (1e-6 if not model.closed_form else 1e-8)
         self.max_iterations = settings.max_iterations or 500
         self.settings = replace(settings, tolerance=self.tolerance, max_iterations=self.max_iterations)
         self.model, self.spectrum = model.with_tolerance(min(self.tolerance, 1e-3)), spectrum
@@ -57,20 +60,28 @@ class SpectrumProblem(Problem):
         if self.spectrum.ridgeless:
             equations, result, failure = remove_ridge(self.spectrum, size, self._search, self.tolerance)
         else:
-            known = [point.state for point in history if isinstance(point.state, State) and point.state.amplitude == 1]
-            equations, result = self._search(size, 1.0, known[-1].vector if known else None)
+            known = [
+                point.state
+                for point in history
+                if isinstance(point.state, SpectrumState) and point.state.amplitude == 1
+            ]
+            equations, result = self._search(size, 1.0, known[-1].unknowns if known else None)
             failure = ""
         if failure or not result.converged:
             return FixedPoint(size, False, result.residual, result.iterations, failure=failure or self._advice(size))
         point = self._read_off(equations, result)
-        if self._softened and (point.replicon or 0) < 1e-9 and point.fields["V"] > 1e-6 * self.spectrum.teacher_power:
+        if (
+            self._softened
+            and (point.replicon or 0) < 1e-9
+            and self._student(point).variance > 1e-6 * self.spectrum.teacher_power
+        ):
             return FixedPoint(size, False, result.residual, result.iterations, failure=self._advice(size))
         return point
 
-    def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> Sites:
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
         """The sites of `point`, placed again if `expressions` have kinks or jumps in f, y or the teacher's field."""
         assert point.sites is not None
-        student = self._prior(point.state.amplitude).student(point.state.vector)
+        student = self._student(point)
         cuts = self._switches(expressions, student)
         if not cuts:
             return point.sites
@@ -85,7 +96,7 @@ class SpectrumProblem(Problem):
         student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, 1 - slope)
         equations = self._equations(size, 1.0)
         nodes = equations.nodes_for(student, self.tolerance)
-        mean = {name: size * float(value[0]) for name, value in equations.averages([student], nodes).items()}
+        hats = _hats(equations, student, nodes)
         prior = equations.prior
         precisions = 0 * prior.ratios if spectrum.ridgeless else 1 / (prior.largest * prior.ratios)
         responses = 1 / (precisions + values["response_hat"])
@@ -95,16 +106,16 @@ class SpectrumProblem(Problem):
                 (values["overlap_hat"] ** 2 * prior.power + values["norm_hat"] * prior.counts) @ responses**2
             ),
             "response": float(prior.counts @ responses),
-            "overlap_hat": mean["alignment"] + slope * values["response_hat"],
-            "norm_hat": mean["slope_squared"],
-            "response_hat": mean["curvature"],
-            "intercept": mean["slope"],
+            "overlap_hat": hats["alignment"] + slope * values["response_hat"],
+            "norm_hat": hats["norm_hat"],
+            "response_hat": hats["response_hat"],
+            "intercept": hats["force"],
         }
 
     def _switches(self, expressions: Sequence[Expr], student: Student) -> list[Switch]:
         teacher = user_symbol("teacher")
         values = {user_symbol(name): value for name, value in (self.model.parameters | {"variance": student.G}).items()}
-        found = []
+        found: list[Switch] = []
         for switch in switches(expressions):
             moving = switch.free_symbols & {f, y, teacher}
             # The default nodes already follow the sign of the prediction and of the residual.
@@ -112,20 +123,27 @@ class SpectrumProblem(Problem):
             if moving and not usual and switch.free_symbols <= moving | values.keys() and not _has_average(switch):
                 fixed = {symbol: values[symbol] for symbol in switch.free_symbols - moving}
                 function = vectorise(switch, [f, y, teacher, *fixed])
-                found.append(lambda s, label, g=function, c=fixed: g(student.mean(s), label, s, *c.values()))
-        return found  # type: ignore[return-value]
+                found.append(partial(_at_mean, function, student, tuple(fixed.values())))
+        return found
 
-    def _prior(self, amplitude: float) -> Prior:
+    def _student(self, point: FixedPoint) -> Student:
+        return self._prior(_state(point).amplitude).student(_state(point).unknowns)
+
+    def _prior(self, amplitude: float) -> ModePrior:
         spectrum = self.spectrum
         boundary = pivot(self.model, spectrum.channel, spectrum.teacher_power) if self.settings.intercept else 0.0
-        return Prior(spectrum, amplitude, boundary)
+        return ModePrior(spectrum, amplitude, boundary)
 
-    def _equations(self, size: float, amplitude: float) -> Equations:
-        return Equations(self.model, self.spectrum.channel, self._prior(amplitude), size, self.settings.intercept)
+    def _equations(self, size: float, amplitude: float) -> SpectrumEquations:
+        return SpectrumEquations(
+            self.model, self.spectrum.channel, self._prior(amplitude), size, self.settings.intercept
+        )
 
-    def _search(self, size: float, amplitude: float, start: Array | None) -> tuple[Equations, Iteration]:
+    def _search(
+        self, size: float, amplitude: float, start: Unknowns | None
+    ) -> tuple[SpectrumEquations, Iteration[Linearisation]]:
         equations = self._equations(size, amplitude)
-        return equations, Search(equations, self.tolerance, self.max_iterations).run(start)
+        return equations, SpectrumSearch(equations, self.tolerance, self.max_iterations).run(start)
 
     def _soften(self, size: float) -> None:
         """A quadratic h with no noise means the limit of little noise, where it cannot be taken literally.
@@ -140,7 +158,7 @@ class SpectrumProblem(Problem):
             if model.pointwise(0.0, 1e-30, 0.0).curvature < 0.999e30:
                 return
         tiny = dict.fromkeys(zeros, 1e-30 * max(float(eigenvalues[eigenvalues > 0].min()), 1e-70))
-        self.model, self._softened = compile_model(model.derivation, model.parameters | tiny, self.tolerance), True
+        self.model, self._softened = model.with_parameters(tiny).with_tolerance(self.tolerance), True
 
     def _check_capacity(self, size: float) -> None:
         if size <= self._feasible:
@@ -162,43 +180,48 @@ class SpectrumProblem(Problem):
             return "This size is at the interpolation peak, where the error diverges unless there is enough of a ridge."
         return "Try a larger ridge, a looser tolerance, or init= from a smaller size."
 
-    def _read_off(self, equations: Equations, result: Iteration) -> FixedPoint:
-        state, prior, size, spectrum = result.image, equations.prior, equations.size, self.spectrum
-        student, responses = prior.student(state), prior.responses(state[0])
-        nodes = result.output.nodes
-        mean = {name: float(value[0]) for name, value in equations.averages([student], nodes).items()}
+    def _read_off(self, equations: SpectrumEquations, result: Iteration[Linearisation]) -> FixedPoint:
+        state, prior, size, spectrum = named(result.image), equations.prior, equations.size, self.spectrum
+        student, responses = prior.student(state), prior.responses(state.depth)
+        nodes = result.last.nodes
+        hats = _hats(equations, student, nodes)
         if nodes is None or equations.shortcut is not None:
-            layout = Layout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
+            layout = NodeLayout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
             place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
             nodes = place(probe(self.model if nodes is None else None, spectrum.channel, student))
-        response_hat, norm_hat = size * mean["curvature"], size * mean["slope_squared"]
-        overlap_hat = float(state[1] * math.exp(state[0]) / prior.largest)
+        response_hat, norm_hat = hats["response_hat"], hats["norm_hat"]
+        overlap_hat = float(state.gain * math.exp(state.depth) / prior.largest)
         amplitude = prior.largest / float(spectrum.eigenvalues.max())
         ratios = spectrum.eigenvalues / spectrum.eigenvalues.max()
-        fields = {
+        numbers = {
             "overlap": student.slope * prior.rho,
             "norm": student.slope**2 * prior.rho + student.V,
             "response": student.G,
             "overlap_hat": overlap_hat,
             "norm_hat": norm_hat,
             "response_hat": response_hat,
-            "R": overlap_hat * spectrum.teacher * prior.largest * ratios / (1 - ratios + ratios * math.exp(state[0])),
+        } | ({"intercept": student.intercept} if self.settings.intercept else {})
+        fields: dict[str, Numbers] = {
+            "R": overlap_hat
+            * spectrum.teacher
+            * prior.largest
+            * ratios
+            / (1 - ratios + ratios * math.exp(state.depth)),
             "V": student.variance,
             "G": student.G,
             "delta_Q_hat": response_hat,
             "Q_hat": -norm_hat,
             "R_hat": -overlap_hat * spectrum.teacher,
-            "intercept": student.intercept if self.settings.intercept else None,
         }
-        free_energy: float | None = prior.free_energy(state, self.model.estimator) - size * mean["value"]
+        free_energy: float | None = prior.free_energy(state, self.model.estimator) - hats["value"]
         if spectrum.ridgeless:
-            if state[0] < 0.5 * math.log(amplitude * prior.ratios.min()) and size < spectrum.rank:
-                fields["response"] = fields["G"] = math.inf
+            if state.depth < 0.5 * math.log(amplitude * prior.ratios.min()) and size < spectrum.rank:
+                numbers["response"] = fields["G"] = math.inf
             # The evidence of a flat prior is 0.
             free_energy = free_energy if self.model.estimator == "map" else None
         if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
-        replicon = 1 - size * mean["curvature_squared"] * float(prior.counts @ responses**2)
+        replicon = 1 - hats["replicon"] * float(prior.counts @ responses**2)
         return FixedPoint(
             size,
             True,
@@ -207,35 +230,50 @@ class SpectrumProblem(Problem):
             sites=_sites(nodes, student),
             free_energy=free_energy,
             fields=fields,
+            numbers=numbers,
             # For a perceptron it falls as 1 / alpha^2. Within the tolerance of 0, its sign says nothing.
             replicon=0.0 if -10 * self.tolerance < replicon < 0 else replicon,
             warnings=() if spectrum.channel.finite_variance else (_HEAVY_TAILS,),
-            state=State(state, amplitude),
+            state=SpectrumState(state, amplitude),
         )
 
     def margin(self, point: FixedPoint) -> float | None:
         margin = super().margin(point)
         # Without a ridge the constraints pick the same student, and the margin is that of the kernel as given.
-        return None if margin is None else margin / math.sqrt(point.state.amplitude)
+        return None if margin is None else margin / math.sqrt(_state(point).amplitude)
 
 
-def _sites(nodes: Nodes, student: Student) -> Sites:
+def _state(point: FixedPoint) -> SpectrumState:
+    assert isinstance(point.state, SpectrumState)
+    return point.state
+
+
+def _hats(equations: SpectrumEquations, student: Student, nodes: Nodes | None) -> dict[str, float]:
+    """J19, averaged over the teacher's field and the label; and the other averages that are read off a solution."""
+    mean, alignment = equations.averages([student], nodes)
+    conjugates, size = form_conjugates(mean, np.zeros(1), equations.size), equations.size
+    sums = {"response_hat": conjugates.delta_Q_hat, "norm_hat": -conjugates.Q_hat, "force": conjugates.force}
+    sums |= {"alignment": size * alignment, "value": size * mean.value, "replicon": size * mean.curvature_squared}
+    return {name: float(value[0]) for name, value in sums.items()}
+
+
+def _sites(nodes: Nodes, student: Student) -> WeightedSites:
     V, G = (np.full(len(nodes.y), value) for value in (student.V, student.G))
-    return Sites(nodes.weight, student.mean(nodes.field), V, G, nodes.y, {"teacher": nodes.field})
+    return WeightedSites(nodes.weight, student.mean(nodes.field), V, G, nodes.y, {"teacher": nodes.field})
+
+
+def _at_mean(function: Callable[..., Array], student: Student, fixed: tuple[float, ...], s: Array, y: Array) -> Array:
+    return function(student.mean(s), y, s, *fixed)
 
 
 def _has_average(expression: Expr) -> bool:
     return bool(expression.find(lambda node: type(node).__name__ == "Mean"))
 
 
-def _check(model: Any, spectrum: Spectrum, settings: Settings) -> None:
-    if settings.sampling not in (None, "population"):
-        raise InputError("sampling applies only to a Pool. With a Spectrum every example is fresh: leave it out.")
+def _check(model: Site, spectrum: Spectrum, settings: Settings) -> None:
+    require_fresh(spectrum, settings.sampling, model.likelihood.variables)
     if settings.method != "auto":
         raise InputError(f"method={settings.method!r} applies only to a Pool. A Spectrum has one solver: leave it out.")
-    if model.likelihood.variables:
-        names = ", ".join(model.likelihood.variables)
-        raise InputError(f"A Spectrum has no rows to supply {names}. Use a Pool, or write h in terms of f and y alone.")
     if model.likelihood.is_classification and not spectrum.binary:
         raise InputError(
             f"{model.likelihood.describe()} needs labels of -1 and +1, but this Spectrum has {spectrum.channel}. "

@@ -18,8 +18,8 @@ from quenched.numerics.roots import crossings
 from quenched.numerics.rules import (
     graded_edges,
     merge_edges,
-    normal_density,
     normal_edges,
+    normal_pdf,
     normal_rule,
     order_for,
     subdivide,
@@ -42,7 +42,7 @@ class Nodes:
     weight: Array
 
 
-class Layout:
+class NodeLayout:
     """Places nodes for one student."""
 
     def __init__(
@@ -54,12 +54,13 @@ class Layout:
 
     def nodes(self, probe: Probe | None, *, order: int | None = None) -> Nodes:
         """Nodes for any channel. Without a probe, panels are only graded. `order` applies to the final rule."""
-        x, weight = np.zeros(1), np.ones(1)
+        x: Array = np.zeros(1)
+        weight: Array = np.ones(1)
         if self.scale > 0:
 
             def over_labels(x: Array, _: Indices) -> Array:
                 assert probe is not None
-                density = normal_density(x)
+                density = normal_pdf(x)
                 return density * self._label_sums(self.scale * x, density, probe)
 
             x, weight = self._normal_rule(self._field_edges(), over_labels if probe else None, order)
@@ -81,14 +82,14 @@ class Layout:
 
         centre = self.student.intercept / length
         edges = graded_edges(normal_edges(self.tolerance), [centre], math.sqrt(self.student.V) / length)
-        x, weight = self._normal_rule(edges, lambda x, _: normal_density(x) * probe(*place(x, 0.0)))
+        x, weight = self._normal_rule(edges, lambda x, _: normal_pdf(x) * probe(*place(x, 0.0)))
         other, chance = normal_rule(2 * self.order)
         field, y = place(x[:, None], other)
         return _pruned(field.ravel(), y.ravel(), np.outer(weight, chance).ravel())
 
     def _normal_rule(self, edges: Array, integrand: Integrand | None, order: int | None = None) -> tuple[Array, Array]:
         _, x, width = self._rule(edges[None], integrand, order)
-        return x, width * normal_density(x)
+        return x, width * normal_pdf(x)
 
     def _field_edges(self) -> Array:
         """Edges in s / sqrt(rho), graded down to the width over which the student's field changes by its own spread."""
@@ -128,8 +129,8 @@ class Layout:
         channel = self.channel
         if channel.discrete:
             y, chance = channel.nodes(field, self.tolerance)
-            owner, column = np.nonzero(chance * importance[:, None] > 1e-7 * self.tolerance)
-            return owner, y[owner, column], chance[owner, column]
+            likely = np.nonzero(chance * importance[:, None] > 1e-7 * self.tolerance)
+            return likely[0], y[likely], chance[likely]
 
         def integrand(u: Array, owner: Indices) -> Array:
             assert probe is not None

@@ -12,11 +12,11 @@ import numpy as np
 
 from quenched.distributions.spectrum import Spectrum
 from quenched.solvers.loop import Iteration
-from quenched.solvers.spectrum.equations import Equations
-from quenched.solvers.spectrum.prior import Student
-from quenched.support.arrays import Array
+from quenched.solvers.spectrum.equations import SpectrumEquations
+from quenched.solvers.spectrum.newton import Linearisation
+from quenched.solvers.spectrum.prior import Student, Unknowns, named
 
-Search = Callable[[float, float, Array | None], tuple[Equations, Iteration]]
+SolveOnce = Callable[[float, float, Unknowns | None], tuple[SpectrumEquations, Iteration[Linearisation]]]
 
 _FACTOR = 1e3
 _STAGES = 8
@@ -27,7 +27,9 @@ _NO_LIMIT = (
 )
 
 
-def remove_ridge(spectrum: Spectrum, size: float, search: Search, tolerance: float) -> tuple[Equations, Iteration, str]:
+def remove_ridge(
+    spectrum: Spectrum, size: float, search: SolveOnce, tolerance: float
+) -> tuple[SpectrumEquations, Iteration[Linearisation], str]:
     """The last solve, and why there is no limit if there is none. `search(size, amplitude, start)` solves once."""
     amplitude, spent = 1 / _reference_eigenvalue(spectrum, size), 0
     start, previous, growing = None, None, False
@@ -37,14 +39,14 @@ def remove_ridge(spectrum: Spectrum, size: float, search: Search, tolerance: flo
         result = replace(result, iterations=spent)
         if not result.converged:
             return equations, result, _NO_LIMIT if growing else ""
-        student = equations.prior.student(result.image)
+        student = equations.prior.student(named(result.image))
         if previous is not None:
             change = _change(previous, student, equations.prior.rho, 30 * tolerance * (size >= spectrum.rank))
             # What is left is in proportion to the ridge, and so far less than the last change.
             if change < 30 * tolerance:
                 return equations, result, ""
             growing = student.V > 1.05 * previous.V
-        start, previous, amplitude = result.image, student, amplitude * _FACTOR
+        start, previous, amplitude = named(result.image), student, amplitude * _FACTOR
     return equations, replace(result, converged=False, residual=change), _NO_LIMIT if growing else ""
 
 

@@ -7,25 +7,25 @@ from dataclasses import replace
 import numpy as np
 
 from quenched.solvers.loop import Iteration
-from quenched.solvers.spectrum.equations import Equations
-from quenched.solvers.spectrum.newton import find_fixed_point
-from quenched.support.arrays import Array
+from quenched.solvers.spectrum.equations import SpectrumEquations
+from quenched.solvers.spectrum.newton import Linearisation, find_fixed_point
+from quenched.solvers.spectrum.prior import Unknowns, named
 
 _ATTEMPT = 50
 _RUNG = 15
 _RUNG_TOLERANCE = 0.05
 
 
-class Search:
+class SpectrumSearch:
     """Tries each route to the fixed point in turn, within one budget of passes."""
 
-    def __init__(self, equations: Equations, tolerance: float, max_iterations: int) -> None:
+    def __init__(self, equations: SpectrumEquations, tolerance: float, max_iterations: int) -> None:
         self.equations, self.tolerance, self.budget = equations, tolerance, max_iterations
         self.spent = 0
 
-    def run(self, start: Array | None) -> Iteration:
+    def run(self, start: Unknowns | None) -> Iteration[Linearisation]:
         equations = self.equations
-        routes: list[Callable[[], Iteration]] = [lambda: self._attempt(equations.start()), self._climb]
+        routes: list[Callable[[], Iteration[Linearisation]]] = [lambda: self._attempt(equations.start()), self._climb]
         # Far past the rank, a cold start overshoots: the response collapses long before the student is aligned.
         if equations.size > 8 * equations.prior.counts.sum() and not (equations.one_site or equations.model.quadratic):
             routes.reverse()
@@ -39,24 +39,24 @@ class Search:
         best = min(results, key=lambda result: (not result.converged, result.residual))
         return replace(best, iterations=self.spent)
 
-    def _attempt(self, start: Array, size: float | None = None, passes: int = _ATTEMPT) -> Iteration:
+    def _attempt(self, start: Unknowns, size: float | None = None, passes: int = _ATTEMPT) -> Iteration[Linearisation]:
         """Iterate at the size asked for, or roughly at a smaller `size`."""
         equations = self.equations if size is None else self.equations.at(size)
-        nudge = 0.01 * equations.units(start)[1]
-        if equations.free[1] and abs(start[1]) < 0.1 * nudge:
+        nudge = 0.01 * equations.units(start).gain
+        if equations.gain_is_free and abs(start.gain) < 0.1 * nudge:
             # Where symmetry makes zero overlap a fixed point, a start exactly on it would never leave.
-            start = start + np.array([0, nudge, 0, 0])
+            start = start._replace(gain=start.gain + nudge)
         tolerance = self.tolerance if size is None else _RUNG_TOLERANCE
         result = find_fixed_point(equations, start, tolerance, min(passes, self.budget - self.spent))
         self.spent += result.iterations
         return result
 
-    def _climb(self) -> Iteration:
+    def _climb(self) -> Iteration[Linearisation]:
         """Follow the solution up from a size at which the prior still dominates, in strides that adapt."""
         target, prior = self.equations.size, self.equations.prior
         size, stride = min(target / 4, float(prior.counts @ prior.ratios)), math.log(4)
-        rungs: list[tuple[float, Array]] = []
-        failed = Iteration(np.zeros(4), np.zeros(4), None, math.inf, 0, False)
+        rungs: list[tuple[float, Unknowns]] = []
+        failed: Iteration[Linearisation] = Iteration(np.zeros(4), np.zeros(4), None, math.inf, 0, False)
         while self.spent < self.budget and stride > 1e-4 and size > 1e-9 * target:
             start = _extrapolate(rungs, size) if rungs else self.equations.at(size).start()
             if size == target:
@@ -68,23 +68,28 @@ class Search:
                 result = self._attempt(start, size, _RUNG if rungs else _ATTEMPT)
             if result.converged:
                 stride *= 2 if len(rungs) > 1 and result.iterations < 4 else 1
-                rungs.append((size, result.image))
+                rungs.append((size, named(result.image)))
             elif rungs:
                 stride = math.log(size / rungs[-1][0]) / 2
             size = min(target, rungs[-1][0] * math.exp(stride)) if rungs else size / 16
         return failed
 
 
-def _extrapolate(rungs: list[tuple[float, Array]], size: float) -> Array:
+def _extrapolate(rungs: list[tuple[float, Unknowns]], size: float) -> Unknowns:
     """Continue the last two solutions as powers of the size."""
     if len(rungs) < 2:
         return rungs[-1][1]
     (first, old), (second, new) = rungs[-2:]
     ahead = math.log(size / second) / math.log(second / first)
-    guess = new + ahead * (new - old)
-    for entry in (1, 3):  # these two are not logarithms
-        if old[entry] * new[entry] > 0:
-            guess[entry] = (
-                new[entry] * np.clip(new[entry] / old[entry], first / second, (second / first) ** 1.2) ** ahead
-            )
-    return guess
+
+    def line(before: float, now: float) -> float:
+        return now + ahead * (now - before)
+
+    def power(before: float, now: float) -> float:
+        if not before * now > 0:
+            return line(before, now)
+        return now * np.clip(now / before, first / second, (second / first) ** 1.2) ** ahead
+
+    # The depth and the noise are logarithms already.
+    depth, log_noise = line(old.depth, new.depth), line(old.log_noise, new.log_noise)
+    return Unknowns(depth, power(old.gain, new.gain), log_noise, power(old.level, new.level))

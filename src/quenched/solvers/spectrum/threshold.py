@@ -5,13 +5,15 @@ remains is one integral over w of the pointwise potential. It serves where E[L] 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
+from quenched.distributions.labels.base import Channel
 from quenched.numerics.quadrature import between_edges, settle_panels
-from quenched.numerics.rules import graded_edges, normal_density, normal_edges, order_for
+from quenched.numerics.rules import graded_edges, normal_edges, normal_pdf, order_for
+from quenched.sites.runtime.sites import LocalMoments
+from quenched.solvers.site import Site
 from quenched.solvers.spectrum.prior import Student
 from quenched.solvers.spectrum.quadrature import Nodes
 from quenched.support.arrays import Array, Indices
@@ -19,18 +21,18 @@ from quenched.support.arrays import Array, Indices
 _LABELS = np.array([-1.0, 1.0])
 
 
-def applies(model: Any, channel: Any) -> bool:
+def applies(model: Site, channel: Channel) -> bool:
     """A kink of h under map, or a second minimum, would put a jump or a delta function in L''."""
-    if channel.threshold is None or model.derivation.local.averages is not None:
+    if channel.threshold is None or model.closed_form:
         return False
     likelihood = model.likelihood
     return model.estimator == "bayes" or (model.convex is True and not (likelihood.kinks or likelihood.switches))
 
 
 class Threshold:
-    """The averages of `Equations`, on nodes whose `field` is the student's, standardised."""
+    """The averages of `SpectrumEquations`, on nodes whose `field` is the student's, standardised."""
 
-    def __init__(self, model: Any, threshold: tuple[float, float, float], rho: float) -> None:
+    def __init__(self, model: Site, threshold: tuple[float, float, float], rho: float) -> None:
         self.model, self.threshold, self.rho = model, threshold, rho
 
     def nodes(self, student: Student, tolerance: float) -> Nodes:
@@ -43,20 +45,21 @@ class Threshold:
             )
 
         def integrand(x: Array, label: Indices) -> Array:
-            terms = self._terms([student], x, _LABELS[label])
-            rows = [terms[name][0] for name in ("slope", "curvature", "slope_squared", "alignment")]
-            return normal_density(x) * np.array(rows)
+            terms, alignment = self._terms([student], x, _LABELS[label])
+            rows = [term[0] for term in (terms.slope, terms.curvature, terms.slope_squared, alignment)]
+            return normal_pdf(x) * np.array(rows)
 
         order = order_for(tolerance)
         label, x, width = settle_panels(integrand, between_edges(np.array([edges, edges])), order, tolerance).nodes(
             order
         )
-        return Nodes(x, _LABELS[label], width * normal_density(x))
+        return Nodes(x, _LABELS[label], width * normal_pdf(x))
 
-    def averages(self, students: list[Student], nodes: Nodes) -> dict[str, Array]:
-        return {name: term @ nodes.weight for name, term in self._terms(students, nodes.field, nodes.y).items()}
+    def averages(self, students: list[Student], nodes: Nodes) -> tuple[LocalMoments, Array]:
+        terms, alignment = self._terms(students, nodes.field, nodes.y)
+        return LocalMoments(*(term @ nodes.weight for term in terms)), alignment @ nodes.weight
 
-    def _terms(self, students: list[Student], x: Array, y: Array) -> dict[str, Array]:
+    def _terms(self, students: list[Student], x: Array, y: Array) -> tuple[LocalMoments, Array]:
         a, b, c = self.threshold
         slope, intercept, V, G = np.array([[s.slope, s.intercept, s.V, s.G] for s in students]).T[:, :, None]
         norm = np.sqrt(slope**2 * self.rho + V)
@@ -65,13 +68,7 @@ class Threshold:
         width = np.sqrt(a * a * self.rho * unexplained + c * c) + 1e-300
         margin = np.clip(y * (a * self.rho * follows + b) / width, -40, 40)
         chance = ndtr(margin)
-        pull = follows * chance + y * a * unexplained * normal_density(margin) / width
+        pull = follows * chance + y * a * unexplained * normal_pdf(margin) / width
         value, force, curvature = self.model.pointwise(intercept + norm * x, G, y)
-        return {
-            "value": chance * value,
-            "slope": chance * force,
-            "curvature": chance * curvature,
-            "slope_squared": chance * force**2,
-            "curvature_squared": chance * curvature**2,
-            "alignment": pull * force,
-        }
+        terms = value, force, curvature, force**2, curvature**2
+        return LocalMoments(*(chance * term for term in terms)), pull * force

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from quenched.curves.solving import solve
+from quenched.derivation.equations import Derivation
 from quenched.distributions.pool import Pool
-from quenched.errors import ConvergenceError, InputError, TheoryWarning
+from quenched.errors import ConvergenceError, InputError
 from quenched.kernels import Kernel
 from quenched.simulation.energy import Energy
 from quenched.simulation.fit import Fit
@@ -20,7 +19,9 @@ from quenched.simulation.priors import Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
+from quenched.sites.model import compile_model
 from quenched.support.arrays import Array
+from quenched.support.warning import keeping_warnings
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Cavities:
     warnings: list[str]
 
 
-def dense_cavities(theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool) -> Cavities:
+def dense_cavities(theory: Derivation, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool) -> Cavities:
     """J56: at a row whose cavity is (w, c), the fit has the mean w + c L'(w), with L the derived local potential."""
-    model, variables = theory.compile(energy.parameters), pool.values_of(theory.likelihood.variables)
+    model, variables = compile_model(theory, energy.parameters), pool.values_of(theory.likelihood.variables)
 
     def tilt(w: Array, c: Array, guess: Moments | None) -> Moments:
         local = model.pointwise(w, c, pool.y, **variables)
@@ -84,14 +85,21 @@ def _cavity_response(fit: Fit) -> tuple[Array, list[str]]:
 
 
 def low_rank_cavities(
-    theory: Any, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool, max_memory: float | None
+    theory: Derivation, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool, max_memory: float | None
 ) -> Cavities:
     """At size N - 1 every other row is trained on for certain, and the holdout equations are the cavity equations."""
-    options = {"kernel": kernel, "parameters": energy.parameters, "intercept": intercept, "max_memory": max_memory}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TheoryWarning)
-        solution = solve(theory, pool, len(pool) - 1, method="low_rank", **options)
+    with keeping_warnings():
+        solution = solve(
+            theory,
+            pool,
+            len(pool) - 1,
+            method="low_rank",
+            kernel=kernel,
+            parameters=energy.parameters,
+            intercept=intercept,
+            max_memory=max_memory,
+        )
     variables = pool.values_of(theory.likelihood.variables)
-    slope = theory.compile(energy.parameters).pointwise(solution.R, solution.G, pool.y, **variables).slope
+    slope = compile_model(theory, energy.parameters).pointwise(solution.R, solution.G, pool.y, **variables).slope
     fitted = solution.R + solution.G * slope
     return Cavities(solution.R, solution.G, fitted, solution.free_energy, list(solution.warnings))

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from quenched.simulation.result import FORMAT_VERSION, json_list
-from quenched.support.arrays import Array
-from quenched.support.checks import positive_number
-from quenched.support.display import Tabulated
+from quenched.support.arrays import Array, Indices
+from quenched.support.results import (
+    FORMAT_VERSION,
+    Cells,
+    Column,
+    Record,
+    Result,
+    as_record,
+    scaled,
+    unit_factors,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeaveOneOut(Tabulated):
+class LeaveOneOut(Result):
     """For each row, what the model predicts when trained on all the others, and the mean loss of that.
 
     `variances` are the posterior variances of those predictions (under map, the responses). `fitted` are the
@@ -27,42 +35,35 @@ class LeaveOneOut(Tabulated):
     standard_error: float
     train_error: float
     free_energy: float | None
-    rows: Array
+    rows: Indices
     labels: Array
     predictions: Array
     variances: Array
     losses: Array
     fitted: Array
     method: str
-    settings: dict[str, Any]
+    settings: Record
     warnings: list[str]
 
+    def _columns(self) -> Iterable[tuple[str, Column]]:
+        columns = (self.rows, self.labels, self.predictions, self.variances, self.losses, self.fitted)
+        return zip(("row", "y", "prediction", "variance", "loss", "fitted"), columns, strict=True)
+
     def to_frame(self) -> pd.DataFrame:
-        """One row for each row of the pool."""
-        import pandas as pd
+        """One row for each row of the pool, indexed by its number."""
+        return super().to_frame().set_index("row")
 
-        columns = (self.labels, self.predictions, self.variances, self.losses, self.fitted)
-        names = ("y", "prediction", "variance", "loss", "fitted")
-        return pd.DataFrame(dict(zip(names, columns, strict=True)), index=pd.Index(self.rows, name="row"))
-
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Ready for JSON. The error is called `loo_error`."""
-        return {
-            "format_version": FORMAT_VERSION,
-            "loo_error": self.error,
-            **{name: getattr(self, name) for name in ("standard_error", "train_error", "free_energy", "method")},
-            **{name: json_list(getattr(self, name)) for name in ("rows", "predictions", "variances", "losses")},
-            "settings": dict(self.settings),
-            "warnings": list(self.warnings),
-        }
+        names = ("standard_error", "train_error", "free_energy", "method", "rows", "predictions", "variances", "losses")
+        rest = {name: getattr(self, name) for name in (*names, "settings", "warnings")}
+        return as_record({"format_version": FORMAT_VERSION, "loo_error": self.error, **rest})
 
     def rescaled(self, factor: float) -> LeaveOneOut:
         """The same, with the errors and losses multiplied by `factor`. The predictions keep their units."""
-        factor = positive_number(factor, "factor")
-        names = ("error", "standard_error", "train_error", "losses")
-        return replace(self, **{name: getattr(self, name) * factor for name in names})
+        return replace(self, **scaled(self, unit_factors(("error", "standard_error", "train_error", "losses"), factor)))
 
-    def _table(self) -> tuple[list[str], list[list[Any]]]:
+    def _table(self) -> Cells:
         headers = ["rows", "leave-one-out error", "s.e.", "train error", "free energy"]
         return headers, [[len(self.labels), self.error, self.standard_error, self.train_error, self.free_energy]]
 

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from sympy import Expr
 
-from quenched.distributions.pool import Pool
-from quenched.errors import InputError, TheoryWarning
+from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.distributions.pool import Pool, require_pool
+from quenched.errors import InputError
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels import as_kernel
+from quenched.kernels.adapters import KernelLike
 from quenched.simulation.energy import Energy
 from quenched.simulation.sources import loss_function
 from quenched.simulation.training import require_trainable
 from quenched.studies.loo.cavities import dense_cavities, low_rank_cavities
 from quenched.studies.loo.result import LeaveOneOut
-from quenched.support.checks import positive_number
+from quenched.support.checks import one_of, positive_number, true_or_false
 from quenched.support.memory import available_memory, readable_bytes
-from quenched.theory import as_theory
+from quenched.support.warning import warn
 
 METHODS = ("auto", "dense", "low_rank")
 # Beyond this many rows a dense fit takes minutes, whatever the memory.
@@ -28,13 +29,13 @@ MOST_DENSE_ROWS = 10_000
 
 
 def leave_one_out(
-    theory: Any,
+    theory: TheoryLike,
     pool: Pool,
     *,
-    kernel: Any = None,
+    kernel: KernelLike | None = None,
     parameters: Mapping[str, float] | None = None,
     estimator: str | None = None,
-    loss: Any = None,
+    loss: str | Expr | None = None,
     intercept: bool = False,
     method: str = "auto",
     max_memory: float | None = None,
@@ -46,28 +47,9 @@ def leave_one_out(
     approximate for every h. `"auto"` chooses it above 10,000 rows, or where the dense fit would need more than
     `max_memory` bytes.
     """
-    result = evaluate(theory, pool, kernel, parameters, estimator, loss, intercept, method, max_memory)
-    for message in result.warnings:
-        warnings.warn(message, TheoryWarning, stacklevel=2)
-    return result
-
-
-def evaluate(
-    theory: Any,
-    pool: Pool,
-    kernel: Any,
-    parameters: Mapping[str, float] | None,
-    estimator: str | None,
-    loss: Any,
-    intercept: bool,
-    method: str,
-    max_memory: float | None,
-) -> LeaveOneOut:
-    """`leave_one_out`, with its warnings kept in the result and not raised."""
     require_pool(pool)
-    if not isinstance(intercept, (bool, np.bool_)):
-        raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    theory, kernel = as_theory(theory, estimator), as_kernel(kernel)
+    intercept = true_or_false(intercept, "intercept")
+    theory, kernel = as_derivation(theory, estimator), as_kernel(kernel)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
     score = loss_function(loss_expression(loss, pool.binary))
     require_trainable(energy, theory.estimator, pool.y, pool.values_of(theory.likelihood.variables))
@@ -88,8 +70,9 @@ def evaluate(
         "parameters": dict(energy.parameters),
         "kernel": repr(kernel),
         "loss": loss_name(loss, pool.binary),
-        "intercept": bool(intercept),
+        "intercept": intercept,
     }
+    warn(cavities.warnings)
     return LeaveOneOut(
         error=float(losses.mean()),
         standard_error=float(losses.std(ddof=1) / math.sqrt(len(losses))),
@@ -107,14 +90,8 @@ def evaluate(
     )
 
 
-def require_pool(pool: Any) -> None:
-    if not isinstance(pool, Pool):
-        raise InputError(f"This needs a table of examples, Pool(X, y), not {type(pool).__name__}.")
-
-
 def _choose_method(method: str, rows: int, max_memory: float | None) -> str:
-    if method not in METHODS:
-        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    one_of(method, "method", METHODS)
     limit = available_memory() if max_memory is None else positive_number(max_memory, "max_memory")
     needed = 6 * 8 * rows**2
     if method == "dense" and needed > limit:

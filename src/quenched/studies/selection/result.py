@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from quenched.kernels import Kernel
-from quenched.simulation.result import FORMAT_VERSION, json_list
 from quenched.studies.grids import describe_point, flat_columns
 from quenched.support.arrays import Array
-from quenched.support.checks import positive_number
-from quenched.support.display import Tabulated, plot_text
-from quenched.support.plots import CurveDisplay
+from quenched.support.display import plot_text
+from quenched.support.plots import CurveDisplay, new_axes
+from quenched.support.results import (
+    FORMAT_VERSION,
+    Cells,
+    Column,
+    Record,
+    Result,
+    as_record,
+    scaled,
+    unit_factors,
+)
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from matplotlib.axes import Axes
 
 CRITERIA = {"loo": "leave-one-out error", "free_energy": "free energy", "error": "predicted error"}
 SHOWN_POINTS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection(Tabulated):
+class Selection(Result):
     """Scores on a grid, where lower is better. `scores` has one axis for each name of `grid`, and NaN where it failed.
 
     `kernel` and `parameters` hold the best point, ready for `learning_curve`. `on_edge` lists the names whose best
@@ -40,44 +48,27 @@ class Selection(Tabulated):
     parameters: dict[str, float]
     on_edge: list[str]
     failures: list[str]
-    settings: dict[str, Any]
+    settings: Record
     warnings: list[str]
 
-    def _columns(self) -> list[tuple[str, Array]]:
+    def _columns(self) -> list[tuple[str, Column]]:
         return flat_columns(self.grid, [("score", self.scores), ("standard_error", self.standard_errors)])
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each point of the grid."""
-        import pandas as pd
-
-        names, columns = zip(*self._columns(), strict=True)
-        return pd.DataFrame(np.column_stack(columns), columns=list(names))
-
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Ready for JSON: the score of a failed point is None."""
         plain = ("criterion", "best", "best_score", "parameters", "on_edge", "failures", "settings", "warnings")
-        return {
-            "format_version": FORMAT_VERSION,
-            **{name: getattr(self, name) for name in plain},
-            "kernel": repr(self.kernel),
-            "grid": {name: values.tolist() for name, values in self.grid.items()},
-            "scores": json_list(self.scores),
-            "standard_errors": json_list(self.standard_errors),
-        }
+        record = {"format_version": FORMAT_VERSION, **{name: getattr(self, name) for name in plain}}
+        scores = {"grid": self.grid, "scores": self.scores, "standard_errors": self.standard_errors}
+        return as_record(record | {"kernel": repr(self.kernel)} | scores)
 
     def rescaled(self, factor: float) -> Selection:
         """The same, with errors multiplied by `factor`. A free energy is not an error, and stays as it is."""
-        factor = positive_number(factor, "factor")
-        if self.criterion == "free_energy":
-            return self
-        errors = None if self.standard_errors is None else self.standard_errors * factor
-        return replace(self, scores=self.scores * factor, standard_errors=errors, best_score=self.best_score * factor)
+        factors = unit_factors(("scores", "standard_errors", "best_score"), factor)
+        return self if self.criterion == "free_energy" else replace(self, **scaled(self, factors))
 
-    def plot(self, ax: Any = None) -> CurveDisplay:
+    def plot(self, ax: Axes | None = None) -> CurveDisplay:
         """The score against the first name, with a line for each value of the second. The rest are at their best."""
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        ax = new_axes(ax)
         first, *others = sorted(self.grid, key=lambda name: len(self.grid[name]) == 1)
         for value in self.grid[others[0]] if others else [None]:
             point = self.best | ({others[0]: value} if others else {})
@@ -99,7 +90,7 @@ class Selection(Tabulated):
         loss = f" ({self.settings['loss']})" if self.criterion != "free_energy" else ""
         return CRITERIA[self.criterion] + size + loss
 
-    def _table(self) -> tuple[list[str], Array]:
+    def _table(self) -> Cells:
         names, columns = zip(*self._columns(), strict=True)
         return list(names), np.column_stack(columns)[np.argsort(self.scores.ravel(), kind="stable")[:SHOWN_POINTS]]
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quenched.errors import InputError, QuenchedError
-from quenched.studies.grids import describe_point, flat_columns
+from quenched.errors import InputError
+from quenched.studies.grids import GridRun, flat_columns, point_at
 from quenched.support.arrays import Array
-from quenched.support.display import Tabulated, plot_text
+from quenched.support.display import plot_text
+from quenched.support.plots import CurveDisplay, new_axes
+from quenched.support.results import (
+    Cells,
+    Column,
+    Record,
+    Result,
+)
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from matplotlib.axes import Axes
 
 QUANTITIES = (
     *("test_error", "train_error", "posterior_variance", "train_posterior_variance", "free_energy"),
@@ -24,38 +30,17 @@ QUANTITIES = (
 _MOST_SHOWN = 40
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One point: its numbers, or the error that stopped it."""
-
-    numbers: Mapping[str, float | None]
-    warnings: tuple[str, ...] = ()
-    error: QuenchedError | None = None
-
-
-class Sweep(Tabulated):
+class Sweep(Result):
     """Results on a grid. Each quantity of a `Solution` is an attribute, with one axis for each name of `grid`.
 
     It is NaN where `converged` is false, and None if it does not apply. `sweep[name]` gives the same, and the averages
     that were asked for. `failures` says why each failed point failed.
     """
 
-    def __init__(
-        self, grid: dict[str, Array], outcomes: Mapping[tuple[int, ...], Outcome], settings: dict[str, Any]
-    ) -> None:
-        self.grid, self.settings = grid, settings
-        self.converged = np.zeros([len(values) for values in grid.values()], dtype=bool)
-        self.failures: list[str] = []
-        self._columns: dict[str, Array] = {}
-        doubts = []
-        for index, outcome in sorted(outcomes.items()):
-            where = describe_point(self._point(index))
-            self.converged[index] = outcome.error is None
-            self.failures += [f"At {where}: {outcome.error}"] if outcome.error else []
-            doubts += [f"At {where}: {' '.join(outcome.warnings)}"] if outcome.warnings else []
-            for name, value in outcome.numbers.items():
-                if value is not None:
-                    self._columns.setdefault(name, np.full(self.converged.shape, np.nan))[index] = value
+    def __init__(self, run: GridRun, settings: Record) -> None:
+        self.grid, self.settings, self._numbers = run.axes, settings, run.columns
+        self.converged, self.failures = run.converged, run.failures
+        doubts = run.messages(lambda outcome: " ".join(outcome.warnings))
         self.warnings = [
             f"{len(messages)} of {self.converged.size} points {what}. {messages[0]}"
             for messages, what in ((self.failures, "failed, and are NaN"), (doubts, "have a warning"))
@@ -64,36 +49,27 @@ class Sweep(Tabulated):
 
     def __getattr__(self, name: str) -> Any:
         if name in QUANTITIES:
-            return self._columns.get(name)
+            return self._numbers.get(name)
         raise AttributeError(f"A Sweep has no attribute {name!r}.")
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *QUANTITIES]
 
     def __getitem__(self, name: str) -> Array:
-        if name not in self._columns:
-            raise InputError(f"This sweep has no {name!r}. It has {', '.join(self._columns)}.")
-        return self._columns[name]
+        if name not in self._numbers:
+            raise InputError(f"This sweep has no {name!r}. It has {', '.join(self._numbers)}.")
+        return self._numbers[name]
 
     def best(self, quantity: str = "test_error") -> dict[str, float]:
         """The point of the grid at which `quantity` is least."""
-        return self._point(np.unravel_index(np.nanargmin(self[quantity]), self.converged.shape))
+        return point_at(self.grid, np.unravel_index(np.nanargmin(self[quantity]), self.converged.shape))
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each point of the grid."""
-        import pandas as pd
+    def _columns(self) -> Iterable[tuple[str, Column]]:
+        return self._flat([*self._numbers])
 
-        columns = self._flat([*self._columns])
-        return pd.DataFrame(dict(enumerate(column for _, column in columns))).set_axis([n for n, _ in columns], axis=1)
-
-    def plot(self, quantity: str = "test_error", *, ax: Any = None) -> Any:
+    def plot(self, quantity: str = "test_error", *, ax: Axes | None = None) -> CurveDisplay:
         """`quantity` against the first name, with a line for each value of the others. A cross marks a failed point."""
-        import matplotlib.pyplot as plt
-
-        from quenched.support.plots import CurveDisplay
-
-        values = self[quantity]
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+        values, ax = self[quantity], new_axes(ax)
         (first, x), *others = self.grid.items()
         order = np.argsort(x)
         for rest in np.ndindex(values.shape[1:]):
@@ -113,10 +89,7 @@ class Sweep(Tabulated):
             ax.legend()
         return CurveDisplay(ax, ax.figure)
 
-    def _point(self, index: tuple[Any, ...]) -> dict[str, float]:
-        return {name: float(values[i]) for (name, values), i in zip(self.grid.items(), index, strict=True)}
-
-    def _flat(self, names: list[str]) -> list[tuple[str, Array]]:
+    def _flat(self, names: list[str]) -> list[tuple[str, Column]]:
         return flat_columns(self.grid, [*((name, self[name]) for name in names), ("converged", self.converged)])
 
     def _title(self) -> str:
@@ -126,8 +99,8 @@ class Sweep(Tabulated):
         size = "" if self.settings["size"] is None else f", at size {self.settings['size']:g}"
         return f"{self.settings['likelihood']} ({self.settings['estimator']}){size}"
 
-    def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
-        shown = [name for name in self._columns if name in QUANTITIES[:2] or name not in QUANTITIES]
+    def _table(self) -> Cells:
+        shown = [name for name in self._numbers if name in QUANTITIES[:2] or name not in QUANTITIES]
         names, columns = zip(*self._flat(shown), strict=True)
         rows = list(zip(*(column.tolist() for column in columns), strict=True))
         if len(rows) > _MOST_SHOWN:

@@ -1,51 +1,21 @@
-"""Choose the hyperparameters that were not given, by a compass search on a sample of the rows."""
+"""A compass search for the positive numbers that have the least score."""
 
 import math
 import warnings
 from collections.abc import Callable, Mapping
 from itertools import combinations, product
-from typing import Any
 
-import numpy as np
-
-from quenched.distributions.pool import Pool
 from quenched.errors import QuenchedError
+from quenched.support.parallel import Progress
 
-# A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
-QUADRATIC_ROWS, OTHER_ROWS = 800, 400
 MAX_FITS = 80
 _STRIDES = (4, 2, 1)
-
-
-def sample(pool: Pool, count: int, seed: int) -> Pool:
-    """At most `count` rows, spread evenly over the labels.
-
-    Repeats of a row are left out: a kernel that only recalls them would look best, and would predict nothing new.
-    """
-    assert pool.X is not None
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(pool))[: 20 * count]
-    examples = np.column_stack([pool.y[rows], pool.X[rows]])
-    _, first = np.unique(examples, axis=0, return_index=True)
-    if len(first) >= 20:
-        rows = rows[np.sort(first)]
-    if len(rows) > count:
-        rows = rows[np.argsort(pool.y[rows], kind="stable")][((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
-    rows = np.sort(rows)
-    variables = {name: values[rows] for name, values in pool.variables.items()}
-    return Pool(pool.X[rows], pool.y[rows], variables=variables, rows=pool.rows[rows])
-
-
-def smoothed_error(predictions: Any, labels: Any) -> float:
-    """The zero-one error with its step softened, in proportion to the predictions, so that it has a slope to follow."""
-    width = np.median(np.abs(predictions)) / 4 or 1.0
-    return float(np.mean(1 - np.tanh(labels * predictions / width)) / 2)
 
 
 def search(
     score: Callable[[dict[str, float]], float],
     centres: Mapping[str, float],
-    progress: Callable[[int, int], None],
+    progress: Progress,
 ) -> tuple[dict[str, float], list[str]]:
     """The values with the least score, to three digits, and the names of those that ended at the edge of their range.
 

@@ -1,0 +1,216 @@
+"""What to tune, on which rows and by which criterion."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sympy import Expr, Heaviside
+
+from quenched.derivation.catalogue import catalogue
+from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.derivation.likelihood import Likelihood
+from quenched.distributions.pool import Pool, require_pool
+from quenched.errors import InputError
+from quenched.expressions.losses import loss_name
+from quenched.kernels import RBF, Kernel, Precomputed
+from quenched.kernels.adapters import KernelLike, as_kernel
+from quenched.sites.model import compile_model
+from quenched.studies.grids import Target, Trial, find_targets
+from quenched.studies.loo import LeaveOneOut, leave_one_out
+from quenched.studies.tuning.search import search
+from quenched.support.arrays import Array, Indices
+from quenched.support.checks import parameter_values, positive_number, true_or_false, whole_number
+from quenched.support.parallel import Progress
+from quenched.support.results import Cells, Tabulated
+from quenched.support.warning import keeping_warnings, warn
+
+# A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
+QUADRATIC_ROWS, OTHER_ROWS = 800, 400
+CRITERIA = {"free_energy": "marginal likelihood", "loo": "leave-one-out error"}
+_STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning(Tabulated):
+    """What `tune` chose. `kernel` and `parameters` are ready for `learning_curve`, and `best` has the tuned values.
+
+    `criterion` is "free_energy" or "loo", `rows` are the numbers of the rows that it was taken on, and `on_edge` lists
+    the names whose search stopped at the end of its range.
+    """
+
+    best: dict[str, float]
+    kernel: Kernel
+    parameters: dict[str, float]
+    criterion: str
+    rows: Indices
+    on_edge: list[str]
+    warnings: list[str]
+
+    def _title(self) -> str:
+        return f"Tuned by {CRITERIA[self.criterion]} on {len(self.rows)} rows"
+
+    def _table(self) -> Cells:
+        return ["name", "value"], self.best.items()
+
+
+def tune(
+    theory: TheoryLike,
+    pool: Pool,
+    names: str | Iterable[str] | None = None,
+    *,
+    kernel: KernelLike | None = None,
+    parameters: Mapping[str, float] | None = None,
+    estimator: str | None = None,
+    loss: str | Expr | None = None,
+    intercept: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Tuning:
+    """Choose hyperparameters as the commands do, by a search among positive numbers on a sample of the rows.
+
+    `names` are parameters of the likelihood or of the kernel, as in `select`. Each starts from its value in
+    `parameters` or `kernel`, if it has one. Without `names`, they are the kernel's length scale or offset, and those
+    parameters of a catalogue likelihood that are not given; a kernel's amplitude of 1 joins them where it is needed.
+    The kernel is by default `RBF`. Inputs and labels are used as given, and the search expects them standardised.
+    """
+    require_pool(pool)
+    intercept, seed = true_or_false(intercept, "intercept"), whole_number(seed, "seed", minimum=0)
+    theory, given = as_derivation(theory, estimator), parameter_values(parameters)
+    kernel = RBF(start_of(Target("kernel", "length_scale"), pool)) if kernel is None else as_kernel(kernel)
+    if pool.X is None or isinstance(kernel, Precomputed):
+        raise InputError("tune samples the rows of Pool(X, y), and so cannot take a Gram matrix. Use select.")
+    likelihood, own = theory.likelihood, kernel.parameters
+    automatic = names is None and own.get("amplitude") == 1
+    if names is None:
+        fixed = {name for name, value in own.items() if isinstance(value, tuple)} | (
+            set() if automatic else {"amplitude"}
+        )
+        names = [name for name in likelihood.parameters if name not in given and is_tunable(likelihood, name)]
+        names += [
+            f"kernel.{name}" if name in likelihood.parameters else name
+            for name in open_in_kernel(likelihood, own, fixed)
+        ]
+    owners: dict[str, Iterable[str]] = {"likelihood": likelihood.parameters, "kernel": own}
+    targets = find_targets([names] if isinstance(names, str) else names, owners, "likelihood")
+    if not targets:
+        raise InputError("Nothing is left to tune. Leave a value out of parameters=, or list what to tune in names=.")
+    starts = {}
+    for key, target in targets.items():
+        start = own[target.name] if target.owner == "kernel" else given.get(target.name, 0)
+        starts[key] = positive_number(start, f"The start of {key}", allow_zero=True) or start_of(target, pool)
+    trial = Trial(theory, pool, kernel, given, None, targets)
+    result = run_tuning(
+        trial,
+        starts,
+        loss=loss,
+        by_loss=loss is not None,
+        may_shrink=automatic,
+        intercept=intercept,
+        seed=seed,
+        progress=progress,
+    )
+    warn(result.warnings)
+    return result
+
+
+def start_of(target: Target, pool: Pool) -> float:
+    """Where a search starts, for standardised inputs and labels. That affects little but how long it takes."""
+    if target == ("kernel", "length_scale") and pool.X is not None:
+        return math.sqrt(pool.X.shape[1])
+    return _STARTS.get(target.name, 1.0) if target.owner == "likelihood" else 1.0
+
+
+def is_tunable(likelihood: Likelihood, name: str) -> bool:
+    """False for a parameter whose range is unknown, or which sets the question, as a quantile's level does."""
+    return likelihood.name is not None and math.isinf(catalogue[likelihood.name].ranges[name].high)
+
+
+def open_in_kernel(likelihood: Likelihood, names: Collection[str], fixed: Collection[str]) -> list[str]:
+    """Which of a kernel's parameters, `names`, to tune when nothing is said about them."""
+    shape = [name for name in ("length_scale", "offset") if name in names and name not in fixed]
+    # With no parameter in the likelihood, only the amplitude can say how noisy the labels are.
+    # Under a hard constraint it changes no decision.
+    needed = shape and not likelihood.parameters and not likelihood.energy.has(Heaviside)
+    return [*shape, "amplitude"] if needed and "amplitude" not in fixed else shape
+
+
+def run_tuning(
+    trial: Trial[Pool],
+    starts: dict[str, float],
+    *,
+    loss: str | Expr | None,
+    by_loss: bool,
+    may_shrink: bool,
+    intercept: bool,
+    seed: int,
+    progress: Progress | None,
+) -> Tuning:
+    """Search from `starts`.
+
+    `by_loss` insists on the leave-one-out loss as the criterion. `may_shrink` lets the kernel's amplitude join in,
+    where the signal proves to be weak.
+    """
+    theory, likelihood, first = trial.theory, trial.theory.likelihood, trial.at(starts)
+    count = QUADRATIC_ROWS if compile_model(theory, first.parameters).quadratic else OTHER_ROWS
+    pool = _sample(trial.data, count, seed)
+    of_likelihood = {key: start for key, start in starts.items() if trial.targets[key].owner == "likelihood"}
+    # The evidence is the smoother guide, but it misleads unless the likelihood is normalised and free to fit the noise.
+    normalised = likelihood.name is not None and catalogue[likelihood.name].estimator == theory.estimator == "bayes"
+    evidence = normalised and not by_loss and len(of_likelihood) == len(likelihood.parameters)
+    tuned = {target.name for key, target in trial.targets.items() if key not in of_likelihood}
+    may_shrink &= evidence and likelihood.depends_on_residual and "length_scale" in tuned and "amplitude" not in tuned
+    trial = replace(
+        trial, targets=trial.targets | {"amplitude": Target("kernel", "amplitude")} if may_shrink else trial.targets
+    )
+
+    def fit(values: Mapping[str, float]) -> LeaveOneOut:
+        model = trial.at(values)
+        return leave_one_out(
+            theory, pool, kernel=model.kernel, parameters=model.parameters, loss=loss, intercept=intercept
+        )
+
+    def score(values: Mapping[str, float]) -> float:
+        result = fit(values)
+        if evidence:
+            # The search ignores gains below a part in 5000, which this makes a tenth of a nat.
+            return math.inf if result.free_energy is None else math.exp(min(result.free_energy / 500, 700))
+        smooth = loss_name(loss, pool.binary) == "zero_one"
+        return _smoothed_error(result.predictions, result.labels) if smooth else result.error
+
+    report = progress or (lambda done, total: None)
+    with keeping_warnings():
+        best, on_edge = search(score, starts, report)
+        if may_shrink and np.mean((fit(best).predictions - pool.y) ** 2) > 0.8:
+            # Little of the target's variance is signal. At amplitude 1 the kernel has to pose as noise, and loses it.
+            weak = {key: start for key, start in starts.items() if key not in of_likelihood} | {"amplitude": 0.125}
+            noise, _ = search(lambda values: score(values | weak), of_likelihood, report)
+            best, on_edge = search(score, noise | weak, report)
+    model, criterion = trial.at(best), "free_energy" if evidence else "loo"
+    notes = [f"The search for {name} stopped at the edge of its range." for name in on_edge]
+    return Tuning(best, as_kernel(model.kernel), model.parameters, criterion, pool.rows, on_edge, notes)
+
+
+def _sample(pool: Pool, count: int, seed: int) -> Pool:
+    """At most `count` rows, spread evenly over the labels.
+
+    Repeats of a row are left out: a kernel that only recalls them would look best, and would predict nothing new.
+    """
+    assert pool.X is not None
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(pool))[: 20 * count]
+    examples = np.column_stack([pool.y[rows], pool.X[rows]])
+    _, first = np.unique(examples, axis=0, return_index=True)
+    if len(first) >= 20:
+        rows = rows[np.sort(first)]
+    if len(rows) > count:
+        rows = rows[np.argsort(pool.y[rows], kind="stable")][((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
+    rows = np.sort(rows)
+    variables = {name: values[rows] for name, values in pool.variables.items()}
+    return Pool(pool.X[rows], pool.y[rows], variables=variables, rows=pool.rows[rows])
+
+
+def _smoothed_error(predictions: Array, labels: Array) -> float:
+    """The zero-one error with its step softened, in proportion to the predictions, so that it has a slope to follow."""
+    width = np.median(np.abs(predictions)) / 4 or 1.0
+    return float(np.mean(1 - np.tanh(labels * predictions / width)) / 2)
