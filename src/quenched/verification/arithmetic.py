@@ -8,9 +8,9 @@ import mpmath
 import sympy
 from mpmath import mp
 
+from quenched.numerics.precise import Function, Number
 from quenched.verification.verdict import Undefined, Unresolved
 
-Number = Any  # an mpf or an mpc
 NOISE_BITS = 30
 _DIGITS_PER_BIT = 0.30103
 _DEEPEST = 10**9
@@ -115,7 +115,7 @@ _SAME_NAME = {
     *("gamma", "loggamma", "factorial", "binomial", "zeta", "polylog", "besselj", "besseli", "besselk", "bessely"),
 }
 # How many digits the second term of f(x) lies below the first, for functions that flatten out or become exponential.
-_TAILS: dict[str, Callable[[Number], Number]] = {
+_TAILS: dict[str, Function] = {
     **dict.fromkeys(("tanh", "coth", "sinh", "cosh", "sech", "csch"), lambda x: abs(x) / 1.15),
     "zeta": lambda x: max(x, 0) / 3.3,
     "erf": lambda x: x**2 / 2.3,

@@ -9,8 +9,8 @@ import sympy
 from mpmath import mp
 from sympy import Expr, Symbol
 
+from quenched.numerics.precise import Number
 from quenched.verification import proof
-from quenched.verification.arithmetic import Number
 from quenched.verification.comparison import Comparison, Missing, Reading, paired, show
 from quenched.verification.isolation import cpu_budget
 from quenched.verification.sampling import INTERIOR, Point, Sampler, constant_digits

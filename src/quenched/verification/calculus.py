@@ -1,14 +1,15 @@
 """The evaluation of integrals, sums, limits, derivatives and minimisations. SymPy's own answers are not used."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import sympy
 from mpmath import mp
 
+from quenched.numerics.precise import Function, Number
 from quenched.verification import arithmetic, quadrature
-from quenched.verification.arithmetic import Ledger, Number, real
+from quenched.verification.arithmetic import Ledger, real
 from quenched.verification.evaluation import Evaluator, Values, evaluate, evaluator, rule
 from quenched.verification.landmarks import KINKED, all_landmarks, crossings, slope
 from quenched.verification.operators import Minimisation, Prox, is_costly
@@ -17,7 +18,7 @@ from quenched.verification.verdict import NoValue, Undefined, Unresolved
 _MOST_TERMS = 200_000
 
 
-def _along(body: sympy.Basic, variable: sympy.Symbol, values: Values, ledger: Ledger) -> Callable[[Number], Number]:
+def _along(body: sympy.Basic, variable: sympy.Symbol, values: Values, ledger: Ledger) -> Function:
     function = evaluator(body)
     return lambda x: function({**values, variable: x}, ledger)
 
@@ -96,7 +97,7 @@ def _series(node: Any) -> Evaluator:
     body, variable, lower, upper = _outermost(node)
     is_sum = isinstance(node, sympy.Sum)
 
-    def finite(term: Callable[[Number], Number], a: int, b: int, ledger: Ledger) -> Number:
+    def finite(term: Function, a: int, b: int, ledger: Ledger) -> Number:
         if b - a > _MOST_TERMS:
             raise Unresolved("a sum or a product has too many terms")
         if b < a - 1:  # SymPy's convention for reversed ends
@@ -109,7 +110,7 @@ def _series(node: Any) -> Evaluator:
         names = [(hash(node), k == a, k == b) for k in range(a, b + 1)]
         return arithmetic.add(terms, names, [0] * len(terms), ledger)
 
-    def tail(term: Callable[[Number], Number], start: int, ledger: Ledger) -> Number:
+    def tail(term: Function, start: int, ledger: Ledger) -> Number:
         with _depth_kept(ledger):
             if is_sum:
                 return quadrature.series(term, start, ledger)
@@ -233,9 +234,7 @@ def _minimisation(node: Minimisation) -> Evaluator:
     return value
 
 
-def _lowest(
-    energy: Callable[[Number], Number], force: Callable[[Number], Number], kinks: list[Number], w: Number, G: Number
-) -> tuple[Number, Number]:
+def _lowest(energy: Function, force: Function, kinks: list[Number], w: Number, G: Number) -> tuple[Number, Number]:
     """The least value of h(f) + (f - w)^2 / (2 G) and its place, among all stationary points and kinks found."""
     nudge = mp.ldexp(1, arithmetic.NOISE_BITS + 10 - mp.prec)
     beside = [(k + side * nudge * max(abs(k), 1), k) for k in kinks for side in (-1, 1)]

@@ -7,7 +7,8 @@ import sympy
 from mpmath import mp
 
 from quenched.errors import InputError
-from quenched.verification.arithmetic import Ledger, Number
+from quenched.numerics.precise import Number
+from quenched.verification.arithmetic import Ledger
 from quenched.verification.domain import Domain
 from quenched.verification.sampling import INTERIOR, Point, position
 from quenched.verification.sides import Path, Side

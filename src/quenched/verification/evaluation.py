@@ -13,8 +13,9 @@ from mpmath import mp
 from sympy import Basic
 from sympy.logic.boolalg import BooleanAtom
 
+from quenched.numerics.precise import Number
 from quenched.verification import arithmetic
-from quenched.verification.arithmetic import Ledger, Number, defined, real
+from quenched.verification.arithmetic import Ledger, defined, real
 from quenched.verification.verdict import Undefined, Unresolved
 
 Values = Mapping[Any, Number]

@@ -1,6 +1,6 @@
 """Finding where an expression can change its character: kinks, poles, branch points and narrow peaks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import combinations, pairwise
@@ -9,7 +9,8 @@ import sympy
 from mpmath import mp
 from sympy import Basic, Expr, Symbol
 
-from quenched.verification.arithmetic import Number, real
+from quenched.numerics.precise import Function, Number, sign_change
+from quenched.verification.arithmetic import real
 from quenched.verification.evaluation import Values, evaluate
 from quenched.verification.operators import Minimisation, is_costly
 from quenched.verification.verdict import NoValue
@@ -143,7 +144,7 @@ def _polynomial(coefficients: list[Number]) -> tuple[list[Number], list[Number]]
 
 
 def _scan(g: Expr, variable: Symbol, values: Values, low: Number, high: Number) -> list[Number]:
-    def along(expression: Expr) -> Callable[[Number], Number]:
+    def along(expression: Expr) -> Function:
         return lambda x: real(evaluate(expression, {**values, variable: x}))
 
     inner = all_landmarks(g, variable, values, low, high)
@@ -163,7 +164,7 @@ def grid_over(low: Number, high: Number, count: int) -> list[Number]:
     return sorted(x for step in steps for x in (centre - step, centre + step) if low < x < high)
 
 
-def crossings(function: Callable[[Number], Number], grid: list[Number]) -> list[Number]:
+def crossings(function: Function, grid: list[Number]) -> list[Number]:
     """The points where `function` changes sign between neighbours of the grid."""
     samples = []
     for x in grid:
@@ -173,31 +174,20 @@ def crossings(function: Callable[[Number], Number], grid: list[Number]) -> list[
     for (a, at_a), (b, at_b) in pairwise(samples):
         if at_a and at_b and (at_a < 0) != (at_b < 0) and len(found) < _MOST_ZEROS:
             with suppress(_Pole):
-                found.append(refine(function, a, at_a, b, at_b))
+                found.append(_zero(function, a, at_a, b, at_b))
     return sorted(found)
 
 
-def refine(function: Callable[[Number], Number], a: Number, at_a: Number, b: Number, at_b: Number) -> Number:
-    """The sign change in [a, b] to working precision: secant steps, and bisection where they stall or at a jump."""
-    floor = mp.ldexp(min(abs(b - a), 1), -2 * mp.prec)
+def _zero(function: Function, a: Number, at_a: Number, b: Number, at_b: Number) -> Number:
+    """The sign change in [a, b] to working precision, or a point on the way where the function has no value."""
     ceiling = 10**30 * max(abs(at_a), abs(at_b))
-    last, before, widths = (a, at_a), (b, at_b), [mp.inf] * 4
-    while (width := abs(b - a)) > (tolerance := mp.ldexp(abs(a) + abs(b), 3 - mp.prec) + floor):
-        x = (a + b) / 2
-        if width < widths[-4] / 4 and last[1] != before[1] and mp.isfinite(last[1] - before[1]):
-            guess = last[0] - last[1] * (last[0] - before[0]) / (last[1] - before[1])
-            if abs(guess - last[0]) < tolerance / 2:  # step just past the zero, to close the bracket
-                guess = last[0] + mp.sign(x - last[0]) * tolerance / 2
-            x = guess if a < guess < b else x
-        widths.append(width)
-        try:
-            at_x = function(x)
-        except NoValue:
-            return x
-        if not at_x:
-            return x
-        if abs(at_x) > ceiling:
-            raise _Pole
-        last, before = (x, at_x), last
-        a, b = (x, b) if (at_x < 0) == (at_a < 0) else (a, x)
+
+    def bounded(x: Number) -> Number:
+        with suppress(NoValue):
+            if abs(value := function(x)) > ceiling:
+                raise _Pole
+            return value
+        return mp.zero
+
+    a, b = sign_change(bounded, a, at_a, b, at_b, mp.ldexp(min(b - a, 1), -2 * mp.prec))
     return mp.zero if a <= 0 <= b else (a + b) / 2

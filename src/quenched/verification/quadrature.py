@@ -3,16 +3,15 @@
 Left to itself mpmath sums 1 + 2 + 4 + ... to -1, and measures a quadrature's error on an absolute scale.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, pairwise
 
 from mpmath import mp
 
-from quenched.verification.arithmetic import Ledger, Number
+from quenched.numerics.precise import Function, Number, subdivide
+from quenched.verification.arithmetic import Ledger
 from quenched.verification.verdict import NoValue, Undefined, Unresolved
 
-Function = Callable[[Number], Number]
 _MOST_HALVINGS = 7
 _MOST_TERMS = 1500
 
@@ -158,21 +157,20 @@ def _near_ends(function: Function, a: Number, b: Number) -> Function:
 
 def _adaptive(function: Function, pieces: list[tuple[Number, Number]], scale: Number, ledger: Ledger) -> list[Number]:
     """Tanh-sinh quadrature of each piece, which is halved while its error is large."""
-    parts, pending = [], [(a, b, 0) for a, b in pieces]
     degree = 5 + mp.dps.bit_length() // 2 + (mp.dps > 100)
-    while pending:
-        a, b, halvings = pending.pop()
+
+    def rule(a: Number, b: Number, halvings: int) -> Number | None:
         integrand = _near_ends(function, a, b)
-        value, error = mp.quad(lambda x, f=integrand: f(x) / scale, [a, b], error=True, maxdegree=degree)
+        value, error = mp.quad(lambda x: integrand(x) / scale, [a, b], error=True, maxdegree=degree)
         # A singular end costs half the digits whatever is done, and the caller then asks for more.
         if error < mp.mpf(10) ** (-0.42 * mp.dps):
-            parts.append(value * scale)
             ledger.error = max(ledger.error, error)
-        elif halvings < _MOST_HALVINGS and mp.isfinite(b - a):
-            pending += [(a, (a + b) / 2, halvings + 1), ((a + b) / 2, b, halvings + 1)]
-        else:
+            return value * scale
+        if halvings == _MOST_HALVINGS or not mp.isfinite(b - a):
             raise Unresolved("an integral does not converge numerically, and may diverge")
-    return parts
+        return None
+
+    return list(subdivide(rule, pieces))
 
 
 def _oscillating(function: Function, start: Number, direction: int, frequency: Number) -> Number:

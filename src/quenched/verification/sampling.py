@@ -13,7 +13,8 @@ import sympy
 from mpmath import mp
 from sympy import Expr, Symbol
 
-from quenched.verification.arithmetic import Number, digits
+from quenched.numerics.precise import Number
+from quenched.verification.arithmetic import digits
 from quenched.verification.domain import Axis, Domain
 from quenched.verification.evaluation import evaluate
 from quenched.verification.landmarks import KINKED, features, landmarks, turning_point

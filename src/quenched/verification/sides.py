@@ -18,9 +18,10 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import Reserved, user_symbol
+from quenched.numerics.precise import Number
 from quenched.replicas import ReplicaSymmetric, ReplicaVector
 from quenched.verification import calculus  # noqa: F401  (registers its rules)
-from quenched.verification.arithmetic import Ledger, Number, defined
+from quenched.verification.arithmetic import Ledger, defined
 from quenched.verification.evaluation import Values, evaluate, evaluator
 from quenched.verification.operators import Minimisation, from_replicas, is_costly, read_text
 from quenched.verification.verdict import Undefined, Unresolved
