@@ -14,6 +14,7 @@ from quenched.codegen import vectorise
 from quenched.errors import InputError
 from quenched.exact import gaps, variational
 from quenched.expressions import symbols
+from quenched.support.checks import one_of
 
 __all__ = [
     "free_energy",
@@ -54,11 +55,9 @@ def free_energy_gap(*, method: str = "closed_form") -> Any:
     "closed_form" solves the equations for large m symbolically. "extrapolation" solves the compiled equations
     numerically at finite sizes, and extrapolates in 1 / m.
     """
-    if method == "closed_form":
+    if one_of(method, "method", ("closed_form", "extrapolation")) == "closed_form":
         return _guarded(lambda: mp.mpf(_closed_gap().evalf(mp.dps)))
-    if method == "extrapolation":
-        return _guarded(_extrapolated_gap)
-    raise InputError(f"method must be 'closed_form' or 'extrapolation', not {method!r}.")
+    return _guarded(_extrapolated_gap)
 
 
 def free_energy_correction() -> Any:

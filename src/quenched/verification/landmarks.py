@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import combinations, pairwise
+from itertools import combinations, dropwhile, pairwise
 
 import sympy
 from mpmath import mp
 from sympy import Basic, Expr, Symbol
 
+from quenched.expressions import polynomials
 from quenched.numerics.precise import Function, Number, sign_change
 from quenched.verification.arithmetic import real
 from quenched.verification.evaluation import Values, evaluate
@@ -81,16 +82,9 @@ def slope(expression: Expr, variable: Symbol) -> Expr:
 
 @lru_cache(maxsize=5000)
 def _coefficients(g: Expr, variable: Symbol) -> tuple[Expr, ...] | None:
-    """Those of a polynomial of low degree, highest first. Differentiating avoids expanding the other symbols."""
-    if not g.is_polynomial(variable):
-        return None
-    found: list[Expr] = []
-    while g != 0:
-        if len(found) > 8:
-            return None
-        found.append(g.xreplace({variable: sympy.S.Zero}))
-        g = g.diff(variable) / len(found)
-    return tuple(reversed(found))
+    """Those of a polynomial of low degree, highest first."""
+    found = polynomials.coefficients(g, variable, 8)
+    return None if found is None else tuple(dropwhile(lambda c: c == 0, reversed(found)))
 
 
 def landmarks(g: Expr, variable: Symbol, values: Values, low: Number, high: Number) -> list[Number]:

@@ -89,21 +89,16 @@ class Sampler:
         ends = [end for axis in self.axes.values() for end in (axis.low, axis.high)]
         self.digits = 60 + 2 * min(constant_digits([*expressions, *domain.constraints, *ends]), 1000)
         self.continuous = [symbol for symbol, axis in self.axes.items() if not axis.choices]
-        self.found: list[Point] = []
-        self.source = self._generate()
 
     def __iter__(self) -> Iterator[Point]:
-        """The same points each time, made only as they are needed."""
-        index = 0
+        """Each point is made only when it is needed, and the caller's precision holds in between."""
+        source = self._generate()
         while True:
-            if index == len(self.found):
-                with mp.workdps(self.digits):
-                    point = next(self.source, None)
-                if point is None:
-                    return
-                self.found.append(point)
-            yield self.found[index]
-            index += 1
+            with mp.workdps(self.digits):
+                point = next(source, None)
+            if point is None:
+                return
+            yield point
 
     def _generate(self) -> Iterator[Point]:
         seen: set[tuple[Number, ...]] = set()
