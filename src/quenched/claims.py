@@ -6,7 +6,8 @@ side is derived or computed independently, and the second is the paper's formula
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
@@ -15,8 +16,10 @@ import sympy
 from quenched.errors import InputError
 from quenched.verification import recording, report, running
 from quenched.verification.deciding import CLAIM, PRINTED, Claim, decide
-from quenched.verification.operators import Envelope, GaussianAverage, Prox, read_text
+from quenched.verification.domain import Constraints, DomainLike
+from quenched.verification.operators import Envelope, GaussianAverage, Prox, Scalar, read_text
 from quenched.verification.recording import DEFINITION, ERRATUM, DefinitionUsed, Entry, Misprint
+from quenched.verification.sides import Keyed, SideLike
 from quenched.verification.statistics import Measured
 from quenched.verification.verdict import REFUTED, UNDECIDED, Verdict
 
@@ -50,29 +53,29 @@ class _Options(TypedDict, total=False):
 
 
 class _DomainOptions(_Options, total=False):
-    domain: Mapping[Any, Any]
-    where: Any
-    points: int
+    domain: DomainLike | None
+    where: Constraints | None
+    points: int | None
     seed: int
 
 
-def equal(id: str, first: Any, second: Any, **options: Unpack[_DomainOptions]) -> Entry:
+def equal(id: str, first: SideLike, second: SideLike, **options: Unpack[_DomainOptions]) -> Entry:
     """Claim that first = second on the domain. Sides and domains are those of `quenched.verify`."""
-    return _make(id, options, first=first, second=second)
+    return _make(id, Claim(first, second), options)
 
 
-def at_most(id: str, first: Any, second: Any, **options: Unpack[_DomainOptions]) -> Entry:
+def at_most(id: str, first: SideLike, second: SideLike, **options: Unpack[_DomainOptions]) -> Entry:
     """Claim that first <= second on the domain."""
-    return _make(id, options, first=first, second=second, kind="inequality")
+    return _make(id, Claim(first, second, kind="inequality"), options)
 
 
 def approximation(
     id: str,
-    first: Any,
-    second: Any,
+    first: SideLike,
+    second: SideLike,
     *,
     assuming: str,
-    neglect: Mapping[Any, Any] | None = None,
+    neglect: Keyed | None = None,
     **options: Unpack[_DomainOptions],
 ) -> Entry:
     """Claim that first = second under the assumption that `assuming` states.
@@ -82,17 +85,17 @@ def approximation(
     """
     if not isinstance(assuming, str) or not assuming.strip():
         raise InputError(f"Say in assuming= what the approximation {id} assumes.")
-    return _make(id, options, assuming, first=first, second=second, kind="approximation", neglect=neglect)
+    return _make(id, Claim(first, second, kind="approximation", neglect=neglect), options, assuming)
 
 
 def asymptotic(
     id: str,
-    first: Any,
-    second: Any,
+    first: SideLike,
+    second: SideLike,
     *,
-    variable: Any,
-    to: Any = sympy.oo,
-    at: Sequence[Any] | None = None,
+    variable: str | sympy.Symbol,
+    to: Scalar = sympy.oo,
+    at: Collection[Scalar] | None = None,
     within: float | None = None,
     **options: Unpack[_DomainOptions],
 ) -> Entry:
@@ -101,17 +104,15 @@ def asymptotic(
     The ratio must reach 1 to 40 digits. For sides that are costly or computed in floats, give `at` and `within`: the
     ratio's distance from 1 must fall along `at`, and end below `within`.
     """
-    return _make(
-        id, options, first=first, second=second, kind="asymptotic", variable=variable, to=to, at=at, within=within
-    )
+    return _make(id, Claim(first, second, kind="asymptotic", variable=variable, to=to, at=at, within=within), options)
 
 
 def statistical(
     id: str,
-    first: Any,
-    second: Any,
+    first: SideLike | Measured,
+    second: SideLike | Measured,
     *,
-    error: Any = 0,
+    error: SideLike = 0,
     sigmas: float = 4,
     within: float = 0,
     **options: Unpack[_Options],
@@ -122,7 +123,7 @@ def statistical(
     """
     if not (0 <= sigmas < np.inf and 0 <= within < np.inf):
         raise InputError(f"sigmas and within must be finite and not negative; got {sigmas} and {within}.")
-    return _make(id, options, first=first, second=second, kind="statistical", error=error, sigmas=sigmas, within=within)
+    return _make(id, Claim(first, second, kind="statistical", error=error, sigmas=sigmas, within=within), options)
 
 
 def definition(id: str, value: T, *, note: str = "") -> T:
@@ -148,29 +149,29 @@ def errata(entries: Sequence[Entry]) -> str:
     return report.errata(list(entries))
 
 
-def _check_id(id: Any) -> None:
+def _check_id(id: object) -> None:
     if not isinstance(id, str) or not id.strip():
         raise InputError(f'The first argument is the id of the equation, such as "J47", not {id!r}.')
 
 
-def _make(id: str, options: Mapping[str, Any], assuming: str = "", **fields: Any) -> Entry:
+def _make(id: str, claim: Claim, options: _Options, assuming: str = "") -> Entry:
     _check_id(id)
-    allowed = (_Options if fields.get("kind") == "statistical" else _DomainOptions).__optional_keys__
+    allowed = (_Options if claim.kind == "statistical" else _DomainOptions).__optional_keys__
     if unknown := sorted(options.keys() - allowed):
         raise InputError(f"The claim {id} has no option {unknown[0]}. The options are {', '.join(sorted(allowed))}.")
-    rest = dict(options)
+    rest: dict[str, Any] = dict(options)
     note, uses, misprint, expect = (rest.pop(name, None) for name in ("note", "uses", "printed", "expect"))
     if expect not in (None, REFUTED):
         raise InputError(f'expect= can only be "refuted", not {expect!r}.')
     if misprint is not None and not isinstance(misprint, Misprint):
         misprint = Misprint(misprint)
     uses = (uses,) if isinstance(uses, str) else tuple(uses or ())
-    recorder = recording.current()
+    claim, recorder = replace(claim, **rest), recording.current()
     if recorder is not None and recorder.altered is not None:
-        if recorder.altered in uses and decide(Claim(**fields, **rest))[CLAIM].status == REFUTED != expect:
+        if recorder.altered in uses and decide(claim)[CLAIM].status == REFUTED != expect:
             raise DefinitionUsed
         return Entry(id, REFUTED if expect else "checked", expect_refuted=bool(expect))
-    claim = Claim(**fields, **rest, printed=misprint.side if misprint else None)
+    claim = replace(claim, printed=misprint.side if misprint else None)
     verdicts = decide(claim, perturb=recorder is not None and recorder.perturb and not expect)
     entry = _judge(id, claim.kind, verdicts, misprint, bool(expect))
     entry.note, entry.uses = note or "", uses

@@ -5,10 +5,10 @@ Every function returns an mpmath number at the caller's precision, and leaves th
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import SupportsFloat
 
 import sympy as sp
-from mpmath import mp
+from mpmath import mp, mpf
 
 from quenched.codegen import vectorise
 from quenched.errors import InputError
@@ -29,27 +29,27 @@ __all__ = [
 _GUARD_DIGITS = 20
 
 
-def posterior_variance(m: Any) -> Any:
+def posterior_variance(m: SupportsFloat) -> mpf:
     """The exact mean posterior variance with m examples, (m + 3) / (3 (m + 1)(m + 2)). It tends to 1 / (3 m) (D.8)."""
     return _guarded(lambda: _compiled(gaps.posterior_variance(), symbols.m)(_size(m, allow_zero=True)))
 
 
-def free_energy(m: Any) -> Any:
+def free_energy(m: SupportsFloat) -> mpf:
     """The exact -[ln Z] with m examples, (m / 2)(ln 2 pi - H_m), where H_m is the harmonic number (D.4, D.5)."""
     return _guarded(lambda: _compiled(gaps.free_energy(), symbols.m)(_size(m, allow_zero=True)))
 
 
-def variational_posterior_variance(m: Any) -> Any:
+def variational_posterior_variance(m: SupportsFloat) -> mpf:
     """The theory's mean posterior variance, with a constant potential (D.10, D.12). It tends to 1 / (4 m) (D.14)."""
     return _guarded(lambda: _variational(_size(m))[0])
 
 
-def variational_free_energy(m: Any) -> Any:
+def variational_free_energy(m: SupportsFloat) -> mpf:
     """The theory's free energy F0, with a constant potential (D.9, D.15)."""
     return _guarded(lambda: _variational(_size(m))[1])
 
 
-def free_energy_gap(*, method: str = "closed_form") -> Any:
+def free_energy_gap(*, method: str = "closed_form") -> mpf:
     """The limit of (F - F0) / m, which is -(1 - ln 4 + EulerGamma) / 2 = -0.0955.
 
     "closed_form" solves the equations for large m symbolically. "extrapolation" solves the compiled equations
@@ -60,28 +60,28 @@ def free_energy_gap(*, method: str = "closed_form") -> Any:
     return _guarded(_extrapolated_gap)
 
 
-def free_energy_correction() -> Any:
+def free_energy_correction() -> mpf:
     """The limit of J53 / m, the theory's own estimate of the gap: (6 - pi^2) / 48 = -0.0806."""
     return _guarded(lambda: _over_correlations(variational.corrections()[0]))
 
 
-def posterior_variance_correction() -> Any:
+def posterior_variance_correction() -> mpf:
     """The limit of m times the same correction to the posterior variance. It takes 1/4 to (18 + pi^2) / 96 = 0.2903."""
     return _guarded(lambda: _over_correlations(variational.corrections()[1]))
 
 
-def _guarded(compute: Callable[[], Any]) -> Any:
+def _guarded(compute: Callable[[], mpf]) -> mpf:
     with mp.workdps(mp.dps + _GUARD_DIGITS):
         value = compute()
     return +mp.mpf(value)
 
 
 @cache
-def _compiled(expression: sp.Expr, *arguments: sp.Symbol) -> Callable[..., Any]:
+def _compiled(expression: sp.Expr, *arguments: sp.Symbol) -> Callable[..., mpf]:
     return vectorise(expression, list(arguments), backend="mpmath")
 
 
-def _size(m: Any, *, allow_zero: bool = False) -> Any:
+def _size(m: object, *, allow_zero: bool = False) -> mpf:
     try:
         if isinstance(m, (str, bool)):
             raise TypeError
@@ -94,11 +94,11 @@ def _size(m: Any, *, allow_zero: bool = False) -> Any:
 
 
 @cache
-def _equations() -> list[Callable[..., Any]]:
+def _equations() -> list[Callable[..., mpf]]:
     return [_compiled(part, symbols.m, variational.potential) for part in variational.equations(variational.LOG_DET)]
 
 
-def _variational(m: Any) -> tuple[Any, Any]:
+def _variational(m: mpf) -> tuple[mpf, mpf]:
     """[G] and F0 where the potential equals delta_Q_hat. In logarithms that equation is nearly linear."""
     variance, conjugate, energy = _equations()
     start = mp.log(m * (1 + m))
@@ -112,9 +112,9 @@ def _closed_gap() -> sp.Expr:
     return variational.large_m_limit((gaps.free_energy() - variational.for_large_m()[2]) / symbols.m)
 
 
-def _extrapolated_gap() -> Any:
+def _extrapolated_gap() -> mpf:
     """Richardson's table. The first size is large enough that terms in exp(-m) are below the working precision."""
-    exact, row = _compiled(gaps.free_energy(), symbols.m), list[Any]()
+    exact, row = _compiled(gaps.free_energy(), symbols.m), list[mpf]()
     for level in range(3 * int(mp.sqrt(mp.dps))):
         m = mp.mpf(3 * mp.dps) * 2**level
         above, row = row, [(exact(m) - _variational(m)[1]) / m]
@@ -123,5 +123,5 @@ def _extrapolated_gap() -> Any:
     return row[-1]
 
 
-def _over_correlations(integrand: sp.Expr) -> Any:
+def _over_correlations(integrand: sp.Expr) -> mpf:
     return mp.quad(_compiled(integrand, variational.correlation), [0, 1])

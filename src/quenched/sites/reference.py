@@ -1,7 +1,7 @@
 """The local terms from their definition, in mpmath. This is the yardstick for the compiled terms.
 
-It uses h as written and the positions of its kinks: no rewriting, no symbolic derivative, no closed form and none of
-the compiled quadrature. Floating point only decides where the nodes go.
+It shares the parsed h, the kink finder and the printer with them, but no `stabilise`, symbolic derivative, closed form,
+quadrature or root finder. Floating point only decides where the nodes go.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping

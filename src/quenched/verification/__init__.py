@@ -1,21 +1,20 @@
 """Deciding whether two expressions are equal on a domain."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from quenched.verification import recording
 from quenched.verification.deciding import CLAIM, Claim, decide
+from quenched.verification.domain import Constraints, DomainLike
+from quenched.verification.sides import SideLike
 from quenched.verification.verdict import Verdict
 
 __all__ = ["Verdict", "verify"]
 
 
 def verify(
-    lhs: Any,
-    rhs: Any,
-    domain: Mapping[Any, Any] | None = None,
+    lhs: SideLike,
+    rhs: SideLike,
+    domain: DomainLike | None = None,
     *,
-    where: Any = None,
+    where: Constraints | None = None,
     time_limit: float = 60,
     points: int | None = None,
     seed: int = 0,
@@ -31,16 +30,7 @@ def verify(
     >>> verify("sqrt(x**2)", "x", {"x": (-1, 1)}).status
     'refuted'
     """
-    claim = Claim(
-        first=lhs,
-        second=rhs,
-        domain=domain,
-        where=where,
-        points=points,
-        seed=seed,
-        time_limit=time_limit,
-        proof_seconds=3,
-    )
+    claim = Claim(lhs, rhs, domain, where, points=points, seed=seed, time_limit=time_limit, proof_seconds=3)
     verdict = decide(claim)[CLAIM]
     if (recorder := recording.current()) is not None:
         texts = all(isinstance(side, str) for side in (lhs, rhs))

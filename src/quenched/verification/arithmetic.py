@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import mpmath
 import sympy
 from mpmath import mp
+from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 
 from quenched.numerics.precise import Function, Number
 from quenched.verification.verdict import Undefined, Unresolved
@@ -29,7 +29,7 @@ class Ledger:
     shallowest: dict[Hashable, float] = field(default_factory=dict)  # the least depth of each term
     cancelled: bool = False
     on_kink: bool = False
-    error: Number = 0  # the largest relative error that a numerical method admitted
+    error: Number = mp.zero  # the largest relative error that a numerical method admitted
 
     def note(self, term: Hashable, depth: float, inner: float = 0) -> None:
         """Record a term's own depth, and the depth `inner` of what is inside it."""
@@ -37,7 +37,7 @@ class Ledger:
         if depth < self.shallowest.get(term, 2 * _DEEPEST):
             self.shallowest[term] = depth
 
-    def settle(self, value: Number, size: Any) -> Number:
+    def settle(self, value: Number, size: int | Number) -> Number:
         """`value`, or zero if it is only the rounding noise of numbers of about 2^size."""
         noise = size - mp.prec + NOISE_BITS
         if mp.mag(value) > noise:
@@ -46,7 +46,7 @@ class Ledger:
         return mp.ldexp(1, noise) if self.dither else mp.zero
 
 
-def digits(bits: Any) -> float:
+def digits(bits: int | Number) -> float:
     """Bits as decimal digits. The exponent of an mpf can be too large for a float."""
     return float(min(bits, _DEEPEST) * _DIGITS_PER_BIT)
 
@@ -57,13 +57,13 @@ def add(values: Sequence[Number], terms: Sequence[Hashable], inner: Sequence[flo
     if not mp.isfinite(total):
         return defined(total)
     sizes = [mp.mag(value) if value else None for value in values]
-    top = max((size for size in sizes if size is not None), default=None)
+    top = max((size for size in sizes if size is not None), default=0)
     for term, size, below in zip(terms, sizes, inner, strict=True):
         if size is None:
             ledger.depth = max(ledger.depth, below)
         else:
-            ledger.note(term, digits(top - size), below)  # type: ignore[operator]
-    return total if top is None else ledger.settle(total, top)
+            ledger.note(term, digits(top - size), below)
+    return ledger.settle(total, top) if any(values) else total
 
 
 def defined(value: Number) -> Number:
@@ -99,20 +99,11 @@ def exponential(x: Number) -> Number:
     return mp.exp(x)
 
 
-_RENAMED = {
-    "Abs": "fabs",
-    "LambertW": "lambertw",
-    "Ei": "ei",
-    "Si": "si",
-    "Ci": "ci",
-    "conjugate": "conj",
-    "RisingFactorial": "rf",
-    "FallingFactorial": "ff",
-}
-_SAME_NAME = {
+_IN_MPMATH = {
     *("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch", "sinc", "log"),
     *("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "erf", "erfc", "erfi", "erfinv", "re", "im", "arg"),
     *("gamma", "loggamma", "factorial", "binomial", "zeta", "polylog", "besselj", "besseli", "besselk", "bessely"),
+    *("Abs", "LambertW", "Ei", "Si", "Ci", "conjugate", "RisingFactorial", "FallingFactorial"),
 }
 # How many digits the second term of f(x) lies below the first, for functions that flatten out or become exponential.
 _TAILS: dict[str, Function] = {
@@ -124,7 +115,7 @@ _TAILS: dict[str, Function] = {
 }
 
 
-def implementation(function: Any) -> Callable[..., Number]:
+def implementation(function: sympy.FunctionClass) -> Callable[..., Number]:
     """The mpmath version of a SymPy function class."""
     name = function.__name__
     if hasattr(function, "precise"):
@@ -135,8 +126,8 @@ def implementation(function: Any) -> Callable[..., Number]:
         return lambda x: mp.sin(x) * power(Ledger().settle(mp.cos(x), max(mp.mag(x), 0)), -1)
     if function is sympy.cot:
         return lambda x: mp.cos(x) * power(Ledger().settle(mp.sin(x), mp.mag(x)) if x else x, -1)
-    if function.__module__.startswith("sympy.") and (name in _SAME_NAME or name in _RENAMED):
-        return getattr(mp, _RENAMED.get(name, name))
+    if function.__module__.startswith("sympy.") and name in _IN_MPMATH:
+        return getattr(mp, name if hasattr(mp, name) else MPMATH_TRANSLATIONS[name])
     return lambda *arguments: through_sympy(function(*map(_as_sympy, arguments)))
 
 

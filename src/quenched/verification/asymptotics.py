@@ -11,7 +11,7 @@ from sympy import Expr, Symbol
 
 from quenched.numerics.precise import Number
 from quenched.verification import proof
-from quenched.verification.comparison import Comparison, Missing, Reading, paired, show
+from quenched.verification.comparison import Comparison, Missing, SideValues, paired, show
 from quenched.verification.isolation import cpu_budget
 from quenched.verification.sampling import INTERIOR, Point, Sampler, constant_digits
 from quenched.verification.sides import Path
@@ -59,12 +59,12 @@ def decide(
             yield Verdict(PROVED, "the limit of the ratio is 1 symbolically, and the numbers approach it")
 
 
-def _ratios(reading: Reading) -> dict[Path, Number]:
+def _ratios(reading: SideValues) -> dict[Path, Number]:
     with mp.workdps(reading.digits):
         return {path: a / b if b else mp.inf if a else mp.one for path, (a, b) in reading.pairs.items()}
 
 
-def _read(comparison: Comparison, point: Point, digits: int) -> Reading:
+def _read(comparison: Comparison, point: Point, digits: int) -> SideValues:
     """A reading with digits to spare beyond its deepest term, where that can be had."""
     reading = comparison.read(point, digits)
     if comparison.costly:
@@ -95,7 +95,7 @@ def _far_out(comparison: Comparison, approach: Approach, base: Point, offset: in
 def _moved(comparison: Comparison, base: Point, variable: Symbol, x: Expr) -> Point:
     """The same object for the same place, so that a perturbed claim finds the first side's values cached."""
     place = {**base.place, variable: x}
-    return next((key[0] for key in comparison.first.cache if key[0].place == place), Point(INTERIOR, place))
+    return next((point for _, point, *_ in comparison.cache if point.place == place), Point(INTERIOR, place))
 
 
 def _trend(ratios: list[Number]) -> str:
@@ -128,7 +128,7 @@ def _along_sequence(comparison: Comparison, approach: Approach, base: Point, off
     return Verdict(CHECKED, f"{reason}, within the stated {approach.within:g}")
 
 
-def _refutation(comparison: Comparison, point: Point, path: Path, reading: Reading, failing: str) -> Verdict:
+def _refutation(comparison: Comparison, point: Point, path: Path, reading: SideValues, failing: str) -> Verdict:
     found = comparison.refutation(point, path, *reading.pairs[path], reading.digits)
     reason = f"the ratio of the sides {failing}: it is {show(_ratios(reading)[path])}{comparison.where(point)}"
     return Verdict(REFUTED, reason, found.counterexample, found.lhs_value, found.rhs_value, found.difference)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import sympy
 from mpmath import mp
@@ -33,7 +32,7 @@ def _depth_kept(ledger: Ledger) -> Iterator[None]:
         ledger.depth, ledger.on_kink = depth, on_kink
 
 
-def _outermost(node: Any) -> tuple[sympy.Expr, sympy.Symbol, Evaluator, Evaluator]:
+def _outermost(node: sympy.Expr) -> tuple[sympy.Expr, sympy.Symbol, Evaluator, Evaluator]:
     *inner, (variable, low, high) = node.limits
     return node.func(node.function, *inner) if inner else node.function, variable, evaluator(low), evaluator(high)
 
@@ -84,7 +83,7 @@ def _sifted(node: sympy.Integral) -> Evaluator:
     return refuse
 
 
-def _whole(x: Number) -> Any:
+def _whole(x: Number) -> int | Number:
     if mp.isinf(x):
         return x
     if not mp.almosteq(x, mp.nint(x), mp.sqrt(mp.eps)):
@@ -93,7 +92,7 @@ def _whole(x: Number) -> Any:
 
 
 @rule(sympy.Sum, sympy.Product)
-def _series(node: Any) -> Evaluator:
+def _series(node: sympy.Sum | sympy.Product) -> Evaluator:
     body, variable, lower, upper = _outermost(node)
     is_sum = isinstance(node, sympy.Sum)
 

@@ -1,7 +1,8 @@
 """Comparing two sides at one point, with as many digits as it takes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import sympy
 from mpmath import mp
@@ -16,10 +17,11 @@ from quenched.verification.verdict import DIGITS, REFUTED, NoValue, Undefined, U
 
 _GUARD = 10  # digits carried beyond those that are compared
 _MARGIN = 20  # digits of a term that must be visible for it to count as tested
+_Part = TypeVar("_Part")
 
 
 @dataclass
-class Reading:
+class SideValues:
     """Both sides at one point and one precision."""
 
     digits: int
@@ -55,8 +57,9 @@ class Comparison:
     factor: sympy.Rational = sympy.S.One
     order: int = 0
     floats: bool = False
-    seen: set[Any] = field(default_factory=set)  # the terms that some comparison has resolved
-    buried: dict[Any, tuple[float, Point]] = field(default_factory=dict)  # for the others, their best chance
+    seen: set[Hashable] = field(default_factory=set)  # the terms that some comparison has resolved
+    buried: dict[Hashable, tuple[float, Point]] = field(default_factory=dict)  # for the others, their best chance
+    cache: dict[tuple[Side, Point, int, bool], tuple[dict[Path, Number], Ledger]] = field(default_factory=dict)
 
     @property
     def costly(self) -> bool:
@@ -66,17 +69,17 @@ class Comparison:
     def most_digits(self) -> int:
         return 450 if self.costly else 5000
 
-    def read(self, point: Point, digits: int, dither: bool = False) -> Reading:
+    def read(self, point: Point, digits: int, dither: bool = False) -> SideValues:
         """Evaluate both sides, or raise `Missing`."""
         results, failures = [], {}
         for name, side in (("left", self.first), ("right", self.second)):
-            key = (point, digits, dither and not side.computed)
+            key = (side, point, digits, dither and not side.computed)
             try:
-                if key not in side.cache:
+                if key not in self.cache:
                     with mp.workdps(digits + (0 if side.computed else _GUARD)):
                         ledger, values = Ledger(dither=dither), self.domain.complete(position(point.place))
-                        side.cache[key] = side.evaluate(values, ledger, self.domain.whole, self.floats), ledger
-                results.append(side.cache[key])
+                        self.cache[key] = side.evaluate(values, ledger, self.domain.whole, self.floats), ledger
+                results.append(self.cache[key])
             except NoValue as error:
                 failures[name] = error
         if failures:
@@ -84,7 +87,7 @@ class Comparison:
         (left, left_ledger), (right, right_ledger) = results
         with mp.workdps(digits + _GUARD):
             pairs = {path: (a, b * self.factor.p / self.factor.q) for path, a, b in paired(left, right)}
-        return Reading(digits, pairs, (left_ledger, right_ledger))
+        return SideValues(digits, pairs, (left_ledger, right_ledger))
 
     def test(self, point: Point, digits: int | None = None) -> Verdict | None:
         """A refutation, or None if the claim holds at the point. Raises `Missing` if neither can be shown."""
@@ -113,7 +116,7 @@ class Comparison:
             before, digits = reading, digits * 3 // 2 if digits < 100 else digits * 2
         raise Missing({"left or right": Unresolved(f"its value does not settle within {self.most_digits} digits")})
 
-    def _holds(self, path: Path, reading: Reading, before: Reading | None) -> bool:
+    def _holds(self, path: Path, reading: SideValues, before: SideValues | None) -> bool:
         a, b = reading.pairs[path]
         if a == b or not (mp.isfinite(a) and mp.isfinite(b)):
             return bool(a == b or (self.order and self.order * mp.re(a - b) < 0))
@@ -130,7 +133,7 @@ class Comparison:
         vanishes = size < max(abs(c), abs(d)) / 10**8 and size < mp.mpf(10) ** -DIGITS
         return bool(vanishes or (shrinks and gap <= size * mp.mpf(10) ** -DIGITS))
 
-    def _differs(self, path: Path, reading: Reading, before: Reading, point: Point) -> bool:
+    def _differs(self, path: Path, reading: SideValues, before: SideValues, point: Point) -> bool:
         """Whether the difference is the same at two precisions, and owes nothing to a total cancellation."""
         a, b = reading.pairs[path]
         others = [before.pairs[path]]
@@ -143,7 +146,7 @@ class Comparison:
         error = 1000 * max(ledger.error for ledger in reading.ledgers) * max(abs(a), abs(b))
         return abs(a - b) > error and all(abs((a - b) - (c - d)) < abs(a - b) / 10**6 for c, d in others)
 
-    def _account(self, point: Point, reading: Reading) -> None:
+    def _account(self, point: Point, reading: SideValues) -> None:
         for ledger in reading.ledgers:
             for term, depth in ledger.shallowest.items():
                 if depth + _MARGIN <= reading.digits:
@@ -166,7 +169,7 @@ class Comparison:
                 return refutation
         return None
 
-    def coordinates(self, point: Point) -> dict[str, Any]:
+    def coordinates(self, point: Point) -> dict[str, sympy.Expr]:
         """The point for a user: exact where it is a fraction."""
         values = self.domain.complete(position(point.place))
         exact = {s: x for s, x in point.place.items() if isinstance(x, sympy.Expr)}
@@ -178,7 +181,9 @@ class Comparison:
             named = (f"{name} = {show(x._to_mpmath(mp.prec), 15)}" for name, x in self.coordinates(point).items())
             return f" at {', '.join(named)}" if point.place else ""
 
-    def refutation(self, point: Point, path: Path, a: Number, b: Number, digits: int, gap: Number = None) -> Verdict:
+    def refutation(
+        self, point: Point, path: Path, a: Number, b: Number, digits: int, gap: Number | None = None
+    ) -> Verdict:
         """The verdict for sides that are a and b at the point."""
         gap = a - b if gap is None else gap
         part = f" in part {list(path)}" if path else ""
@@ -188,10 +193,10 @@ class Comparison:
         return Verdict(REFUTED, f"{reason} (confirmed with {digits} digits)", self.coordinates(point), a, b, gap)
 
 
-def paired(left: dict[Path, Any], right: dict[Path, Any]) -> list[tuple[Path, Any, Any]]:
+def paired(left: dict[Path, _Part], right: dict[Path, _Part]) -> list[tuple[Path, _Part, _Part]]:
     """The parts of two sides, matched. A lone part matches a lone part whatever it is wrapped in."""
     if len(left) == len(right) == 1:
-        return [(next(iter(left)), *left.values(), *right.values())]  # type: ignore[list-item]
+        return [(path, a, b) for path, a in left.items() for b in right.values()]
     if left.keys() != right.keys():
         odd = next(path for path in (*left, *right) if path not in left or path not in right)
         raise InputError(

@@ -1,10 +1,9 @@
 """A claim as plain data, and its decision in a child process, with its printed and perturbed variants."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
 
 import sympy
 
@@ -12,32 +11,33 @@ from quenched.errors import InputError
 from quenched.expressions.symbols import user_symbol
 from quenched.verification import asymptotics, identities, statistics
 from quenched.verification.comparison import Comparison, paired
-from quenched.verification.domain import Domain, separate
+from quenched.verification.domain import Constraints, Domain, DomainLike, separate
 from quenched.verification.isolation import run_isolated
-from quenched.verification.operators import widen_parser_limits
-from quenched.verification.sides import Side, canonical, exact
+from quenched.verification.operators import Scalar, widen_parser_limits
+from quenched.verification.sides import Keyed, Side, SideLike, canonical, exact
 from quenched.verification.verdict import UNDECIDED, Verdict
 
 CLAIM, PRINTED = "claim", "printed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Claim:
     """Two sides as the user gave them, and how they are said to be related."""
 
-    first: Any
-    second: Any
+    first: SideLike | statistics.Measured
+    second: SideLike | statistics.Measured
+    domain: DomainLike | None = None
+    where: Constraints | None = None
+    _: KW_ONLY
     kind: str = "identity"  # or approximation, inequality, asymptotic, statistical
-    printed: Any = None
-    domain: Any = None
-    where: Any = None
+    printed: SideLike | statistics.Measured | None = None
     points: int | None = None
-    neglect: Mapping[Any, Any] | None = None
-    variable: Any = None
-    to: Any = None
-    at: Sequence[Any] | None = None
+    neglect: Keyed | None = None
+    variable: str | sympy.Symbol = ""
+    to: Scalar = sympy.oo
+    at: Collection[Scalar] | None = None
     within: float | None = None
-    error: Any = 0
+    error: SideLike = 0
     sigmas: float = 0
     seed: int = 0
     time_limit: float = 60

@@ -1,20 +1,23 @@
 """The set of points that a claim is about."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
-import numpy as np
 import sympy
-from sympy import Expr, Symbol, oo
+from sympy import Basic, Expr, Symbol, oo
 from sympy.logic.boolalg import Boolean
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import user_symbol
 from quenched.verification.evaluation import Values, evaluate
 from quenched.verification.operators import read_text
-from quenched.verification.sides import canonical, exact
+from quenched.verification.sides import Keyed, canonical, exact
 from quenched.verification.verdict import NoValue
+
+_Constraint: TypeAlias = str | Boolean | bool
+Constraints: TypeAlias = _Constraint | Collection[_Constraint]
+DomainLike: TypeAlias = Keyed | _Constraint | Collection[Keyed | _Constraint]
 
 _LISTED = 2000  # a finite range of whole numbers up to this long is tested value by value
 _NAMED = {
@@ -54,7 +57,7 @@ class Axis:
 class Domain:
     """An axis for each symbol, constraints between symbols, and symbols that an equation fixes from the others."""
 
-    def __init__(self, ranges: Any, where: Any, declared: dict[str, list[Symbol]], counters: set[str]) -> None:
+    def __init__(self, ranges: object, where: object, declared: dict[str, list[Symbol]], counters: set[str]) -> None:
         """`declared` holds the symbols of the two sides, and `counters` names those that are the ends of sums."""
         self.declared = declared
         self.constraints: list[Boolean] = []
@@ -71,10 +74,10 @@ class Domain:
         self._solve_equations()
         self.whole = {symbol.name for symbol, axis in self.axes.items() if axis.whole or axis.choices}
 
-    def _read(self, value: Any) -> Any:
+    def _read(self, value: object) -> Basic:
         return canonical(exact(value), self.declared)
 
-    def _constrain(self, condition: Any) -> None:
+    def _constrain(self, condition: object) -> None:
         relation = sympy.true if condition is True else self._read(condition)
         if isinstance(relation, Expr) or not isinstance(relation, Boolean):
             raise InputError(f'A constraint is a comparison such as "a < b", not {condition!r}.')
@@ -92,7 +95,7 @@ class Domain:
                 axis = replace(axis, high=above, open_high=strict or (axis.open_high and above == axis.high))
         return axis
 
-    def _axis(self, name: str, value: Any) -> Axis:
+    def _axis(self, name: str, value: object) -> Axis:
         if not isinstance(name, str):
             raise InputError(f"The keys of a domain are names or symbols, not {name!r}.")
         value = _NAMED.get(value, value) if isinstance(value, str) else value
@@ -104,7 +107,7 @@ class Domain:
             return self._interval(name, *value)
         if isinstance(value, sympy.Interval):
             return self._interval(name, value.start, value.end, bool(value.left_open), bool(value.right_open))
-        if value in (sympy.Integers, sympy.Naturals, sympy.Naturals0) if isinstance(value, sympy.Set) else False:
+        if isinstance(value, sympy.Set) and value in (sympy.Integers, sympy.Naturals, sympy.Naturals0):
             return Axis(value.inf, oo, whole=True)
         if isinstance(value, sympy.Range) and value.step == 1 and value:
             return Axis(value.inf, value.sup, whole=True)
@@ -115,16 +118,18 @@ class Domain:
             raise InputError(f"Cannot use {value} as the range of {name}. Give an interval, and constraints in where=.")
         return self._choices(name, value)
 
-    def _choices(self, name: str, value: Any) -> Axis:
-        listed = isinstance(value, (Iterable, sympy.Set, np.ndarray)) and not isinstance(value, str)
-        choices = {self._read(choice) for choice in (value if listed else [value])}
+    def _choices(self, name: str, value: object) -> Axis:
+        listed = value if isinstance(value, (Iterable, sympy.Set)) and not isinstance(value, str) else [value]
+        choices = {self._read(choice) for choice in listed}
         if not choices or not all(isinstance(c, Expr) and c.is_number and c.is_real for c in choices):
             raise InputError(f"The values of {name} must be one or more real numbers, not {value!r}.")
         return Axis(choices=tuple(sorted(choices)))
 
-    def _interval(self, name: str, low: Any, high: Any, open_low: bool = False, open_high: bool = False) -> Axis:
+    def _interval(
+        self, name: str, start: object, stop: object, open_low: bool = False, open_high: bool = False
+    ) -> Axis:
         symbol = user_symbol(name)
-        low, high = -oo if low is None else self._read(low), oo if high is None else self._read(high)
+        low, high = -oo if start is None else self._read(start), oo if stop is None else self._read(stop)
         if not all(isinstance(end, Expr) and (end.free_symbols or end.is_extended_real) for end in (low, high)):
             raise InputError(f"The ends of the interval of {name} must be real numbers, not {low} and {high}.")
         if low.free_symbols:
@@ -154,7 +159,7 @@ class Domain:
                 symbol < axis.high if axis.open_high else symbol <= axis.high,
             ]
 
-    def complete(self, values: Values) -> dict[Symbol, Any]:
+    def complete(self, values: Values) -> Values:
         """`values` with the symbols that equations fix."""
         return {**values, **{symbol: evaluate(solution, values) for symbol, solution in self.solved.items()}}
 
@@ -171,7 +176,7 @@ class Domain:
         return {symbol: Symbol(symbol.name, **axis.assumptions(with_ends)) for symbol, axis in self.axes.items()}
 
 
-def separate(domain: Any) -> tuple[dict[Any, Any], list[Any]]:
+def separate(domain: object) -> tuple[Keyed, list[object]]:
     """The ranges by name, and the constraints, which may stand beside the mapping or in it under any key."""
     ranges, conditions = {}, []
     for part in _as_list(domain):
@@ -193,11 +198,11 @@ def separate(domain: Any) -> tuple[dict[Any, Any], list[Any]]:
     return ranges, conditions
 
 
-def _as_list(value: Any) -> list[Any]:
+def _as_list(value: object) -> list[object]:
     return [] if value is None else list(value) if isinstance(value, (list, tuple, set)) else [value]
 
 
-def _is_condition(value: Any) -> bool:
+def _is_condition(value: object) -> bool:
     if isinstance(value, str):
         value = read_text(value)
     return isinstance(value, Boolean) and not isinstance(value, Expr)

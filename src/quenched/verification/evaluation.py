@@ -6,7 +6,6 @@ SymPy's `evalf` and `lambdify` are not used: neither reports what cancelled, and
 import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
 
 import sympy
 from mpmath import mp
@@ -18,17 +17,18 @@ from quenched.verification import arithmetic
 from quenched.verification.arithmetic import Ledger, defined, real
 from quenched.verification.verdict import Undefined, Unresolved
 
-Values = Mapping[Any, Number]
+Values = Mapping[sympy.Symbol, Number]
 Evaluator = Callable[[Values, Ledger], Number]
+_Compiler = Callable[[Basic], Evaluator]
 
 # Node type -> the function that compiles it. `calculus` adds integrals, sums, limits, derivatives and minimisations.
-RULES: dict[type, Callable[[Any], Evaluator]] = {}
+RULES: dict[type, _Compiler] = {}
 
 
-def rule(*kinds: type) -> Callable[[Callable[[Any], Evaluator]], Callable[[Any], Evaluator]]:
+def rule(*kinds: type) -> Callable[[_Compiler], _Compiler]:
     """Register the decorated function as the compiler of these node types."""
 
-    def register(compiler: Callable[[Any], Evaluator]) -> Callable[[Any], Evaluator]:
+    def register(compiler: _Compiler) -> _Compiler:
         RULES.update(dict.fromkeys(kinds, compiler))
         return compiler
 
@@ -194,7 +194,7 @@ def _kronecker(node: sympy.KroneckerDelta) -> Evaluator:
 
 
 @rule(sympy.Max, sympy.Min)
-def _extreme(node: Any) -> Evaluator:
+def _extreme(node: sympy.Max | sympy.Min) -> Evaluator:
     parts, choose = [evaluator(argument) for argument in node.args], max if node.func is sympy.Max else min
 
     def value(values: Values, ledger: Ledger) -> Number:
@@ -207,7 +207,7 @@ def _extreme(node: Any) -> Evaluator:
 
 
 @rule(sympy.floor, sympy.ceiling)
-def _rounding(node: Any) -> Evaluator:
+def _rounding(node: sympy.floor | sympy.ceiling) -> Evaluator:
     switch, whole = _switch(node.args[0]), mp.floor if node.func is sympy.floor else mp.ceil
 
     def value(values: Values, ledger: Ledger) -> Number:
@@ -263,7 +263,7 @@ def _relation(node: sympy.Rel) -> Evaluator:
 
 
 @rule(sympy.And, sympy.Or)
-def _connective(node: Any) -> Evaluator:
+def _connective(node: sympy.And | sympy.Or) -> Evaluator:
     parts, combine = [evaluator(argument) for argument in node.args], all if node.func is sympy.And else any
     return lambda values, ledger: combine(part(values, ledger) for part in parts)
 
@@ -275,7 +275,7 @@ def _negation(node: sympy.Not) -> Evaluator:
 
 
 @rule(sympy.ITE, sympy.Xor, sympy.Implies)
-def _other_logic(node: Any) -> Evaluator:
+def _other_logic(node: sympy.ITE | sympy.Xor | sympy.Implies) -> Evaluator:
     return evaluator(node.to_nnf())
 
 

@@ -20,7 +20,7 @@ from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, No
 
 
 @dataclass
-class Survey:
+class PointFindings:
     """What testing the points found, short of a refutation."""
 
     passed: list[Point] = field(default_factory=list)
@@ -36,7 +36,7 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
 
     The numbers come first and can overrule SymPy, so a wrong simplification cannot prove a false claim alone.
     """
-    survey = Survey()
+    survey = PointFindings()
     outcome = _survey(comparison, islice(sample(comparison, seed), points), survey)
     if outcome is None and survey.passed and not comparison.order:
         outcome = _unearth(comparison, survey)
@@ -72,7 +72,7 @@ def sample(comparison: Comparison, seed: int) -> Sampler:
     return Sampler(comparison.domain, [*first.values(), *second.values()], comparison.costly, seed, gaps)
 
 
-def _survey(comparison: Comparison, points: Iterator[Point], survey: Survey) -> Verdict | None:
+def _survey(comparison: Comparison, points: Iterator[Point], survey: PointFindings) -> Verdict | None:
     failures = 0
     for point in points:
         try:
@@ -117,7 +117,7 @@ def _is_removable(comparison: Comparison, point: Point, missing: Missing) -> boo
     return False
 
 
-def _record(missing: Missing, where: str, survey: Survey) -> None:
+def _record(missing: Missing, where: str, survey: PointFindings) -> None:
     if missing.undefined:
         hint = ". If that point is not meant, exclude it with the domain or with where=" if where else ""
         survey.undefined = survey.undefined or f"the {missing.side} side is undefined{where}: {missing.cause}{hint}"
@@ -125,7 +125,7 @@ def _record(missing: Missing, where: str, survey: Survey) -> None:
         survey.unresolved = survey.unresolved or f"the {missing.side} side has no value{where}: {missing.cause}"
 
 
-def _unearth(comparison: Comparison, survey: Survey) -> Verdict | None:
+def _unearth(comparison: Comparison, survey: PointFindings) -> Verdict | None:
     try:
         found = comparison.unearth()
     except Missing as missing:
@@ -138,7 +138,7 @@ def _unearth(comparison: Comparison, survey: Survey) -> Verdict | None:
     return None
 
 
-def _summary(comparison: Comparison, survey: Survey) -> str:
+def _summary(comparison: Comparison, survey: PointFindings) -> str:
     counts = Counter(point.kind for point in survey.passed)
     text = "the inequality holds" if comparison.order else f"the sides agree to {DIGITS} digits or more"
     if not survey.passed[0].place:
@@ -160,7 +160,7 @@ def _reduce(comparison: Comparison) -> tuple[Path, sympy.Expr, dict[sympy.Symbol
 
 
 def _remainder(
-    comparison: Comparison, path: Path, rest: sympy.Expr, fixed: dict[sympy.Symbol, sympy.Expr], survey: Survey
+    comparison: Comparison, path: Path, rest: sympy.Expr, fixed: dict[sympy.Symbol, sympy.Expr], survey: PointFindings
 ) -> Iterator[Verdict]:
     """With the large terms cancelled symbolically, a difference too small for the comparison so far can show."""
     if is_costly(rest) or rest.atoms(sympy.core.function.AppliedUndef):
@@ -169,7 +169,7 @@ def _remainder(
     points = [point for point in survey.passed if point.kind != EDGE and fixed.items() <= point.place.items()]
     for point in points[:3] + points[3:][-10:]:
         with suppress(Missing):
-            if (found := alone.test(point)) is None:
+            if (found := alone.test(point)) is None or found.difference is None:
                 continue
             a, b = comparison.read(point, 50 if comparison.costly else 100).pairs[path]
             depth = mp.log10((max(abs(a), abs(b)) or 1) / abs(found.difference))

@@ -17,17 +17,18 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from quenched.errors import QuenchedError
 
-Job = Callable[[], Iterable[Any]]
+_Result = TypeVar("_Result")
+Job = Callable[[], Iterable[_Result]]
 
 # Forking is unsafe with macOS's system libraries and absent on Windows. There a new interpreter is started.
 CAN_FORK = sys.platform == "linux"
 
 
-def run_isolated(job: Job, seconds: float) -> tuple[list[Any], str | None]:
+def run_isolated(job: Job[_Result], seconds: float) -> tuple[list[_Result], str | None]:
     """What `job` yielded within `seconds`, and why it was cut short, if it was. Its exceptions are raised here."""
     deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory(prefix="quenched-") as folder:
@@ -44,7 +45,7 @@ def run_isolated(job: Job, seconds: float) -> tuple[list[Any], str | None]:
     return results, "the process that was deciding it died" if in_time else f"the time limit of {seconds:g} s ran out"
 
 
-def _fork(job: Job, channel: Path, deadline: float) -> bool:
+def _fork(job: Job[object], channel: Path, deadline: float) -> bool:
     _flush()
     with warnings.catch_warnings():
         # Python warns that a child of a threaded process may deadlock. If this one does, the deadline ends it.
@@ -81,7 +82,7 @@ def _has_ended(child: int) -> bool:
         return True
 
 
-def _spawn(job: Job, channel: Path, deadline: float) -> bool:
+def _spawn(job: Job[object], channel: Path, deadline: float) -> bool:
     import cloudpickle
 
     program = (
@@ -102,7 +103,7 @@ def _spawn(job: Job, channel: Path, deadline: float) -> bool:
     return True
 
 
-def _serve(job: Job, channel: Path) -> None:
+def _serve(job: Job[object], channel: Path) -> None:
     with channel.open("ab", buffering=0) as stream:
         try:
             for result in job():
@@ -113,7 +114,7 @@ def _serve(job: Job, channel: Path) -> None:
     _flush()
 
 
-def _send(stream: BinaryIO, kind: str, value: Any) -> None:
+def _send(stream: BinaryIO, kind: str, value: object) -> None:
     stream.write(pickle.dumps((kind, value)))
 
 
@@ -153,7 +154,7 @@ def cpu_budget(seconds: float) -> Iterator[None]:
         yield
         return
 
-    def stop(*_: Any) -> None:
+    def stop(*_: object) -> None:
         raise _OutOfBudget
 
     signal.signal(signal.SIGVTALRM, stop)

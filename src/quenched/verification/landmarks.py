@@ -13,7 +13,7 @@ from quenched.expressions import polynomials
 from quenched.numerics.precise import Function, Number, sign_change
 from quenched.verification.arithmetic import real
 from quenched.verification.evaluation import Values, evaluate
-from quenched.verification.operators import Minimisation, is_costly
+from quenched.verification.operators import OVER_RANGES, Minimisation, is_costly
 from quenched.verification.verdict import NoValue
 
 KINKED = (
@@ -34,7 +34,7 @@ def features(node: Basic) -> tuple[Expr, ...]:
     if not node.free_symbols:
         return ()
     found = [*_own_features(node), *(feature for argument in node.args for feature in features(argument))]
-    if isinstance(node, (sympy.Integral, sympy.Sum, sympy.Product)):
+    if isinstance(node, OVER_RANGES):
         for variable, *ends in node.limits:  # the result has a kink where one of the integrand's crosses an end
             found += [g.subs(variable, end) for g in found if g.has(variable) for end in ends if end.is_finite]
     usable = (g for g in found if g.free_symbols and g.free_symbols <= node.free_symbols and not is_costly(g))

@@ -1,7 +1,7 @@
 """Gaussian averages and proximal maps as expressions, and the reading of a claim's text."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import SupportsComplex, SupportsFloat, TypeAlias
 
 import sympy
 from sympy import Basic, Dummy, Expr, Symbol
@@ -10,8 +10,12 @@ from quenched import replicas
 from quenched.errors import InputError
 from quenched.expressions import limits, parse
 
+# One expression or number, as a user may write it.
+Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
+OVER_RANGES = (sympy.Integral, sympy.Sum, sympy.Product)
 
-def GaussianAverage(expression: Any, variable: Symbol, mean: Any = 0, variance: Any = 1) -> Expr:
+
+def GaussianAverage(expression: Scalar, variable: Symbol, mean: Scalar = 0, variance: Scalar = 1) -> Expr:
     """The average of `expression` over a normal `variable`, as an unevaluated integral."""
     z = Dummy("z", real=True)
     shifted = _exact(expression).subs(_variable(variable), _exact(mean) + sympy.sqrt(_exact(variance)) * z)
@@ -23,7 +27,7 @@ class Minimisation(Expr):
 
     is_commutative = True
 
-    def __new__(cls, h: Any, f: Symbol, w: Any, G: Any) -> "Minimisation":
+    def __new__(cls, h: Scalar, f: Symbol, w: Scalar, G: Scalar) -> "Minimisation":
         return Expr.__new__(cls, _exact(h), _variable(f), _exact(w), _exact(G))
 
     @property
@@ -55,8 +59,8 @@ class Envelope(Minimisation):
 def from_replicas(expression: Basic) -> Basic:
     """`expression` with the replica algebra's averages and minima in the forms that can be evaluated here."""
 
-    def minimisation(node: Any) -> Expr:
-        # Any w and G describe the same problem, but those of its own quadratic term centre the search.
+    def minimisation(node: replicas.Minimum | replicas.Minimiser) -> Expr:
+        # Scalar w and G describe the same problem, but those of its own quadratic term centre the search.
         cost, f = node.args
         w, G = sympy.S.Zero, sympy.S.One
         for term in sympy.Add.make_args(cost):
@@ -68,20 +72,20 @@ def from_replicas(expression: Basic) -> Basic:
     return expression.replace(lambda node: isinstance(node, (replicas.Minimum, replicas.Minimiser)), minimisation)
 
 
-def _exact(value: Any) -> Any:
+def _exact(value: Scalar) -> Basic:
     if isinstance(value, str):
         return read_text(value)
     return sympy.sympify(value, strict=True)
 
 
-def _variable(value: Any) -> Symbol:
+def _variable(value: object) -> Symbol:
     if not isinstance(value, Symbol):
         raise InputError(f"Expected the name of a variable, not {value}.")
     return value
 
 
 def _over_ranges(kind: type) -> Callable[..., Expr]:
-    def build(expression: Expr, *ranges: Any) -> Expr:
+    def build(expression: Expr, *ranges: Basic) -> Expr:
         if not ranges or not all(isinstance(item, sympy.Tuple) and len(item) == 3 for item in ranges):
             raise InputError(f"{kind.__name__} needs a variable and both ends, as in {kind.__name__}(x, (x, 0, 1))")
         return kind(expression, *ranges)
@@ -89,7 +93,7 @@ def _over_ranges(kind: type) -> Callable[..., Expr]:
     return build
 
 
-def _limit(expression: Expr, variable: Symbol, target: Expr, side: Any = 0) -> Expr:
+def _limit(expression: Expr, variable: Symbol, target: Expr, side: Expr | int = 0) -> Expr:
     if side not in (-1, 0, 1):
         raise InputError("the fourth argument of Limit is 1 for a limit from above, or -1 for one from below")
     return sympy.Limit(expression, _variable(variable), target, {1: "+", -1: "-", 0: "+-"}[int(side)])
@@ -100,7 +104,7 @@ _MORE_FUNCTIONS = (
     *("atan2", "sinc", "zeta", "harmonic", "digamma", "polygamma", "polylog", "LambertW", "Ei", "re", "im"),
     *("besselj", "besseli", "besselk", "beta", "erfi"),
 )
-_FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name in _MORE_FUNCTIONS} | {
+_FUNCTIONS: dict[str, Callable[..., Expr]] = {name: getattr(sympy, name) for name in _MORE_FUNCTIONS} | {
     "Integral": _over_ranges(sympy.Integral),
     "integrate": _over_ranges(sympy.Integral),
     "Sum": _over_ranges(sympy.Sum),
@@ -118,7 +122,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(sympy, name) for name
 _CONSTANTS = {"oo": sympy.oo, "inf": sympy.oo, "EulerGamma": sympy.EulerGamma}
 
 
-def read_text(text: str) -> Any:
+def read_text(text: str) -> Basic:
     """A side, a bound or a constraint, through the allow-list parser."""
     return parse(text, functions=_FUNCTIONS, constants=_CONSTANTS)
 
@@ -130,4 +134,4 @@ def widen_parser_limits() -> None:
 
 def is_costly(expression: Basic) -> bool:
     """Whether evaluating it takes a numerical method, not only arithmetic and special functions."""
-    return bool(expression.has(sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, Minimisation))
+    return bool(expression.has(*OVER_RANGES, sympy.Limit, Minimisation))

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from quenched.support.display import html_text
+from quenched.verification.sides import SideLike
+from quenched.verification.statistics import Measured
 from quenched.verification.verdict import CHECKED, PROVED, REFUTED, UNDECIDED, Verdict
 
 ERRATUM, DEFINITION = "erratum", "definition"
@@ -17,7 +18,7 @@ ERRATUM, DEFINITION = "erratum", "definition"
 class Misprint:
     """The second side of a claim as it was printed, and the two readings in Markdown, for the list of errata."""
 
-    side: Any
+    side: SideLike | Measured
     reads: str = field(default="", kw_only=True)
     should_read: str = field(default="", kw_only=True)
 

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from itertools import groupby
 from pathlib import PurePath
-from typing import Any
 
 from mpmath import mp
 
@@ -40,7 +39,7 @@ def table(entries: list[Entry]) -> str:
     return "\n".join([printable(entries[0].file), *lines])
 
 
-def records(entries: list[Entry]) -> list[dict[str, Any]]:
+def records(entries: list[Entry]) -> list[dict[str, object]]:
     """One object for each id. Numbers are strings, since they may be complex or beyond a float's range."""
     return [
         {
@@ -58,7 +57,7 @@ def records(entries: list[Entry]) -> list[dict[str, Any]]:
     ]
 
 
-def _counterexample(verdict: Verdict | None) -> dict[str, Any]:
+def _counterexample(verdict: Verdict | None) -> dict[str, object]:
     if verdict is None or verdict.counterexample is None:
         return {}
     return {

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mpmath import mp
 
@@ -90,7 +89,7 @@ class _WatchAssertions(ast.NodeTransformer):
 def _execute(recorder: Recorder, on_failure: Callable[[BaseException], None]) -> None:
     """Run the file's top level, then its test functions. A file with none is run as a script."""
 
-    def attempt(step: Callable[[], Any]) -> bool:
+    def attempt(step: Callable[[], object]) -> bool:
         try:
             step()
         except (Exception, SystemExit) as error:

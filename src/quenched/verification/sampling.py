@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, pairwise, product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import sympy
 from mpmath import mp
@@ -270,7 +270,7 @@ class Sampler:
         reach = (abs(x) or 1) * mp.mpf(10) ** (-self.digits // 2)
         cache = {mp.prec: x}
 
-        def again() -> Any:
+        def again() -> Number:
             if mp.prec not in cache:
                 near = landmarks(g, symbol, position(base), x - reach, x + reach) if mp.dps > self.digits else []
                 cache[mp.prec] = +min(near, key=lambda other: abs(other - x), default=x)

@@ -2,15 +2,14 @@
 
 import inspect
 import random
-from collections.abc import Callable, Iterator, Mapping
-from fractions import Fraction
-from numbers import Integral
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import mpmath
 import numpy as np
 import sympy
 from mpmath import mp
+from numpy.typing import ArrayLike
 from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 from sympy.matrices.expressions.matexpr import MatrixElement
@@ -23,14 +22,17 @@ from quenched.replicas import ReplicaSymmetric, ReplicaVector
 from quenched.verification import calculus  # noqa: F401  (registers its rules)
 from quenched.verification.arithmetic import Ledger, defined
 from quenched.verification.evaluation import Values, evaluate, evaluator
-from quenched.verification.operators import Minimisation, from_replicas, is_costly, read_text
+from quenched.verification.operators import OVER_RANGES, Minimisation, Scalar, from_replicas, is_costly, read_text
 from quenched.verification.verdict import Undefined, Unresolved
 
-Path = tuple[Any, ...]
-_OVER_RANGES = (sympy.Integral, sympy.Sum, sympy.Product)
+Path = tuple[Hashable, ...]
+# A mapping's type is invariant in its keys, so a narrower one would refuse dict[str, ...] or dict[Symbol, ...].
+Keyed: TypeAlias = Mapping[Any, object]
+_Matrix: TypeAlias = ArrayLike | sympy.MatrixBase | sympy.NDimArray | mpmath.matrix | ReplicaSymmetric | ReplicaVector
+SideLike: TypeAlias = Scalar | _Matrix | Callable[..., object] | Sequence[object] | Keyed
 
 
-def flatten(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def flatten(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
     """The scalar parts of a value, each with its place. A matrix of one row or one column counts as a list."""
     if isinstance(value, str):
         value = read_text(value)
@@ -53,7 +55,7 @@ def flatten(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from flatten(part, (*path, key))
 
 
-def _replica_entries(value: ReplicaSymmetric | ReplicaVector) -> Any:
+def _replica_entries(value: ReplicaSymmetric | ReplicaVector) -> SideLike:
     """Every entry where n is a whole number, else the few that describe it."""
     size = range(int(value.n)) if value.n.is_Integer and 0 < value.n <= 20 else None
     if isinstance(value, ReplicaVector):
@@ -66,22 +68,20 @@ def _replica_entries(value: ReplicaSymmetric | ReplicaVector) -> Any:
     return {"diagonal": value.diagonal, "off_diagonal": value.off_diagonal, "n": value.n}
 
 
-def exact(value: Any) -> Any:
+def exact(value: object) -> Basic:
     """A SymPy object with rational numbers. A float stands for its shortest decimal, so that 0.1 is 1/10."""
     if isinstance(value, str):
         return read_text(value)
     if isinstance(value, (bool, np.bool_)):
         raise InputError(f"Expected an expression or a number, not {value}. In SymPy, write a == b as Eq(a, b).")
-    if isinstance(value, (Integral, Fraction)):
-        return sympy.Rational(Fraction(value if isinstance(value, Fraction) else int(value)))
     try:
-        value = sympy.sympify(value, strict=True)
+        read = sympy.sympify(value, strict=True)
     except sympy.SympifyError:
         raise InputError(f"Expected a string, a number or a SymPy expression, not {value!r}.") from None
-    return value.xreplace({number: as_expression(number) for number in value.atoms(sympy.Float)})
+    return read.xreplace({number: as_expression(number) for number in read.atoms(sympy.Float)})
 
 
-def canonical(expression: Basic, declared: dict[str, list[Symbol]]) -> Any:
+def canonical(expression: Basic, declared: dict[str, list[Symbol]]) -> Basic:
     """`expression` in real symbols matched by name. The symbols as the user made them are added to `declared`."""
     expression = from_replicas(expression)
     entries = expression.atoms(sympy.Indexed, MatrixElement)
@@ -105,8 +105,8 @@ def _rename_bound(expression: Basic) -> Basic:
         taken = [int(symbol.name[1:]) for symbol in body.atoms(Symbol) if symbol.name[0] == "#"]
         return Symbol(f"#{max(taken, default=0) + 1}", **assumptions)
 
-    def rename(node: Any) -> Basic:
-        if not isinstance(node, _OVER_RANGES):
+    def rename(node: Basic) -> Basic:
+        if not isinstance(node, OVER_RANGES):
             body, variable, *rest = node.args
             new = fresh(node, real=True)
             return node.func(body.xreplace({variable: new}), new, *rest)
@@ -118,7 +118,7 @@ def _rename_bound(expression: Basic) -> Basic:
             body = node.func(body.xreplace({limit[0]: new}), (new, *limit[1:]))
         return body
 
-    return expression.replace(lambda node: isinstance(node, (*_OVER_RANGES, sympy.Limit, Minimisation)), rename)
+    return expression.replace(lambda node: isinstance(node, (*OVER_RANGES, sympy.Limit, Minimisation)), rename)
 
 
 def _instance(expression: Expr) -> Expr:
@@ -135,7 +135,7 @@ def _instance(expression: Expr) -> Expr:
 class Computed:
     """A part of a side that a Python function computes from the symbols that its arguments name."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
         parameters = inspect.signature(function).parameters.values()
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
@@ -163,7 +163,7 @@ class Computed:
             yield path, _number(part, values, floats)
 
 
-def _number(part: Any, values: Values, floats: bool) -> Number:
+def _number(part: object, values: Values, floats: bool) -> Number:
     if isinstance(part, (float, complex, np.inexact)) and not floats and np.isfinite(part) and part not in (0, 1, -1):
         raise Unresolved("its function returned a float, which has 16 digits; use mpmath, or claims.statistical")
     if isinstance(part, Basic):
@@ -179,7 +179,7 @@ def _number(part: Any, values: Values, floats: bool) -> Number:
 class Side:
     """The parts of one side. `expressions` are its symbolic parts as written, and `computed` the others."""
 
-    def __init__(self, value: Any, declared: dict[str, list[Symbol]], neglect: Mapping[Any, Any] | None = None) -> None:
+    def __init__(self, value: object, declared: dict[str, list[Symbol]], neglect: Keyed | None = None) -> None:
         self.expressions: dict[Path, Expr] = {}
         self.computed: dict[Path, Computed] = {}
         for path, part in flatten(value):
@@ -195,7 +195,6 @@ class Side:
             raise InputError("A side of the claim is empty.")
         self.instances = {path: _instance(part) for path, part in self.expressions.items()}
         self.costly = bool(self.computed) or any(map(is_costly, self.expressions.values()))
-        self.cache: dict[Any, tuple[dict[Path, Number], Ledger]] = {}
 
     def evaluate(self, values: Values, ledger: Ledger, whole: set[str], floats: bool = False) -> dict[Path, Number]:
         """Every part at the current precision."""
@@ -205,7 +204,7 @@ class Side:
         return found
 
 
-def _read_part(part: Any, declared: dict[str, list[Symbol]], neglect: Mapping[Any, Any]) -> Expr:
+def _read_part(part: object, declared: dict[str, list[Symbol]], neglect: Keyed) -> Expr:
     expression = exact(part)
     if not isinstance(expression, Expr):
         raise InputError(f"Expected a number-valued side, not {expression}. Give the two sides separately.")

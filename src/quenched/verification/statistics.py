@@ -9,7 +9,7 @@ import sympy
 from quenched.errors import InputError
 from quenched.support.arrays import Array
 from quenched.verification.evaluation import evaluate
-from quenched.verification.sides import canonical, flatten
+from quenched.verification.sides import SideLike, canonical, flatten
 from quenched.verification.verdict import CHECKED, REFUTED, UNDECIDED, Verdict
 
 
@@ -17,25 +17,23 @@ from quenched.verification.verdict import CHECKED, REFUTED, UNDECIDED, Verdict
 class Measured:
     """A mean and its standard error, each a number or an array."""
 
-    mean: Any
-    error: Any
+    mean: SideLike
+    error: SideLike
 
 
-def measure(side: Any, error: Any = 0) -> tuple[Array, Array]:
+def measure(side: object, error: object = 0) -> tuple[Array, Array]:
     """A side's values and standard errors as flat arrays, after calling it if it is a function."""
     if callable(side) and not isinstance(side, sympy.Basic):
         side = side()
-    if isinstance(side, Measured):
-        side, error = side.mean, side.error
-    values, errors = _floats(side), _floats(error)
+    values, errors = map(_floats, (side.mean, side.error) if isinstance(side, Measured) else (side, error))
     if len(errors) not in (1, len(values)) or np.any(errors < 0):
         raise InputError(f"Expected one standard error, or {len(values)}, none negative; got {errors}.")
     return values, np.broadcast_to(errors, values.shape)
 
 
-def _floats(value: Any) -> Array:
+def _floats(value: object) -> Array:
     value = value.to_numpy() if hasattr(value, "to_numpy") else value
-    parts = [part for _, part in flatten(value)]
+    parts: list[Any] = [part for _, part in flatten(value)]  # `float` is what checks them
     try:
         parts = [evaluate(canonical(p, {}), {}) if isinstance(p, sympy.Expr) and p.is_number else p for p in parts]
         return np.array([float(part) for part in parts])

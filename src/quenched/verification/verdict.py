@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
+from sympy import Expr
+
+from quenched.numerics.precise import Number
 from quenched.support.display import html_text
 
 PROVED, CHECKED, REFUTED, UNDECIDED = "proved", "checked", "refuted", "undecided"
@@ -20,10 +22,10 @@ class Verdict:
 
     _status: str
     reason: str
-    counterexample: dict[str, Any] | None = None
-    lhs_value: Any = None
-    rhs_value: Any = None
-    difference: Any = None
+    counterexample: dict[str, Expr | int] | None = None
+    lhs_value: Number | float | None = None
+    rhs_value: Number | float | None = None
+    difference: Number | float | None = None
     # The runner of claim files listens here, to learn that an assert statement has taken charge of the verdict.
     _readers: list[Callable[[], None]] = field(default_factory=list, compare=False)
 
@@ -43,7 +45,7 @@ class Verdict:
     def _repr_html_(self) -> str:
         return f"<b>{self._status}</b>: {html_text(self.reason)}"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_readers": []}
 
 
