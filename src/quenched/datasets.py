@@ -3,10 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from quenched.errors import InputError
 from quenched.tables import Table, read_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = ["NAMES", "available", "load"]
 
@@ -69,7 +72,7 @@ def _path(name: str) -> Path:
     return next((path for path in paths if path.is_file()), paths[0])
 
 
-def _from_openml(name: str) -> Any:
+def _from_openml(name: str) -> "pd.DataFrame":
     import pandas as pd
     from sklearn.datasets import fetch_openml
 

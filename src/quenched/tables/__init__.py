@@ -1,12 +1,13 @@
 """Read a table as people save it, and prepare it for a kernel."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal
 
 from quenched.errors import InputError
+from quenched.support.checks import one_of
 from quenched.tables.prepare import Names, prepare
 from quenched.tables.raw import Reading
-from quenched.tables.sources import FORMATS, read_source
+from quenched.tables.sources import FORMATS, TableSource, read_source
 from quenched.tables.table import Table
 from quenched.tables.text import DELIMITER_NAMES
 
@@ -14,14 +15,14 @@ __all__ = ["Table", "read_table"]
 
 
 def read_table(
-    source: Any,
+    source: TableSource,
     *,
     target: str | int | None = None,
     drop: Names = (),
     keep: Names = (),
     categorical: Names = (),
     variables: Mapping[str, str | int] | None = None,
-    positive: Any = None,
+    positive: str | float | None = None,
     numeric_target: bool = False,
     standardize_target: bool = False,
     missing: str | Iterable[str] = (),
@@ -46,14 +47,15 @@ def read_table(
     The rest settle what is otherwise worked out: `header` (a line number, or "none"), `delimiter`, `decimal` ("point"
     or "comma"), `dates` ("day-first" or "month-first"), `encoding`, `sheet` and `format`.
     """
+    marks = {"point": ".", "comma": ","}
     reading = Reading(
-        format=_choice("format", format, {name: name for name in FORMATS} | {"csv": "text", "tsv": "text"}),
+        format=_choice("format", format, FORMATS, {"csv": "text", "tsv": "text"}),
         delimiter=_delimiter(delimiter),
-        decimal=_choice("decimal", decimal, {"point": ".", "comma": ",", ".": ".", ",": ","}),
+        decimal=marks.get(_choice("decimal", decimal, marks, {".": "point", ",": "comma"}) or ""),
         encoding=encoding,
         header=_header(header),
         sheet=sheet,
-        dates=_choice("dates", dates, {name: name for name in ("day-first", "month-first")}),
+        dates=_choice("dates", dates, ("day-first", "month-first"), {}),
         missing=tuple(map(str, missing))
         if isinstance(missing, Iterable) and not isinstance(missing, str)
         else (str(missing),),
@@ -77,10 +79,8 @@ def read_table(
     return table.standardized() if standardize_target else table
 
 
-def _choice(option: str, value: str | None, choices: dict[str, str]) -> str | None:
-    if value is not None and value not in choices:
-        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-    return None if value is None else choices[value]
+def _choice(option: str, value: str | None, choices: Collection[str], aliases: Mapping[str, str]) -> str | None:
+    return None if value is None else one_of(aliases.get(str(value), value), option, choices)
 
 
 def _delimiter(value: str | None) -> str | None:

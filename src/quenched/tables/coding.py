@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quenched.errors import InputError
+from quenched.support.arrays import Array, Indices
 from quenched.tables.columns import Column, level_key
 from quenched.tables.raw import quoted
 from quenched.tables.sources import MAX_CELLS
@@ -17,11 +17,11 @@ class Coding:
     """How one table's columns became inputs, kept so that further rows can be treated alike."""
 
     levels: dict[str, tuple[str, ...] | None]  # None for a column of numbers
-    mean: NDArray[np.float64]
-    scale: NDArray[np.float64]
+    mean: Array
+    scale: Array
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], rows: NDArray[np.intp]) -> "Coding":
+    def fit(cls, columns: Sequence[Column], rows: Indices) -> "Coding":
         levels = {
             column.name: tuple(map(column.label, np.unique(column.values[rows]))) if column.kind == "category" else None
             for column in columns
@@ -36,14 +36,14 @@ class Coding:
             for name in ([column] if levels is None else [f"{column}={level}" for level in levels])
         )
 
-    def apply(self, columns: Sequence[Column], rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    def apply(self, columns: Sequence[Column], rows: Indices) -> Array:
         inputs = _expand(self.levels, columns, rows)
         inputs -= self.mean
         inputs /= self.scale
         return inputs
 
 
-def mean_and_scale(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def mean_and_scale(values: Array) -> tuple[Array, Array]:
     """The mean and standard deviation of each column; 1 for the deviation of a constant one."""
     # Dividing by a power of two is exact, and keeps the squares of 1e200 and 1e-200 within range.
     size = np.ldexp(1.0, np.frexp(np.abs(values).max(axis=0))[1] - 1)
@@ -52,9 +52,7 @@ def mean_and_scale(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], ND
     return np.where(constant, values[0], reduced.mean(axis=0) * size), np.where(constant, 1, reduced.std(axis=0) * size)
 
 
-def _expand(
-    levels: dict[str, tuple[str, ...] | None], columns: Sequence[Column], rows: NDArray[np.intp]
-) -> NDArray[np.float64]:
+def _expand(levels: dict[str, tuple[str, ...] | None], columns: Sequence[Column], rows: Indices) -> Array:
     widths = {name: 1 if found is None else len(found) for name, found in levels.items()}
     if sum(widths.values()) * len(rows) > MAX_CELLS:
         widest = max(widths, key=widths.__getitem__)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quenched.errors import InputError
+from quenched.support.arrays import Array, Mask
 from quenched.tables.dates import is_date, read_dates
-from quenched.tables.numbers import Numbers, is_number, read_number, read_numbers
+from quenched.tables.numbers import NumberCells, is_number, read_number, read_numbers
 from quenched.tables.raw import MISSING, MISSING_NUMBER, RawTable, Reading, listing, plain, quoted, tidy
 
 FEW_LEVELS = 12
@@ -24,13 +24,13 @@ class Column:
 
     name: str
     kind: Literal["number", "date", "category"]
-    values: NDArray[np.float64]
+    values: Array
     levels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     fault: str | None = None  # an error, but only if the column is used
 
     @property
-    def present(self) -> NDArray[np.float64]:
+    def present(self) -> Array:
         return self.values[~np.isnan(self.values)]
 
     def label(self, value: float) -> str:
@@ -78,7 +78,7 @@ def type_columns(raw: RawTable, reading: Reading, categorical: Collection[int]) 
     return columns
 
 
-def _is_numeric(read: Numbers, cells: Sequence[str] | NDArray[np.float64]) -> bool:
+def _is_numeric(read: NumberCells, cells: Sequence[str] | Array) -> bool:
     """A column of numbers stays one, whatever words have strayed into it."""
     readable = read.readable
     others = [cells[row] for row in np.flatnonzero(~readable & ~read.missing).tolist()]
@@ -100,7 +100,7 @@ def _is_numeric(read: Numbers, cells: Sequence[str] | NDArray[np.float64]) -> bo
     return bool(readable.sum() > len(others)) or distinct > 2 * len(words)
 
 
-def _numbers(raw: RawTable, position: int, read: Numbers, decimal: str | None, marks: set[str]) -> Column:
+def _numbers(raw: RawTable, position: int, read: NumberCells, decimal: str | None, marks: set[str]) -> Column:
     name, cells = raw.names[position], raw.columns[position]
     column = Column(name, "number", read.point)
     decimal = decimal or read.decimal
@@ -126,7 +126,7 @@ def _numbers(raw: RawTable, position: int, read: Numbers, decimal: str | None, m
     return column
 
 
-def _customary(example: str, read: Numbers, delimiter: str | None) -> str | None:
+def _customary(example: str, read: NumberCells, delimiter: str | None) -> str | None:
     """With no other evidence, commas between cells suggest a decimal point, and semicolons suggest nothing."""
     if "," in example:
         return "." if delimiter == "," else None
@@ -135,7 +135,7 @@ def _customary(example: str, read: Numbers, delimiter: str | None) -> str | None
     return None if delimiter == ";" or hundreds_beside_units else "."
 
 
-def _strays(raw: RawTable, position: int, stray: NDArray[np.bool_], kind: str) -> str | None:
+def _strays(raw: RawTable, position: int, stray: Mask, kind: str) -> str | None:
     rows = np.flatnonzero(stray)
     if not len(rows):
         return None

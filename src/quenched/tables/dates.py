@@ -3,12 +3,11 @@
 import re
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quenched.errors import InputError
+from quenched.support.arrays import Array
 from quenched.tables.raw import quoted
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -28,7 +27,7 @@ def is_date(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (_YEAR_FIRST, _YEAR_LAST, _NAMED, _CLOCK))
 
 
-def read_dates(texts: Sequence[str], name: str, order: str | None) -> NDArray[np.float64]:
+def read_dates(texts: Sequence[str], name: str, order: str | None) -> Array:
     """Days since 1970, or NaN where a text is no date. The order of day and month is settled for the whole column."""
     import pandas as pd
 
@@ -36,12 +35,7 @@ def read_dates(texts: Sequence[str], name: str, order: str | None) -> NDArray[np
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas comments on formats; what it cannot read is reported by the caller
         rewritten = pd.Series([_unambiguous(text, day_first) for text in texts], dtype=object)
-        return days(pd.to_datetime(rewritten, format="mixed", errors="coerce", utc=True))
-
-
-def days(moments: Any) -> NDArray[np.float64]:
-    import pandas as pd
-
+        moments = pd.to_datetime(rewritten, format="mixed", errors="coerce", utc=True)
     elapsed = (moments - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")) / pd.Timedelta(days=1).as_unit("s")
     return np.asarray(elapsed.to_numpy(dtype=float, na_value=np.nan))
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from quenched.support.arrays import Array, Mask
 from quenched.tables.raw import MISSING_NUMBER, plain
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|kr\.?|Rs\.?))"
@@ -29,16 +29,16 @@ _POINT, _COMMA = _convention(".", ","), _convention(",", ".")
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberCells:
     """A column read with a decimal point, and with a decimal comma. NaN marks a cell that is no number so read."""
 
-    point: NDArray[np.float64]
-    comma: NDArray[np.float64]
-    missing: NDArray[np.bool_]
+    point: Array
+    comma: Array
+    missing: Mask
     unit: str = ""
 
     @property
-    def readable(self) -> NDArray[np.bool_]:
+    def readable(self) -> Mask:
         return ~(np.isnan(self.point) & np.isnan(self.comma))
 
     @property
@@ -51,7 +51,7 @@ class Numbers:
         return "," if only_comma > only_point else "."
 
     @property
-    def ambiguous(self) -> NDArray[np.bool_]:
+    def ambiguous(self) -> Mask:
         """Cells such as 1.234, which are a number either way, but not the same one."""
         return (self.point != self.comma) & ~np.isnan(self.point) & ~np.isnan(self.comma)
 
@@ -84,7 +84,7 @@ def is_number(cell: str) -> bool:
     return not (np.isnan(point) and np.isnan(comma))
 
 
-def read_numbers(cells: Sequence[str], missing: frozenset[str]) -> Numbers:
+def read_numbers(cells: Sequence[str], missing: frozenset[str]) -> NumberCells:
     """Read a column. A cell whose unit is not the column's usual one is no number."""
     quick = None if missing else _read_clean(cells)
     if quick is not None:
@@ -101,10 +101,12 @@ def read_numbers(cells: Sequence[str], missing: frozenset[str]) -> Numbers:
     usual = Counter(units[codes][number[codes]].tolist()).most_common(1)
     unit = usual[0][0] if usual else ""
     number &= units == unit
-    return Numbers(np.where(number, point, np.nan)[codes], np.where(number, comma, np.nan)[codes], absent[codes], unit)
+    return NumberCells(
+        np.where(number, point, np.nan)[codes], np.where(number, comma, np.nan)[codes], absent[codes], unit
+    )
 
 
-def _read_clean(cells: Sequence[str]) -> Numbers | None:
+def _read_clean(cells: Sequence[str]) -> NumberCells | None:
     """The usual case, some twenty times quicker: numbers as a program writes them."""
     try:
         values = np.array(cells, dtype=float)
@@ -117,7 +119,7 @@ def _read_clean(cells: Sequence[str]) -> Numbers | None:
     if "_" in joined:  # Python reads 12_3 as 123
         return None
     if "." not in joined:
-        return Numbers(values, values, np.isnan(values))
+        return NumberCells(values, values, np.isnan(values))
     if all(not np.isnan(read_number(plain(cell))[1]) for cell in cells if "." in cell):
         return None
-    return Numbers(values, np.full(len(values), np.nan), np.isnan(values))
+    return NumberCells(values, np.full(len(values), np.nan), np.isnan(values))

@@ -1,12 +1,11 @@
 """Prepare a table as J does: complete rows, categories one-hot coded, inputs standardised, two classes as -1 and +1."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quenched.errors import InputError
+from quenched.support.arrays import Indices
 from quenched.tables.coding import Coding
 from quenched.tables.columns import Column, type_columns
 from quenched.tables.raw import RawTable, Reading, counted, listing, quoted, tidy
@@ -28,7 +27,7 @@ def prepare(
     keep: Names,
     categorical: Names,
     variables: Mapping[str, str | int],
-    positive: Any,
+    positive: str | float | None,
     numeric_target: bool,
 ) -> Table:
     if len(raw.names) < 2:
@@ -118,7 +117,7 @@ def _check(used: Sequence[Column], target: Column, variables: Sequence[Column]) 
             raise InputError(f"--variable needs numbers, and column {quoted(column.name)} holds text.")
 
 
-def _complete_rows(used: Sequence[Column], raw: RawTable, notes: list[str]) -> NDArray[np.intp]:
+def _complete_rows(used: Sequence[Column], raw: RawTable, notes: list[str]) -> Indices:
     absent = np.array([np.isnan(column.values) for column in used])
     if _ends_with_totals(used):
         notes.append(f"Dropped {raw.where(len(raw) - 1)}, which holds the totals of the rows above it.")
@@ -149,7 +148,7 @@ def _ends_with_totals(used: Sequence[Column]) -> bool:
 
 
 def _row_names(
-    raw: RawTable, columns: Sequence[Column], reasons: dict[int, str], rows: NDArray[np.intp]
+    raw: RawTable, columns: Sequence[Column], reasons: dict[int, str], rows: Indices
 ) -> tuple[str, ...] | None:
     for position in sorted(reasons):
         if reasons[position] == IDENTIFIER or reasons[position].startswith("text with"):

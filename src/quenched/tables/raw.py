@@ -4,10 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
+from quenched.support.arrays import Array, Indices
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING = frozenset(["", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", r"\n", *_SPREADSHEET_ERRORS])
@@ -37,8 +36,8 @@ class RawTable:
     """Columns of text, or of floats where the format has types."""
 
     names: list[str]
-    columns: list[Sequence[str] | NDArray[np.float64]]
-    lines: NDArray[Any] | None = None  # where each row is in the file
+    columns: list[Sequence[str] | Array]
+    lines: Indices | None = None  # where each row is in the file
     has_header: bool = True
     unnamed: set[int] = field(default_factory=set)
     nominal: set[int] = field(default_factory=set)  # declared as categories by the format

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -22,13 +22,18 @@ from quenched.tables import text as plain_text
 from quenched.tables.layout import find_table
 from quenched.tables.raw import RawTable, Reading, distinct_names, listing, quoted
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+TableSource: TypeAlias = "str | os.PathLike[str] | IO[str] | IO[bytes] | pd.DataFrame"
+
 FORMATS = ("text", "excel", "parquet", "arff", "libsvm")
 MAX_CELLS = 200_000_000
 
 _SPARSE_ROW = re.compile(r"[+-]?[\d.]+(?:[eE][+-]?\d+)?(?:\s+qid:\d+)?(?:\s+\d+:\S+)*\s*(?:#.*)?")
 
 
-def read_source(source: Any, reading: Reading) -> RawTable:
+def read_source(source: TableSource, reading: Reading) -> RawTable:
     import pandas as pd
 
     if isinstance(source, pd.DataFrame):
@@ -57,7 +62,7 @@ def read_source(source: Any, reading: Reading) -> RawTable:
     return table
 
 
-def _content(source: Any) -> bytes:
+def _content(source: TableSource) -> bytes:
     if isinstance(source, str) and source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads the table from standard input, but nothing is piped in.")
@@ -158,7 +163,7 @@ def _from_excel(content: bytes, reading: Reading) -> RawTable:
     return table
 
 
-def _cell_text(cell: Any) -> str:
+def _cell_text(cell: object) -> str:
     if isinstance(cell, float | np.floating):
         text = repr(float(cell))
         return text + "0" if re.search(r"\.\d{3}$", text) else text  # 1.234 could be taken for a grouped thousand
@@ -167,7 +172,7 @@ def _cell_text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, datetime) else str(cell)
 
 
-def _from_frame(frame: Any) -> RawTable:
+def _from_frame(frame: "pd.DataFrame") -> RawTable:
     import pandas as pd
 
     if frame.empty:

@@ -1,17 +1,17 @@
 """A prepared table."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quenched.errors import InputError
+from quenched.support.arrays import Array, Indices
 from quenched.tables.coding import Coding, mean_and_scale
 from quenched.tables.columns import type_columns
 from quenched.tables.raw import Reading, counted, listing, quoted
 from quenched.tables.roles import find_column
-from quenched.tables.sources import read_source
+from quenched.tables.sources import TableSource, read_source
 
 if TYPE_CHECKING:
     from quenched.distributions.pool import Pool
@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 class Table:
     """Inputs and labels ready for a kernel, and a record of what was done to get them."""
 
-    X: NDArray[np.float64]  # zero mean and unit variance in each column
-    y: NDArray[np.float64]
+    X: Array  # zero mean and unit variance in each column
+    y: Array
     target: str
     classes: tuple[str, str] | None  # the labels that became -1 and +1
-    rows: NDArray[np.intp]  # the table's own row numbers: from 1, and counting the rows that were dropped
+    rows: Indices  # the table's own row numbers: from 1, and counting the rows that were dropped
     row_names: tuple[str, ...] | None
-    variables: dict[str, NDArray[np.float64]]
+    variables: dict[str, Array]
     left_out: dict[str, str]  # column -> why
-    dropped_rows: NDArray[np.intp]
-    unlabelled: NDArray[np.float64]  # the inputs of the rows that lack only their target
+    dropped_rows: Indices
+    unlabelled: Array  # the inputs of the rows that lack only their target
     notes: tuple[str, ...]
     _coding: Coding
     _reading: Reading = field(default_factory=Reading)
@@ -68,7 +68,7 @@ class Table:
             target_scale=self.target_scale * scale,
         )
 
-    def encode(self, source: Any) -> NDArray[np.float64]:
+    def encode(self, source: TableSource) -> Array:
         """The complete rows of another table with the same input columns, coded and scaled as X was."""
         same = self._reading
         reading = Reading(decimal=same.decimal, dates=same.dates, missing=same.missing)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quenched.errors import InputError
+from quenched.support.arrays import Array, Indices
 from quenched.tables.columns import FEW_LEVELS, Column, level_key
 from quenched.tables.numbers import read_number
 from quenched.tables.raw import RawTable, counted, listing, plain, quoted
@@ -15,13 +15,13 @@ _SPLIT_FLAG = re.compile(r"(is[ _.]?)?(train|training|test|split|fold|subset|set
 
 
 @dataclass(frozen=True)
-class Labels:
-    y: NDArray[np.float64]
+class TargetValues:
+    y: Array
     classes: tuple[str, str] | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def read_labels(column: Column, rows: NDArray[np.intp], raw: RawTable, positive: object, numeric: bool) -> Labels:
+def read_labels(column: Column, rows: Indices, raw: RawTable, positive: object, numeric: bool) -> TargetValues:
     name, values = quoted(column.name), column.values[rows]
     distinct, counts = np.unique(values, return_counts=True)
     notes = []
@@ -46,15 +46,15 @@ def read_labels(column: Column, rows: NDArray[np.intp], raw: RawTable, positive:
                 f"The target takes only the values {listing([column.label(value) for value in distinct], FEW_LEVELS)}, "
                 "and is treated as a number. If they are classes, --positive LABEL gives one against the rest."
             )
-        return Labels(values, None, notes)
+        return TargetValues(values, None, notes)
     negative = column.label(distinct[distinct != chosen][0]) if len(distinct) == 2 else "the rest"
     rare = min(counts[distinct == chosen].sum(), counts[distinct != chosen].sum())
     if rare < 3:
         notes.append(f"One class has only {counted(rare, 'row')}, so the errors say little about it.")
-    return Labels(np.where(values == chosen, 1.0, -1.0), (negative, column.label(chosen)), notes)
+    return TargetValues(np.where(values == chosen, 1.0, -1.0), (negative, column.label(chosen)), notes)
 
 
-def _find_label(column: Column, distinct: NDArray[np.float64], positive: object) -> float:
+def _find_label(column: Column, distinct: Array, positive: object) -> float:
     text = str(positive)
     labels = [column.label(value) for value in distinct]
     number = read_number(plain(text))[0]
@@ -71,7 +71,7 @@ def _find_label(column: Column, distinct: NDArray[np.float64], positive: object)
     )
 
 
-def _too_many_classes(column: Column, rows: NDArray[np.intp], raw: RawTable) -> str:
+def _too_many_classes(column: Column, rows: Indices, raw: RawTable) -> str:
     values = column.values[rows]
     distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
     classes = [

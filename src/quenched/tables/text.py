@@ -7,10 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
-from typing import Any
+from typing import TypeVar
 
 from quenched.errors import InputError
 from quenched.tables.numbers import is_number
+
+_Row = TypeVar("_Row")
 
 WHITESPACE = " "
 DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", WHITESPACE: "space"}
@@ -92,7 +94,7 @@ def split(text: str, delimiter: str | None) -> tuple[list[list[str]], list[int],
     return rows, lines[:-1], delimiter
 
 
-def without_comments(rows: list[Any], start: Callable[[Any], str]) -> list[Any]:
+def without_comments(rows: list[_Row], start: Callable[[_Row], str]) -> list[_Row]:
     """Unless the last rows are mostly such: then the mark is part of the data, as in #ff0000."""
     last = rows[-20:]
     if sum(bool(COMMENT.match(start(row))) for row in last) >= 0.9 * len(last):
