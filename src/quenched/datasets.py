@@ -39,16 +39,17 @@ def load(name: str, *, standardize_target: bool = True, download: bool = True) -
     Inputs have zero mean and unit variance, and so by default has a numeric target. Two classes are -1 and +1.
     """
     path = _path(name)
-    if path.is_file():
+    if path and path.is_file():
         return read_table(path, standardize_target=standardize_target)
     advice = f"Save it as {name}.csv, with a header and the target last, and set QUENCHED_DATA to its folder."
+    absent = f"There is no {path}" if path else "QUENCHED_DATA is not set"
     if not download:
-        raise InputError(f"There is no {path}. {advice}")
+        raise InputError(f"{absent}. {advice}")
     benchmark = _BENCHMARKS[name]
     try:
         table = read_table(_from_openml(name), standardize_target=standardize_target)
     except Exception as error:  # scikit-learn passes on whatever the network or the server raises
-        raise InputError(f"There is no {path}, and OpenML did not supply the table ({error}). {advice}") from error
+        raise InputError(f"{absent}, and OpenML did not supply the table ({error}). {advice}") from error
     if table.X.shape != (benchmark.rows, benchmark.inputs):
         raise InputError(
             f"OpenML's {benchmark.openml} has {len(table)} rows and {len(table.inputs)} inputs, but the paper's table "
@@ -59,17 +60,15 @@ def load(name: str, *, standardize_target: bool = True, download: bool = True) -
 
 def available(name: str) -> bool:
     """Whether `load(name)` finds a local file, and so needs no network."""
-    return _path(name).is_file()
+    path = _path(name)
+    return path is not None and path.is_file()
 
 
-def _path(name: str) -> Path:
+def _path(name: str) -> Path | None:
     if name not in _BENCHMARKS:
         raise InputError(f"There is no benchmark table {name!r}. The names are {', '.join(NAMES)}.")
-    if folder := os.environ.get("QUENCHED_DATA"):
-        return Path(folder).expanduser() / f"{name}.csv"
-    # Beside the checkout, as seen from its root and from a folder in it such as notebooks/.
-    paths = [Path(up, "shared", "data", f"{name}.csv") for up in ("..", "../..")]
-    return next((path for path in paths if path.is_file()), paths[0])
+    folder = os.environ.get("QUENCHED_DATA")
+    return Path(folder).expanduser() / f"{name}.csv" if folder else None
 
 
 def _from_openml(name: str) -> "pd.DataFrame":

@@ -90,14 +90,18 @@ def test_benchmarks_have_the_papers_shapes(name, shape, monkeypatch):
     assert table.pool().binary if table.classes else table.y.std() == pytest.approx(1)
 
 
-def test_the_default_folder_is_found_from_a_subfolder(tmp_path, monkeypatch):
+def test_no_folder_is_searched_but_the_one_named(tmp_path, monkeypatch):
     (tmp_path / "shared/data").mkdir(parents=True)
     (tmp_path / "shared/data/sonar.csv").touch()
     (tmp_path / "checkout/notebooks").mkdir(parents=True)
     monkeypatch.delenv("QUENCHED_DATA", raising=False)
     for folder in ("checkout", "checkout/notebooks"):
         monkeypatch.chdir(tmp_path / folder)
-        assert qn.datasets.available("sonar") and not qn.datasets.available("pima")
+        assert not qn.datasets.available("sonar")
+        with pytest.raises(qn.InputError, match="QUENCHED_DATA is not set"):
+            qn.datasets.load("sonar", download=False)
+    monkeypatch.setenv("QUENCHED_DATA", str(tmp_path / "shared/data"))
+    assert qn.datasets.available("sonar") and not qn.datasets.available("pima")
 
 
 def test_pima_from_openml_is_cut_down_to_the_papers_rows(openml):
