@@ -1,9 +1,6 @@
 """Open a file, standard input or a DataFrame, tell its format from its content, and hand it to the right library."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import sys
@@ -98,24 +95,21 @@ def _reported(format: str) -> Iterator[None]:
 
 
 def _unpack(content: bytes) -> bytes:
+    from xopen import xopen
+
     with _reported("an archive"):
-        if content.startswith(b"\x1f\x8b"):
-            return gzip.decompress(content)
-        if re.match(rb"BZh\d1AY&SY", content):
-            return bz2.decompress(content)
-        if content.startswith(b"\xfd7zXZ"):
-            return lzma.decompress(content)
-        if content.startswith(b"PK\x03\x04"):
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-                if "[Content_Types].xml" in names:
-                    return content
-                if "content.xml" in names:
-                    raise InputError("this is an OpenDocument file. Save it as .xlsx or CSV.")
-                if len(names) != 1:
-                    raise InputError(f"the archive holds several files ({listing(names)}). Unpack it and name one.")
-                return archive.read(names[0])
-    return content
+        if not content.startswith(b"PK\x03\x04"):
+            with xopen(io.BytesIO(content), "rb", threads=0) as stream:  # with threads it would start other programs
+                return stream.read()
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+            if "[Content_Types].xml" in names:
+                return content
+            if "content.xml" in names:
+                raise InputError("this is an OpenDocument file. Save it as .xlsx or CSV.")
+            if len(names) != 1:
+                raise InputError(f"the archive holds several files ({listing(names)}). Unpack it and name one.")
+            return archive.read(names[0])
 
 
 def _binary_format(content: bytes) -> str | None:
