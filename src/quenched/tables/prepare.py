@@ -1,6 +1,7 @@
 """Prepare a table as J does: complete rows, categories one-hot coded, inputs standardised, two classes as -1 and +1."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def prepare(
         unlabelled=coding.apply(chosen, unlabelled),
         notes=(*notes, *labels.notes),
         _coding=coding,
-        _reading=reading,
+        _reading=replace(reading, code_page=raw.code_page),
         _names=tuple(raw.names),
     )
 

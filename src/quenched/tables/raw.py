@@ -25,6 +25,7 @@ class Reading:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    code_page: str | None = None  # that of the table which this file adds to
     header: int | Literal["none"] | None = None
     sheet: str | int | None = None
     dates: str | None = None
@@ -42,6 +43,7 @@ class RawTable:
     unnamed: set[int] = field(default_factory=set)
     nominal: set[int] = field(default_factory=set)  # declared as categories by the format
     delimiter: str | None = None
+    code_page: str | None = None  # the encoding, unless it is a Unicode one
     target: int | None = None  # where the format itself says which column is the label
     row_names: list[str] | None = None
     notes: list[str] = field(default_factory=list)

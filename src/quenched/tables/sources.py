@@ -35,7 +35,10 @@ def read_source(source: TableSource, reading: Reading) -> RawTable:
 
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
-    content = _unpack(_content(source))
+    content, encoding = _content(source), reading.encoding
+    if isinstance(content, str):  # already decoded, so there is nothing to guess
+        content, encoding = content.encode(), encoding or "utf-8"
+    content = _unpack(content)
     format = reading.format or _binary_format(content)
     if format == "excel":
         return _from_excel(content, reading)
@@ -45,8 +48,8 @@ def read_source(source: TableSource, reading: Reading) -> RawTable:
         with _reported("Parquet"):
             return _from_frame(pd.read_parquet(io.BytesIO(content)))
 
-    notes: list[str] = []
-    text = plain_text.decode(content, reading.encoding, notes)
+    used = encoding or plain_text.guess_encoding(content, reading.code_page)
+    text = plain_text.decode(content, used)
     format = format or _text_format(text)
     if format == "arff":
         table = _from_arff(text)
@@ -55,18 +58,20 @@ def read_source(source: TableSource, reading: Reading) -> RawTable:
     else:
         rows, lines, delimiter = plain_text.split(text, reading.delimiter)
         table = find_table(rows, lines, reading, delimiter)
-    table.notes[:0] = notes
+    table.code_page = None if used.lower().startswith(("ascii", "utf")) else used
+    doubt = "" if encoding or used == "ascii" else " That is a guess: if names or units look wrong, give --encoding."
+    table.notes.insert(0, f"The text was read as {used.replace('_', '-')}.{doubt}")
     return table
 
 
-def _content(source: TableSource) -> bytes:
+def _content(source: TableSource) -> str | bytes:
     if isinstance(source, str) and source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads the table from standard input, but nothing is piped in.")
         source = getattr(sys.stdin, "buffer", sys.stdin)
     if hasattr(source, "read"):
         content = source.read()
-        return content.encode() if isinstance(content, str) else bytes(content)
+        return content if isinstance(content, str) else bytes(content)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table is a path, an open file or a DataFrame, not {type(source).__name__}.")
     if re.match(r"\w+://", str(source)):

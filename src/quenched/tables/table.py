@@ -71,7 +71,7 @@ class Table:
     def encode(self, source: TableSource) -> Array:
         """The complete rows of another table with the same input columns, coded and scaled as X was."""
         same = self._reading
-        reading = Reading(decimal=same.decimal, dates=same.dates, missing=same.missing)
+        reading = Reading(decimal=same.decimal, dates=same.dates, missing=same.missing, code_page=same.code_page)
         raw = read_source(source, reading)
         if not raw.has_header:
             layouts = [self._names, [name for name in self._names if name != self.target], self.columns]

@@ -1,6 +1,5 @@
 """From the bytes of a text file to rows of cells: the encoding, and what separates the cells."""
 
-import codecs
 import csv
 import io
 import re
@@ -20,56 +19,42 @@ DELIMITER_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", WHIT
 COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|%|//|```")  # #N/A and #DIV/0! are cells
 
 _SPACES = re.compile(r"\t|\xa0(?!(?<=\d\xa0)\d{3}\b)")  # but not the no-break space inside 1 234
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_UNICODE = ("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
+# What Windows saves. A table has too few words to tell these from the library's many rarer code pages.
+_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "cp950", "gb2312")
+_NOT_TEXT = "this is not a text table, nor Excel or Parquet. Save it as CSV, or name its --encoding."
 
 
-def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
+def guess_encoding(content: bytes, code_page: str | None) -> str:
+    """The likeliest of the Unicode encodings and `code_page`, or else of those and the usual code pages."""
+    from charset_normalizer import from_bytes
+
+    # The default thresholds suit prose. They reject many tables as noise, and take UTF-8 prices for a code page.
+    best = from_bytes(
+        content,
+        cp_isolation=[*_UNICODE, *([code_page] if code_page else _CODE_PAGES)],
+        threshold=100,
+        language_threshold=0,
+        preemptive_behaviour=False,
+    ).best()
+    if best is None:
+        raise InputError(_NOT_TEXT)
+    return best.encoding
+
+
+def decode(content: bytes, encoding: str) -> str:
     """The file's text, with every kind of line ending as a newline."""
-    chosen = encoding or _detect(content, notes)
     try:
-        text = content.decode(chosen)
-    except LookupError:
-        raise InputError(f"--encoding {chosen} is not known. Usual ones are utf-8, utf-16 and cp1252.") from None
+        text = content.decode(encoding)
     except UnicodeError as error:
-        raise InputError(f"the file is not {chosen} text ({error}). Name its encoding with --encoding.") from None
+        raise InputError(f"the file is not {encoding} text ({error}). Name its encoding with --encoding.") from None
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"--encoding {encoding} is not known. Usual ones are utf-8, utf-16 and cp1252.") from None
     start = text[:4096]
-    if len(re.findall(r"[\x01-\x08\x0e-\x19\x1c-\x1e]", start)) > 0.02 * len(start) + 2:
-        raise InputError("this is not a text table, nor Excel or Parquet. Save it as CSV, or name its --encoding.")
+    controls = len(re.findall(r"[\x01-\x08\x0e-\x19\x1c-\x1e]", start)) > 0.02 * len(start) + 2
+    if controls or (b"\n" in content and "\n" not in text):  # other bytes read as UTF-16 give one long line
+        raise InputError(f"read as {encoding}, {_NOT_TEXT}")
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a").replace("\0", "").replace("\r\n", "\n"))
-
-
-def _detect(content: bytes, notes: list[str]) -> str:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    start = content[:4096]
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 > 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    try:
-        content.decode("utf-8")
-    except UnicodeError:
-        encoding = _legacy_encoding(content)
-        notes.append(f"The file is not UTF-8, so it was read as {encoding}. If names look wrong, give --encoding.")
-        return encoding
-    return "utf-8"
-
-
-def _legacy_encoding(content: bytes) -> str:
-    """Accents that stand alone are Western European. A detector does well on runs of them, and badly on so few."""
-    runs = re.findall(rb"[\x80-\xff]+", content[:1_000_000])
-    if sum(map(len, runs)) > 1.5 * len(runs):
-        from charset_normalizer import from_bytes
-
-        usual = ["cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "cp950", "gb18030"]
-        if best := from_bytes(content, cp_isolation=usual).best():
-            return best.encoding
-    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", content) else "cp1252"
 
 
 def split(text: str, delimiter: str | None) -> tuple[list[list[str]], list[int], str]:
