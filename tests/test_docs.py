@@ -1,5 +1,6 @@
 """The examples in the docs run, their links lead somewhere, and every public name is in them."""
 
+import ast
 import re
 import runpy
 import subprocess
@@ -17,18 +18,62 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def stated_result(line):
+    """What a comment says that its line gives: a literal or a formula, up to the first comma and space."""
+    comment = line.partition("  # ")[2].split(", ")[0]
+    try:
+        node = ast.parse(comment, mode="eval").body
+    except SyntaxError:  # prose
+        return None
+    return comment if isinstance(node, ast.Constant | ast.List | ast.Tuple | ast.UnaryOp | ast.BinOp) else None
+
+
+def with_checks(source):
+    """The examples, with each bare or printed expression that has a stated result kept in `results`."""
+    lines = source.split("\n")
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Expr) and (stated := stated_result(lines[node.end_lineno - 1])):
+            printed = isinstance(node.value, ast.Call) and ast.unparse(node.value.func) == "print"
+            value = ast.unparse(node.value.args[0] if printed else node.value)
+            lines[node.end_lineno - 1] += f"\nresults.append(({value}, {stated!r}))"
+    return "\n".join(lines)
+
+
+def agrees(value, stated):
+    import sympy as sp
+
+    if not isinstance(value, sp.Expr):
+        return value == ast.literal_eval(stated)
+    return sp.simplify(value - sp.sympify(stated, {symbol.name: symbol for symbol in value.free_symbols})) == 0
+
+
+def test_a_wrong_comment_would_be_caught(tmp_path):
+    script = tmp_path / "examples.py"
+    lines = ["from sympy.abc import x", "print(x + x)  # 2*x, as expected", "x*x  # 2*x", "1 + 1  # 3", "x  # a symbol"]
+    script.write_text(with_checks("\n".join(lines)))
+    results = runpy.run_path(str(script), {"results": []})["results"]
+    assert [agrees(*result) for result in results] == [True, False, False]
+
+
+def test_some_examples_state_results():
+    assert any("results.append" in with_checks(example) for page in PAGES for example in examples(page))
+
+
 @pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_give_what_they_state(page, tmp_path, monkeypatch):
     import matplotlib.pyplot as plt
 
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "examples.py"
-    script.write_text("\n".join(examples(page)))
+    script.write_text("\n".join(f"{with_checks(code)}ran.append({i})" for i, code in enumerate(examples(page))))
+    ran, results = [], []
     try:
-        assert runpy.run_path(str(script))["__file__"] == str(script)
+        runpy.run_path(str(script), {"ran": ran, "results": results})
     finally:
         plt.close("all")
+    assert ran == list(range(len(examples(page))))
+    assert [(value, stated) for value, stated in results if not agrees(value, stated)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

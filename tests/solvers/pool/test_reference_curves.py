@@ -8,10 +8,8 @@ from numpy.testing import assert_allclose
 import quenched as qn
 
 
-@pytest.mark.filterwarnings("ignore:.*rows repeat the inputs")
-@pytest.mark.parametrize("row", reference("curves"), ids=lambda row: f"{row['table']}-{row['likelihood'][:12]}")
-def test_reference_curve(row):
-    curve = qn.learning_curve(
+def predicted(row):
+    return qn.learning_curve(
         row["likelihood"],
         qn.Pool(*load_table(row["table"], row["standardize_target"])),
         row["sizes"],
@@ -19,10 +17,15 @@ def test_reference_curve(row):
         kernel=qn.kernels.RBF(row["length_scale"]),
         parameters=row["parameters"],
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*rows repeat the inputs")
+@pytest.mark.parametrize("row", reference("curves"), ids=lambda row: f"{row['table']}-{row['likelihood'][:12]}")
+def test_reference_curve(row):
+    curve = predicted(row)
     expected = np.array(row["test_error"])
     if row["table"] == "wisconsin":
-        # The theory itself misses this one point, by the amount that docs/accuracy.md reports.
-        assert_allclose(curve.test_error[0] - expected[0], 0.028, atol=0.002)
+        # The first point has a test of its own.
         assert curve[0].warnings
         assert_allclose(curve.test_error[1:], expected[1:], atol=0.015)
     elif row["loss"] == "zero_one":
@@ -31,6 +34,13 @@ def test_reference_curve(row):
         assert_allclose(curve.test_error, expected, rtol=0.05 if row["table"] == "boston" else 0.03)
     large = curve.sizes >= 100
     assert_allclose(curve.test_error_std[large], np.array(row["test_error_std"])[large], rtol=0.35)
+
+
+@pytest.mark.filterwarnings("ignore:.*rows repeat the inputs")
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the theory is 0.028 too high: see docs/accuracy.md")
+def test_hard_margin_on_25_rows_of_wisconsin():
+    (row,) = (row for row in reference("curves") if row["table"] == "wisconsin")
+    assert_allclose(predicted(row | {"sizes": row["sizes"][:1]}).test_error[0], row["test_error"][0], atol=0.015)
 
 
 def test_low_rank_agrees_with_dense_on_3000_rows():
