@@ -14,11 +14,11 @@ from scipy.special import erfc
 
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.likelihood import read_likelihood
-from quenched.derivation.local import find_kinks, gaussian_average, solve_local, written_out
-from quenched.derivation.local.kinks import switches
-from quenched.derivation.local.probing import value_at
+from quenched.derivation.local import gaussian_average, solve_local, written_out
 from quenched.errors import InputError
 from quenched.expressions import as_expression, numeric
+from quenched.expressions.kinks import find_kinks, switches
+from quenched.expressions.probing import value_at
 from quenched.expressions.special import NormalPdf, Phi, Special
 from quenched.expressions.symbols import G, R, V, f, w, y
 

@@ -8,8 +8,8 @@ import sympy as sp
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.likelihood import read_likelihood
 from quenched.derivation.local import solve_local
-from quenched.derivation.local.probing import value_at
 from quenched.errors import InputError
+from quenched.expressions.probing import value_at
 
 GENERIC = {"noise": 0.3, "scale": 0.7, "nu": 3.0, "C": 2.0, "epsilon": 0.2, "delta": 0.5, "tau": 0.8}
 

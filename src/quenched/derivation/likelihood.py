@@ -12,10 +12,10 @@ from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 
 from quenched.derivation.catalogue import CatalogueEntry, catalogue
-from quenched.derivation.local.defects import find_defect, is_shift_invariant
-from quenched.derivation.local.kinks import find_kinks, unsolved_switches
+from quenched.derivation.defects import find_defect, is_shift_invariant
 from quenched.errors import InputError
 from quenched.expressions import as_expression
+from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import f, user_symbol, y
 from quenched.support.arrays import Array, Mask

@@ -18,9 +18,9 @@ from quenched.codegen.functions import piece_by_piece
 from quenched.codegen.landmarks import find_landmarks
 from quenched.codegen.stable import stabilise
 from quenched.derivation.local.averages import gaussian_average
-from quenched.derivation.local.kinks import find_kinks, unsolved_switches
 from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
+from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.symbols import R, V, f, user_symbol, y
 from quenched.numerics.stacking import compact_rows, stack_values
 from quenched.sites.runtime.averaging import Features, average_over_z

@@ -15,7 +15,7 @@ from sympy.codegen.cfunctions import log1p
 
 from quenched.codegen import vectorise
 from quenched.derivation.fluctuations import two_point_terms
-from quenched.derivation.local import find_kinks
+from quenched.expressions.kinks import find_kinks
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.numerics.rules import normal_pdf, panel_nodes

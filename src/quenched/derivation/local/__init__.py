@@ -6,6 +6,5 @@ map:    L(w) = -min over f of [h(f, y) + (f - w)^2 / (2 G)]
 
 from quenched.derivation.local.averages import gaussian_average, written_out
 from quenched.derivation.local.forms import LocalForms, solve_local
-from quenched.derivation.local.kinks import find_kinks
 
-__all__ = ["LocalForms", "find_kinks", "gaussian_average", "solve_local", "written_out"]
+__all__ = ["LocalForms", "gaussian_average", "solve_local", "written_out"]

@@ -3,25 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import sympy
 from sympy import Basic, Eq, Expr
 
+from quenched.derivation.defects import find_defect, witnesses
+from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local.cases import Closed, solve_cases
-from quenched.derivation.local.defects import find_defect, witnesses
-from quenched.derivation.local.probing import satisfies, sign_at
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.derivation.potential import MOMENT_INTEGRANDS
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
 from quenched.expressions.polynomials import quadratic, tidy
+from quenched.expressions.probing import satisfies, sign_at
 from quenched.expressions.symbols import G, f, w, y
 from quenched.support.checks import one_of
-
-if TYPE_CHECKING:
-    from quenched.derivation.likelihood import Likelihood
 
 ESTIMATORS = ("bayes", "map")
 
@@ -35,7 +32,7 @@ class LocalForms:
     `convex` is None unless h is piecewise quadratic.
     """
 
-    likelihood: "Likelihood"
+    likelihood: Likelihood
     estimator: str
     potential: Expr | None = None
     slope: Expr | None = None
@@ -60,7 +57,7 @@ class LocalForms:
 
 
 @lru_cache(maxsize=128)
-def solve_local(likelihood: "Likelihood", estimator: str) -> LocalForms:
+def solve_local(likelihood: Likelihood, estimator: str) -> LocalForms:
     """Solve the local problem, taking parameters to be positive where their sign matters. See `LocalForms.at`."""
     one_of(estimator, "estimator", ESTIMATORS)
     generic = witnesses(likelihood.parameters)
@@ -85,7 +82,7 @@ def _with_other_signs(choices: list[dict[str, float]]) -> list[dict[str, float]]
 
 
 def _check_solvable(
-    likelihood: "Likelihood", estimator: str, choices: list[dict[str, float]], *, or_any_other: bool = False
+    likelihood: Likelihood, estimator: str, choices: list[dict[str, float]], *, or_any_other: bool = False
 ) -> None:
     """Refuse an h that fails for every kind of row at each choice of parameters. Real rows are checked later."""
     if likelihood.name is not None:
@@ -106,7 +103,7 @@ def _check_solvable(
 
 
 def _solve_quadratic(
-    likelihood: "Likelihood", estimator: str, constant: Expr, terms: tuple[Expr, Expr, Expr]
+    likelihood: Likelihood, estimator: str, constant: Expr, terms: tuple[Expr, Expr, Expr]
 ) -> LocalForms:
     c, b, a = terms
     bare = envelope(c, b, a)
@@ -133,7 +130,7 @@ def _solve_quadratic(
 
 
 @lru_cache(maxsize=128)
-def _solve_piecewise(likelihood: "Likelihood", estimator: str, witness: tuple[tuple[str, float], ...]) -> LocalForms:
+def _solve_piecewise(likelihood: Likelihood, estimator: str, witness: tuple[tuple[str, float], ...]) -> LocalForms:
     signs = Signs(dict(witness))
     try:
         closed = solve_cases(likelihood.energy, estimator, likelihood.is_classification, signs)
@@ -163,7 +160,7 @@ def _solve_piecewise(likelihood: "Likelihood", estimator: str, witness: tuple[tu
     )
 
 
-def _piecewise_steps(closed: Closed, likelihood: "Likelihood", assumptions: tuple[Basic, ...]) -> tuple[Step, ...]:
+def _piecewise_steps(closed: Closed, likelihood: Likelihood, assumptions: tuple[Basic, ...]) -> tuple[Step, ...]:
     forms, steps = closed.forms, []
     conditions = [*assumptions, *([Eq(y**2, 1)] if likelihood.is_classification else [])]
     if conditions:

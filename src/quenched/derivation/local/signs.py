@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 import sympy
 from sympy import Basic, Expr, Mul
 
-from quenched.derivation.local.probing import ALLOWED_SIGNS, NoValueError, sign_at
 from quenched.expressions.polynomials import coefficients, tidy
+from quenched.expressions.probing import ALLOWED_SIGNS, NoValueError, sign_at
 
 T = TypeVar("T")
 _MAX_RUNS = 48

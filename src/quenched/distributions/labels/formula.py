@@ -11,10 +11,10 @@ from scipy.special import ndtr
 from sympy import Expr
 
 from quenched.codegen import vectorise
-from quenched.derivation.local.kinks import switches
 from quenched.distributions.labels.base import Channel, two_classes
 from quenched.errors import InputError
 from quenched.expressions import as_expression
+from quenched.expressions.kinks import switches
 from quenched.expressions.symbols import f, user_symbol
 from quenched.numerics.roots import crossings, zeros_on_line
 from quenched.numerics.rules import merge_edges, normal_edges, normal_pdf, normal_rule, order_for

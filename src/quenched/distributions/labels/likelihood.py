@@ -8,10 +8,10 @@ from sympy import Expr
 
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import read_likelihood
-from quenched.derivation.local.kinks import switches
 from quenched.distributions.labels.base import Channel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
+from quenched.expressions.kinks import switches
 from quenched.expressions.symbols import f, y
 from quenched.numerics.roots import bisect, crossings, zeros_on_line
 from quenched.numerics.rules import gauss_rule, merge_edges, panel_nodes, subdivide

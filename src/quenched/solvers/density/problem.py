@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sympy import Expr
 
-from quenched.derivation.local import find_kinks
 from quenched.distributions.base import require_fresh
 from quenched.distributions.density import Density
 from quenched.errors import InfeasibleError, InputError
+from quenched.expressions.kinks import find_kinks
 from quenched.expressions.symbols import user_symbol
 from quenched.kernels import Kernel, Precomputed
 from quenched.numerics.panels import Panels

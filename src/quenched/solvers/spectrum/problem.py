@@ -10,10 +10,10 @@ import numpy as np
 from sympy import Expr
 
 from quenched.codegen import vectorise
-from quenched.derivation.local.kinks import switches
 from quenched.distributions.base import require_fresh
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import ConvergenceError, InfeasibleError, InputError
+from quenched.expressions.kinks import switches
 from quenched.expressions.symbols import f, user_symbol, y
 from quenched.solvers.fields import form_conjugates
 from quenched.solvers.loop import Iteration

@@ -8,9 +8,9 @@ import mpmath
 from mpmath import inf, mpf
 from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, log, sign
 
-from quenched.derivation.local.kinks import find_kinks, find_poles, unsolved_switches
-from quenched.derivation.local.probing import DIGITS, NoValueError, value_at
+from quenched.expressions.kinks import find_kinks, find_poles, unsolved_switches
 from quenched.expressions.polynomials import quadratic
+from quenched.expressions.probing import DIGITS, NoValueError, value_at
 from quenched.expressions.symbols import f, y
 
 _EXACT = (Abs, Heaviside, Piecewise, sign)
