@@ -78,6 +78,11 @@ def test_a_given_encoding_is_used_and_reported(language, encoding):
     assert f"The text was read as {encoding.replace('_', '-')}." in table.summary()
 
 
+def test_utf_8_is_never_taken_for_a_code_page():
+    padded = saved("utf-8", *NAMES["German"], rows=9).getvalue() + bytes(300)
+    assert_names(qn.read_table(io.BytesIO(padded)), "German")
+
+
 def test_a_guess_is_reported():
     assert "The text was read as ascii." in qn.read_table(saved("ascii")).notes
     for encoding in ("utf-8", "utf-16", "cp1250"):

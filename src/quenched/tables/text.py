@@ -30,13 +30,15 @@ def guess_encoding(content: bytes, code_page: str | None) -> str:
     from charset_normalizer import from_bytes
 
     # The default thresholds suit prose. They reject many tables as noise, and take UTF-8 prices for a code page.
-    best = from_bytes(
+    matches = from_bytes(
         content,
         cp_isolation=[*_UNICODE, *([code_page] if code_page else _CODE_PAGES)],
         threshold=100,
         language_threshold=0,
         preemptive_behaviour=False,
-    ).best()
+    )
+    # Bytes past ASCII are hardly ever valid UTF-8 by chance, however odd the text looks.
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if best is None:
         raise InputError(_NOT_TEXT)
     return best.encoding
