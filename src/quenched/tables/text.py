@@ -38,7 +38,7 @@ def guess_encoding(content: bytes, code_page: str | None) -> str:
         preemptive_behaviour=False,
     )
     # Bytes past ASCII are hardly ever valid UTF-8 by chance, however odd the text looks.
-    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    best = min(matches, key=lambda match: match.encoding != "utf_8" or content.isascii(), default=None)
     if best is None:
         raise InputError(_NOT_TEXT)
     return best.encoding
