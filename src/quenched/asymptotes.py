@@ -7,14 +7,12 @@ from numpy.typing import ArrayLike
 from sympy import Expr
 
 from quenched.distributions.density import Density
-from quenched.errors import InputError
-from quenched.kernels import as_kernel
-from quenched.kernels.adapters import KernelLike
+from quenched.errors import InputError, warn
+from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.solvers.density.constant import variance_at_constant_potential
 from quenched.solvers.density.labels import SiteLabels
 from quenched.support.arrays import Array
 from quenched.support.checks import finite_array, size_list
-from quenched.support.warning import warn
 from quenched.theory import Theory, as_theory
 
 __all__ = ["local_variance", "posterior_variance"]

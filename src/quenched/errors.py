@@ -1,5 +1,9 @@
-"""The exceptions, and the one category of warning."""
+"""The exceptions, and the one category of warning, with how it is raised."""
 
+import sys
+import warnings
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 
@@ -29,3 +33,17 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, partial: object = None) -> None:
         super().__init__()
         self.partial: Any = partial
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Raise each as a `TheoryWarning`, blaming the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("quenched."):
+        frame, level = frame.f_back, level + 1
+    for message in messages:
+        warnings.warn(message, TheoryWarning, stacklevel=level)
+
+
+def keeping_warnings() -> AbstractContextManager[None]:
+    """A block in which they are not raised. A result still lists its own."""
+    return warnings.catch_warnings(action="ignore", category=TheoryWarning)

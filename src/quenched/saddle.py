@@ -20,7 +20,7 @@ from quenched.expressions import symbols as engine
 from quenched.replicas import GaussianAverage
 from quenched.replicas.laplace import Minimum
 from quenched.solvers.problem import Settings
-from quenched.solvers.spectrum import SpectrumProblem
+from quenched.solvers.spectrum.problem import SpectrumProblem
 from quenched.support.checks import positive_number, real_number
 from quenched.systems.averages import LabelAverage, ShownAverage
 from quenched.systems.notation import Notation

@@ -11,7 +11,7 @@ from helpers import data_path, reference
 
 import quenched as qn
 from quenched.cli.sizes import default_sizes
-from quenched.studies.tuning.search import search
+from quenched.studies.compass import search
 
 GAUSSIAN = ["--likelihood", "gaussian", "--set", "noise=0.2", "--length-scale", "2"]
 MODEL = {"kernel": qn.kernels.RBF(2.0), "parameters": {"noise": 0.2}}

@@ -9,7 +9,7 @@ from scipy import stats
 
 import quenched as qn
 from quenched.errors import Interrupted, TheoryWarning
-from quenched.studies.selection.run import _best_index
+from quenched.studies.selection import _best_index
 
 RBF = qn.kernels.RBF(1.0)
 GRID = {"length_scale": [0.1, 0.4, 1.5, 6, 24], "noise": [0.0004, 0.04, 4]}

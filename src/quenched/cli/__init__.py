@@ -1,6 +1,6 @@
 """The `quenched` command: one parser, and the one place where errors become exit codes.
 
-A command's file has `register(subparsers)`, which sets `run(arguments) -> int` as a default, and imports the heavy
+A command's file has `register(subparsers)`, which names its `run(arguments) -> int`, and imports the heavy
 libraries only inside `run`, so that `--help` answers at once.
 """
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from quenched.cli.options import Subparsers, add_command, add_shared_options, jobs, positive, whole
+from quenched.cli.options import Subparsers, add_command, add_shared_options, jobs, positive, take_table, whole
 
 DESCRIPTION = """\
 Predict the error on held-out rows against the number of training rows, without
@@ -23,9 +23,8 @@ which it is in doubt are marked, and --simulate settles the matter."""
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = add_command(
-        subparsers, "curve", help="predict the learning curve of a table", description=DESCRIPTION, epilog=EPILOG
-    )
+    parser = add_command(subparsers, "curve", run, "predict the learning curve of a table", DESCRIPTION, EPILOG)
+    take_table(parser)
     add = parser.add_argument_group("the curve").add_argument
     add("--sizes", metavar="LIST", help="numbers of training rows, or percentages of the table: 25,50,80%%")
     add(
@@ -55,7 +54,6 @@ def register(subparsers: Subparsers) -> None:
     add("--relations", action="store_true", help="do the universal relations J54 and J55 hold? This simulates")
     add("--relations-plot", metavar="FILE", help="draw them, as in figure 4 of J")
     add_shared_options(parser, plot="the curve")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:

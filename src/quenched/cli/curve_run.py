@@ -15,12 +15,11 @@ from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, open_study
 from quenched.curves.curve import Curve
 from quenched.curves.solving import learning_curve
-from quenched.errors import InputError, QuenchedError
+from quenched.errors import InputError, QuenchedError, keeping_warnings
 from quenched.simulation.result import Simulation
 from quenched.simulation.run import simulate
 from quenched.support.arrays import Array
 from quenched.support.display import cell, plot_text, text_table
-from quenched.support.warning import keeping_warnings
 
 if TYPE_CHECKING:
     import pandas as pd

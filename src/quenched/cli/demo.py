@@ -8,8 +8,8 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from quenched.cli.console import HelpFormatter, note, progress_bar
-from quenched.cli.options import Subparsers
+from quenched.cli.console import note, progress_bar
+from quenched.cli.options import Subparsers, add_command
 
 if TYPE_CHECKING:
     from quenched import Simulation, Theory
@@ -30,24 +30,20 @@ _SIZES = (5, 10, 20, 50, 100, 200)
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "demo",
-        help="derive, check and plot a learning curve; needs no files",
-        description=_DESCRIPTION,
-        formatter_class=HelpFormatter,
+    parser = add_command(
+        subparsers, "demo", run, "derive, check and plot a learning curve; needs no files", _DESCRIPTION
     )
     plotting = parser.add_mutually_exclusive_group()
     plotting.add_argument("--plot", metavar="FILE", help="write the plot here, replacing any file of that name")
     plotting.add_argument("--no-plot", action="store_true", help="write no file")
     parser.add_argument("--repeats", type=int, default=200, metavar="N", help="training sets at each size (200)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the teacher and the samples (0)")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.outputs import check_plot_path
+    from quenched.errors import keeping_warnings
     from quenched.support.checks import whole_number
-    from quenched.support.warning import keeping_warnings
 
     repeats = whole_number(arguments.repeats, "--repeats", minimum=2)
     seed = whole_number(arguments.seed, "--seed", minimum=0)

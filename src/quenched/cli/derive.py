@@ -3,8 +3,8 @@
 import argparse
 import json
 
-from quenched.cli.console import HelpFormatter, note
-from quenched.cli.options import Subparsers
+from quenched.cli.console import note
+from quenched.cli.options import Subparsers, add_command
 
 _DESCRIPTION = """\
 Derive the replica variational equations for a training energy h(f, y), step by step.
@@ -39,12 +39,13 @@ _DOCUMENT = """\
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
+    parser = add_command(
+        subparsers,
         "derive",
-        help="derive the equations for a likelihood, or list the catalogue",
-        description=_DESCRIPTION,
-        epilog=_EXAMPLES,
-        formatter_class=HelpFormatter,
+        run,
+        "derive the equations for a likelihood, or list the catalogue",
+        _DESCRIPTION,
+        _EXAMPLES,
     )
     parser.add_argument("likelihood", nargs="?", metavar="LIKELIHOOD", help="a catalogue name or an expression")
     parser.add_argument(
@@ -67,7 +68,6 @@ def register(subparsers: Subparsers) -> None:
         metavar="NAME",
         help="a name in the expression that takes a value at each row, such as a weight (may be repeated)",
     )
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:

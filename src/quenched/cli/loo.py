@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from quenched.cli.options import Subparsers, add_command, add_shared_options, whole
+from quenched.cli.options import Subparsers, add_command, add_shared_options, take_table, whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,24 +25,20 @@ examples:
 
 def register(subparsers: Subparsers) -> None:
     parser = add_command(
-        subparsers,
-        "loo",
-        help="leave-one-out error and predictions, from one fit",
-        description=DESCRIPTION,
-        epilog=EPILOG,
+        subparsers, "loo", run, "leave-one-out error and predictions, from one fit", DESCRIPTION, EPILOG
     )
+    take_table(parser)
     parser.add_argument("--worst", type=whole(1), metavar="N", help="list the N rows that are predicted worst")
     add_shared_options(parser, plot="predictions against labels")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import note
     from quenched.cli.model import choose_model, read_model, repeat_command, require_tunable
     from quenched.cli.study import open_study
+    from quenched.errors import keeping_warnings
     from quenched.studies.loo import leave_one_out
     from quenched.support.display import cell, text_table
-    from quenched.support.warning import keeping_warnings
 
     study = open_study(arguments)
     given = read_model(study)

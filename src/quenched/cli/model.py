@@ -11,7 +11,7 @@ from quenched.cli.study import Study, say
 from quenched.derivation.catalogue import catalogue
 from quenched.errors import InputError
 from quenched.studies.grids import Target, Trial
-from quenched.studies.tuning.run import CRITERIA, is_tunable, open_in_kernel, run_tuning, start_of
+from quenched.studies.tuning import CRITERIA, is_tunable, open_in_kernel, run_tuning, start_of
 from quenched.support.results import Record
 
 KERNEL = "kernel."

@@ -23,21 +23,26 @@ SEARCH = ("grid", "criterion", "size", "jobs", "rows")
 
 
 def add_command(
-    subparsers: Subparsers, name: str, *, help: str, description: str, epilog: str
+    subparsers: Subparsers,
+    name: str,
+    run: Callable[[argparse.Namespace], int],
+    summary: str,
+    description: str,
+    epilog: str | None = None,
 ) -> argparse.ArgumentParser:
     parser = subparsers.add_parser(
-        name,
-        usage="%(prog)s TABLE [options]",
-        formatter_class=HelpFormatter,
-        allow_abbrev=False,
-        help=help,
-        description=description,
-        epilog=epilog,
+        name, help=summary, description=description, epilog=epilog, formatter_class=HelpFormatter
     )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def take_table(parser: argparse.ArgumentParser) -> None:
+    """Make it a command on a table. Those have many options, so none may be abbreviated."""
+    parser.usage, parser.allow_abbrev = "%(prog)s TABLE [options]", False
     parser.add_argument(
         "table", metavar="TABLE", help="CSV, TSV, whitespace, Excel, Parquet, ARFF or LIBSVM; - is standard input"
     )
-    return parser
 
 
 def add_shared_options(parser: argparse.ArgumentParser, *, plot: str) -> None:

@@ -4,7 +4,16 @@ import argparse
 import math
 from typing import TYPE_CHECKING
 
-from quenched.cli.options import Subparsers, add_command, add_shared_options, assignments, jobs, number, read_sizes
+from quenched.cli.options import (
+    Subparsers,
+    add_command,
+    add_shared_options,
+    assignments,
+    jobs,
+    number,
+    read_sizes,
+    take_table,
+)
 from quenched.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
@@ -31,9 +40,8 @@ examples:
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = add_command(
-        subparsers, "select", help="choose hyperparameters on a grid", description=DESCRIPTION, epilog=EPILOG
-    )
+    parser = add_command(subparsers, "select", run, "choose hyperparameters on a grid", DESCRIPTION, EPILOG)
+    take_table(parser)
     add = parser.add_argument_group("the search").add_argument
     add(
         "--grid",
@@ -52,15 +60,14 @@ def register(subparsers: Subparsers) -> None:
     add("--size", metavar="M", help="the number of training rows, or a percentage, for --criterion error")
     add("--jobs", type=jobs, metavar="N", help="score in N processes; -1 uses every core")
     add_shared_options(parser, plot="the scores")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import progress_bar
     from quenched.cli.model import read_model
     from quenched.cli.study import open_study
+    from quenched.errors import keeping_warnings
     from quenched.studies.selection import select
-    from quenched.support.warning import keeping_warnings
 
     criterion = arguments.criterion or ("loo" if arguments.size is None else "error")
     if (criterion == "error") != (arguments.size is not None):
@@ -97,7 +104,7 @@ def _read_size(text: str, rows: int) -> float:
 def _plan(study: "Study", given: "Model") -> tuple["Model", dict[str, list[float]]]:
     """A model at some point of the grid, and the grid."""
     from quenched.cli.model import KERNEL, choose_model, require_tunable
-    from quenched.studies.tuning.search import rounded
+    from quenched.studies.compass import rounded
 
     texts = assignments(study.arguments.grid, "--grid")
     grid = {given.full_name(name, "--grid"): read_values(text) for name, text in texts.items()}

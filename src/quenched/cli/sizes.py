@@ -9,9 +9,8 @@ from quenched.cli.model import Model
 from quenched.cli.options import read_sizes
 from quenched.cli.study import Study
 from quenched.curves.solving import solve
-from quenched.errors import InputError
+from quenched.errors import InputError, keeping_warnings
 from quenched.support.results import Record
-from quenched.support.warning import keeping_warnings
 
 LARGEST_DEFAULT_SIZE = 5000
 LARGE_TABLE, QUICK_TOLERANCE = 2000, 0.02

@@ -5,8 +5,8 @@ import json
 import sys
 from contextlib import redirect_stdout
 
-from quenched.cli.console import HelpFormatter, note, progress_bar
-from quenched.cli.options import Subparsers
+from quenched.cli.console import note, progress_bar
+from quenched.cli.options import Subparsers, add_command
 from quenched.errors import InputError
 from quenched.support.files import check_writable, replacing
 
@@ -32,13 +32,7 @@ exit codes:
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser(
-        "verify",
-        help="check the equations in claim files",
-        description=DESCRIPTION,
-        epilog=EPILOG,
-        formatter_class=HelpFormatter,
-    )
+    parser = add_command(subparsers, "verify", run, "check the equations in claim files", DESCRIPTION, EPILOG)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a claim file, or a folder of them")
     parser.add_argument("--json", action="store_true", help="print a list of objects instead of the table")
     parser.add_argument("--report", metavar="FILE.md", help="also write a Markdown report")
@@ -46,7 +40,6 @@ def register(subparsers: Subparsers) -> None:
     parser.add_argument(
         "--perturb", action="store_true", help="also require that claims fail with a sign or a factor changed"
     )
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:

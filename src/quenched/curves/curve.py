@@ -14,13 +14,7 @@ from quenched.errors import InputError
 from quenched.support.arrays import Array, Indices, Mask
 from quenched.support.checks import finite_array
 from quenched.support.plots import CurveDisplay, plot_curve
-from quenched.support.results import (
-    Cells,
-    Column,
-    Record,
-    Result,
-    unit_factors,
-)
+from quenched.support.results import Cells, Column, Record, Result, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -80,14 +80,16 @@ def _number(name: str) -> Callable[[Evaluator], float | None]:
 # In the order in which they are shown and stored.
 QUANTITIES: dict[str, Callable[[Evaluator], float | None]] = {
     "test_error": lambda source: source.average(source.loss),
-    "test_error_std": lambda source: source.problem.test_error_std(source.point, source.loss),
+    "test_error_std": lambda source: source.problem.two_point(source.point, "test_error_std", source.loss),
     "train_error": lambda source: source.average(source.loss, "train"),
-    "train_error_std": lambda source: source.problem.train_error_std(source.point, source.loss),
+    "train_error_std": lambda source: source.problem.two_point(source.point, "train_error_std", source.loss),
     "posterior_variance": lambda source: source.response() if source.bayesian else None,
     "train_posterior_variance": lambda s: s.average(read_observable("variance"), "train") if s.bayesian else None,
-    "posterior_variance_correction": lambda source: source.problem.posterior_variance_correction(source.point),
+    "posterior_variance_correction": lambda source: source.problem.two_point(
+        source.point, "posterior_variance_correction"
+    ),
     "free_energy": Evaluator.free_energy,
-    "free_energy_correction": lambda source: source.problem.free_energy_correction(source.point),
+    "free_energy_correction": lambda source: source.problem.two_point(source.point, "free_energy_correction"),
     "support_fraction": Evaluator.support_fraction,
     "margin": Evaluator.margin,
     "response": Evaluator.response,

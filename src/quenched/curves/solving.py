@@ -13,19 +13,15 @@ from quenched.curves.solution import Solution
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.distributions.base import Distribution, require_distribution
 from quenched.distributions.pool import Pool
-from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted
+from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted, warn
 from quenched.expressions.losses import loss_expression, loss_name
-from quenched.kernels import as_kernel
-from quenched.kernels.adapters import KernelLike
+from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.sites.model import compile_model
 from quenched.solvers.kinds import problem_for
 from quenched.solvers.problem import FixedPoint, Problem, Settings
 from quenched.support.checks import one_of, positive_number, relative_tolerance, size_list, true_or_false, whole_number
 from quenched.support.parallel import Progress
-from quenched.support.results import (
-    Record,
-)
-from quenched.support.warning import warn
+from quenched.support.results import Record
 
 LARGE_SPREAD = 0.5
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
 from quenched.numerics.rules import gauss_rule, normal_rule, panel_nodes
-from quenched.support.arrays import Array, Indices, Mask, Numbers
+from quenched.support.arrays import Array, Indices, Mask, Numbers, in_slices
 
 _GRADING = 0.8  # the logarithm of the largest ratio between the widths of neighbouring panels
 _MAX_HALVINGS = 70
@@ -147,12 +147,7 @@ def graded_panels(centres: Array, scales: Array, lower: Array, upper: Array) -> 
 
 
 def integrate_panels(
-    function: Integrand,
-    panels: Intervals,
-    rule: Rule,
-    tolerance: Array,
-    floor: Array,
-    resolution: Array,
+    function: Integrand, panels: Intervals, rule: Rule, tolerance: Array, floor: Array, resolution: Array
 ) -> Array:
     """Halve panels until each errs by less than `tolerance` times (the integral of the size + `floor`).
 
@@ -211,8 +206,8 @@ def settle_panels(function: Integrand, panels: Intervals, order: int, tolerance:
 
 def _evaluate_panels(function: Integrand, panels: Intervals, rule: Rule) -> Array:
     parts = []
-    for start in range(0, len(panels.owner), _PANELS_AT_ONCE):
-        owner, left, right = panels.select(slice(start, start + _PANELS_AT_ONCE))
+    for part in in_slices(len(panels.owner), _PANELS_AT_ONCE):
+        owner, left, right = panels.select(part)
         values = function(left + (right - left) * rule.nodes[:, None], owner)
         parts.append(np.array(apply_rule(rule, values)) * (right - left))
     return np.concatenate(parts, axis=-1)

@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quenched.numerics.stacking import pad_by_owner
-from quenched.support.arrays import Array, Indices, Mask
+from quenched.support.arrays import Array, Indices, Mask, pad_by_owner
 
 ROUNDING = 4 * np.finfo(float).eps
 _MAX_NEWTON_STEPS = 200

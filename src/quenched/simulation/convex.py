@@ -14,8 +14,7 @@ from scipy.linalg import LinAlgError
 
 from quenched.errors import ConvergenceError, InfeasibleError
 from quenched.simulation.energy import RowEnergies, nudge
-from quenched.simulation.fit import Fit
-from quenched.simulation.posteriors import condition
+from quenched.simulation.posteriors import Fit, condition
 from quenched.simulation.priors import EPSILON, Predictor, Prior
 from quenched.simulation.proximal import ProximalMap, Tangent
 from quenched.support.arrays import Array

@@ -10,7 +10,7 @@ import numpy as np
 
 from quenched.errors import ConvergenceError, InfeasibleError, QuenchedError
 from quenched.simulation.energy import Energy, RowEnergies
-from quenched.simulation.fit import Fit
+from quenched.simulation.posteriors import Fit
 from quenched.simulation.priors import FeaturePrior
 from quenched.simulation.sources import Sample, Score, Source, loss_function
 from quenched.simulation.training import train

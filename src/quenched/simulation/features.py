@@ -10,21 +10,30 @@ import numpy as np
 from scipy.special import ndtr
 from sympy import Expr, degree
 
+from quenched.distributions.base import require_fresh, require_no_kernel
 from quenched.distributions.spectrum import Spectrum
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
-from quenched.simulation.fit import Fit
+from quenched.simulation.posteriors import Fit
 from quenched.simulation.priors import FeaturePrior
-from quenched.simulation.sources import Sample, Score, Scoring, Source, loss_function, shifted_normal_rule
+from quenched.simulation.sources import Request, Sample, Score, Source, loss_function, shifted_normal_rule, source_for
 from quenched.support.arrays import Array
+from quenched.support.checks import whole_number
+
+DEFAULT_DIMENSION = 300
 
 
+@source_for.register(Spectrum)
 class SpectrumSource(Source):
     """On a new example the teacher's field and the student's are jointly Gaussian, so no test set is drawn."""
 
-    def __init__(self, spectrum: Spectrum, dimension: int, scoring: Scoring) -> None:
-        super().__init__(scoring)
+    def __init__(self, spectrum: Spectrum, request: Request) -> None:
+        require_fresh(spectrum, request.sampling, request.variables)
+        require_no_kernel(request.kernel)
+        super().__init__(request)
         if spectrum.per_dimension:
+            dimension = whole_number(DEFAULT_DIMENSION if request.dimension is None else request.dimension, "dimension")
+            self.settings = {"dimension": dimension, "per_dimension": True}
             spectrum, self.examples_per_size = spectrum.in_dimension(dimension), dimension
         self.spectrum = spectrum
         self.ridgeless = spectrum.ridgeless

@@ -7,13 +7,14 @@ infinite for a row that does not constrain f, zero for one that pins it, and may
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import LinAlgError, blas, eigh, lapack
 
 from quenched.simulation.priors import EPSILON, FeaturePrior, Predictor, Prior
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Mask
 
 
 def condition(prior: Prior, variances: Array) -> Posterior:
@@ -231,3 +232,21 @@ def _signed_cholesky(matrix: Array, positives: int) -> Array:
 
 def _invert_lower(factor: Array) -> Array:
     return lapack.dtrtri(factor, lower=1)[0] if factor.size else factor
+
+
+@dataclass
+class Fit:
+    """The trained function, and the Gaussian that describes its fluctuations (under map, its response, J65).
+
+    `free_energy` is -ln Z, or under map the minimum itself (J70). `supports` marks the rows with a non-zero
+    coefficient, under map. `posterior` is None where nothing holds the intercept, so that the variance is infinite.
+    `restricted` says that expectation propagation converged only with every site variance kept positive.
+    """
+
+    prior: Prior
+    predictor: Predictor
+    site_variances: Array
+    free_energy: float
+    supports: Mask | None = None
+    posterior: Posterior | None = None
+    restricted: bool = False

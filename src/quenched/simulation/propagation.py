@@ -14,8 +14,7 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from quenched.errors import ConvergenceError
-from quenched.simulation.fit import Fit
-from quenched.simulation.posteriors import Posterior, condition
+from quenched.simulation.posteriors import Fit, Posterior, condition
 from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.tilted import Moments
 from quenched.support.arrays import Array

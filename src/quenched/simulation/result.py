@@ -14,16 +14,7 @@ from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import Source
 from quenched.support.arrays import Array, Indices, Mask
 from quenched.support.plots import CurveDisplay, plot_curve
-from quenched.support.results import (
-    FORMAT_VERSION,
-    Cells,
-    Column,
-    Record,
-    Result,
-    as_record,
-    scaled,
-    unit_factors,
-)
+from quenched.support.results import Cells, Column, Record, Result, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,13 +96,12 @@ class Simulation(Result):
     def to_dict(self) -> Record:
         """The curves and the settings, ready for JSON: NaN becomes None. R, V, G and `samples` are left out."""
         _, *columns = self._columns()
-        run = {name: getattr(self, name) for name in ("repeats", "seed", "settings", "warnings")}
-        return as_record({"format_version": FORMAT_VERSION, "sizes": self.sizes, **dict(columns), **run})
+        return self._record("repeats", "seed", "settings", "warnings", sizes=self.sizes, **dict(columns))
 
     def rescaled(self, factor: float, *, variance: float = 1.0) -> Simulation:
         """The same in other units: errors are multiplied by `factor`, and mean posterior variances by `variance`."""
         factors = unit_factors(ERRORS, factor, VARIANCES, variance)
-        columns = scaled(self, {name + end: k for name, k in factors.items() for end in ("", "_se", "_std")})
+        columns = self._scaled({name + end: k for name, k in factors.items() for end in ("", "_se", "_std")})
         samples = {name: values * factors.get(name, 1.0) for name, values in self.samples.items()}
         return replace(self, samples=samples, **columns)
 

@@ -12,24 +12,21 @@ from sympy import Expr
 
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.distributions.base import Distribution, require_distribution
-from quenched.errors import InputError, Interrupted
+from quenched.errors import InputError, Interrupted, warn
 from quenched.expressions.losses import loss_expression, loss_name
 from quenched.kernels.adapters import KernelLike
+from quenched.simulation import features  # noqa: F401 (it registers the source for a Spectrum)
 from quenched.simulation.energy import Energy
 from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
-from quenched.simulation.kinds import Request, source_for
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.result import Simulation, summarise
-from quenched.simulation.sources import Scoring, Source
+from quenched.simulation.sources import Request, Source, source_for
 from quenched.simulation.training import require_trainable
 from quenched.support.arrays import Array
 from quenched.support.checks import one_of, size_list, true_or_false, whole_number
 from quenched.support.memory import available_memory, readable_bytes
 from quenched.support.parallel import Progress, local_worker_count, stream_tasks
-from quenched.support.results import (
-    Record,
-)
-from quenched.support.warning import warn
+from quenched.support.results import Record
 
 __all__ = ["Simulation", "simulate"]
 
@@ -71,9 +68,10 @@ def simulate(
         raise InputError("dimension applies only to Spectrum.isotropic. Other data have a dimension of their own.")
     theory = as_derivation(theory, estimator)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
-    scoring = Scoring(loss_expression(loss, data.binary), intercept, variances)
-    request = Request(sizes, repeats, list(theory.likelihood.variables), kernel, sampling, dimension, scoring)
-    source, described = source_for(data, request)
+    names, scoring = list(theory.likelihood.variables), loss_expression(loss, data.binary)
+    source = source_for(
+        data, Request(sizes, repeats, names, kernel, sampling, dimension, scoring, intercept, variances)
+    )
     require_trainable(energy, theory.estimator, *source.typical_rows())
     _require_memory(source, sizes.max(), local_worker_count(n_jobs))
     settings = {
@@ -81,7 +79,7 @@ def simulate(
         "estimator": theory.estimator,
         "parameters": dict(energy.parameters),
         "data": repr(data),
-        **described,
+        **source.settings,
         "loss": loss_name(loss, data.binary),
         "intercept": intercept,
     }
@@ -103,12 +101,7 @@ def _require_memory(source: Source, size: float, workers: int) -> None:
 
 
 def _run(
-    experiment: Experiment,
-    sizes: Array,
-    repeats: int,
-    settings: Record,
-    n_jobs: int | None,
-    progress: Progress | None,
+    experiment: Experiment, sizes: Array, repeats: int, settings: Record, n_jobs: int | None, progress: Progress | None
 ) -> Simulation:
     tallies = {size: Tally() for size in sizes.tolist()}
     tasks = [batch for size in tallies for batch in batches(size, repeats)]

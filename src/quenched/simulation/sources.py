@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 from sympy import Expr
 
 from quenched.codegen import vectorise
+from quenched.distributions.base import Distribution, require_fresh
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
 from quenched.expressions.symbols import f, y
 from quenched.kernels import Kernel
-from quenched.simulation.fit import Fit
-from quenched.simulation.posteriors import RowPosterior
+from quenched.kernels.adapters import KernelLike, as_kernel
+from quenched.simulation.posteriors import Fit, RowPosterior
 from quenched.simulation.priors import Prior
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, in_slices
 
 # Entries of the largest Gram matrix that is kept whole, and of one block of a larger one.
 WHOLE_GRAM = 2**24
@@ -62,23 +63,33 @@ class Score:
     variances: Array | None = None
 
 
-class Scoring(NamedTuple):
-    """The loss, whether the model has an intercept, and whether posterior variances are wanted."""
+class Request(NamedTuple):
+    """The arguments of `simulate` that a source depends on, and the names of the likelihood's row variables."""
 
+    sizes: Array
+    repeats: int
+    variables: list[str]
+    kernel: KernelLike | None
+    sampling: str | None
+    dimension: int | None
     loss: Expr
     intercept: bool
     variances: bool
 
 
 class Source(ABC):
-    """`points` are where R, V and G are measured, and `examples_per_size` turns a size into a number of examples."""
+    """`points` are where R, V and G are measured, and `examples_per_size` turns a size into a number of examples.
+
+    `settings` are those of the result that depend on the kind of data.
+    """
 
     points: Array | Indices | None = None
     examples_per_size: int = 1
     ridgeless = False
 
-    def __init__(self, scoring: Scoring) -> None:
-        self.loss, self.intercept, self.variances = scoring
+    def __init__(self, request: Request, **settings: object) -> None:
+        self.loss, self.intercept, self.variances = request.loss, request.intercept, request.variances
+        self.settings = settings
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Sample: ...
@@ -99,8 +110,7 @@ class Source(ABC):
         predictor, posterior = fit.predictor, fit.posterior
         predictions, variances = np.empty(len(diagonal)), np.full(len(diagonal), math.inf)
         width = max(256, BLOCK // max(1, len(predictor.alpha)))
-        for start in range(0, len(diagonal), width):
-            part = slice(start, start + width)
+        for part in in_slices(len(diagonal), width):
             block = cross(part) if len(predictor.alpha) else np.empty((0, len(diagonal[part])))
             predictions[part] = predictor.alpha @ block + predictor.intercept
             if self.variances and isinstance(posterior, RowPosterior):
@@ -108,19 +118,25 @@ class Source(ABC):
         return predictions, variances if self.variances else None
 
 
+@singledispatch
+def source_for(data: Distribution, request: Request) -> Source:
+    """The source of training sets from `data`. Each kind of data registers its own."""
+    raise NotImplementedError(f"No simulation is registered for a {type(data).__name__}.")
+
+
+@source_for.register(Pool)
 class PoolSource(Source):
     """Holdout draws without replacement and tests on the other rows. Population draws with it, and tests on all."""
 
-    def __init__(
-        self, pool: Pool, kernel: Kernel, names: Iterable[str], sampling: str, examples: float, scoring: Scoring
-    ) -> None:
-        """`examples` is the number that will be drawn in all, which decides whether the whole Gram matrix pays."""
-        super().__init__(scoring)
-        self.labels, self.row_variables = pool.y, pool.values_of(list(names))
+    def __init__(self, pool: Pool, request: Request) -> None:
+        kernel, sampling = as_kernel(request.kernel), pool.check_sizes(request.sizes, request.sampling)
+        super().__init__(request, kernel=repr(kernel), sampling=sampling)
+        self.labels, self.row_variables = pool.y, pool.values_of(request.variables)
         self.holdout = sampling == "holdout"
         self.points = self.names = pool.rows
         self.inputs = pool.inputs(kernel)
-        whole = len(pool) ** 2 <= WHOLE_GRAM and examples > len(pool)
+        # The whole Gram matrix pays once more examples are drawn in all than there are rows.
+        whole = len(pool) ** 2 <= WHOLE_GRAM and request.repeats * request.sizes.sum() > len(pool)
         self.gram = pool.gram(kernel) if whole else None
         self.kernel: Any = None if whole else kernel
         self.diagonal = kernel.diagonal(self.inputs) if self.gram is None else self.gram.diagonal().copy()
@@ -156,14 +172,17 @@ class PoolSource(Source):
         return Score(values, tested, predictions, variances)
 
 
+@source_for.register(Density)
 class DensitySource(Source):
     """Fresh inputs and labels for each training set. The test error is an integral over both, by quadrature."""
 
-    def __init__(self, density: Density, kernel: Kernel, largest: float, scoring: Scoring) -> None:
-        super().__init__(scoring)
+    def __init__(self, density: Density, request: Request) -> None:
+        require_fresh(density, request.sampling, request.variables)
+        kernel = as_kernel(request.kernel)
+        super().__init__(request, kernel=repr(kernel))
         self.density, self.kernel = density, kernel
         # One fit varies on the scale of the gaps between its inputs.
-        nodes, self.weights = density.quadrature(int(np.clip(4 * largest, 256, 8192)))
+        nodes, self.weights = density.quadrature(int(np.clip(4 * request.sizes.max(), 256, 8192)))
         self.points, self.inputs = nodes, nodes[:, None]
         self.diagonal = kernel.diagonal(self.inputs)
         self.teacher = density.teacher_at(nodes)

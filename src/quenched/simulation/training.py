@@ -13,8 +13,7 @@ from quenched.errors import ConvergenceError, InputError
 from quenched.simulation.convex import minimise
 from quenched.simulation.energy import SEARCH_GRID, Energy, RowEnergies
 from quenched.simulation.feasibility import require_consistent, require_room
-from quenched.simulation.fit import Fit
-from quenched.simulation.posteriors import condition
+from quenched.simulation.posteriors import Fit, condition
 from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.propagation import Tilt, propagate
 from quenched.simulation.proximal import require_convex

@@ -17,6 +17,11 @@ from quenched.expressions.symbols import G, R, V, f, m, w, y
 from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import LocalMoments, LocalTerms
 
+RECIPES = (
+    *("energy", "averages", "potential", "admissible", "terms", "derivatives"),
+    *("kinks", "switches", "landmarks", "residuals"),
+)
+
 
 class Recipe(NamedTuple):
     """A function to generate: what it returns, its leading arguments with their names, and its results."""
@@ -26,39 +31,35 @@ class Recipe(NamedTuple):
     results: Sequence[Basic]
 
 
-class _Compiled:
-    """An attribute that compiles the recipe of its name, and then gives way to the result."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, formulas: "Formulas", owner: type) -> Generated:
-        recipe = formulas.recipe(self.name)
-        function = recipe and compile_bare(recipe.results, [*recipe.arguments, *formulas.trailing])
-        return vars(formulas).setdefault(self.name, function)
-
-
 class Formulas:
     """The `SiteFormulas` of a derivation. The parameters stay arguments, so new values need no new code."""
 
-    energy, derivatives, kinks, switches, landmarks, residuals = (_Compiled() for _ in range(6))
-    terms, averages, potential, admissible, support_probability = (_Compiled() for _ in range(5))
+    # None where the derivation has no closed form.
+    averages: Generated | None
+    potential: Generated | None
+    admissible: Generated | None
+    support_probability: Generated | None
 
     def __init__(self, derivation: Derivation, local: LocalForms) -> None:
         self.derivation, self.local, self.likelihood = derivation, local, derivation.likelihood
         self.estimator = derivation.estimator
         self.variables = tuple(self.likelihood.variables)
+        self.periodic = any(node.has(f) for node in self.likelihood.energy.atoms(sympy.sin, sympy.cos, sympy.tan))
         self.trailing = (y, *self.likelihood.variables.values(), *self.likelihood.parameters.values())
+
+    def __getattr__(self, name: str) -> Generated:
+        """The function of this name, compiled at its first use."""
+        if name not in (*RECIPES, "support_probability"):
+            raise AttributeError(name)
+        recipe = self.recipe(name)
+        function = recipe and compile_bare(recipe.results, [*recipe.arguments, *self.trailing])
+        return vars(self).setdefault(name, function)
 
     @cached_property
     def stable_energy(self) -> Expr:
         row = {y, *self.likelihood.variables.values()}
         cases = stable_cases(self.likelihood.energy, f)
         return sympy.Piecewise(*((gate_terms(piece_by_piece(form), f, row), where) for form, where in cases))
-
-    @cached_property
-    def periodic(self) -> bool:
-        return any(node.has(f) for node in self.likelihood.energy.atoms(sympy.sin, sympy.cos, sympy.tan))
 
     def recipe(self, name: str) -> Recipe | None:
         """The function of this name, or None if the derivation has no closed form for it."""

@@ -13,13 +13,12 @@ from quenched.derivation.equations import Derivation
 from quenched.derivation.given import with_formula
 from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import w
-from quenched.numerics.stacking import stack_values
 from quenched.sites.formulas import Formulas
 from quenched.sites.observables import average_at_sites
 from quenched.sites.runtime.averaging import average_over_z
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.sites import TIGHT_TOLERANCE, SiteModel
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, stack_values
 from quenched.support.checks import relative_tolerance
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2

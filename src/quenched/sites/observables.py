@@ -22,12 +22,11 @@ from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
 from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.symbols import R, V, f, user_symbol, y
-from quenched.numerics.stacking import compact_rows, stack_values
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import SiteModel
 from quenched.sites.trained import TrainedSites
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, compact_rows, in_slices, stack_values
 from quenched.support.checks import one_of
 
 variance = user_symbol("variance")
@@ -79,8 +78,7 @@ def average_at_sites(
     fields, rows, labels = sites[:3], sites[3 : 4 + len(names)], np.vstack([sites[3], sites[4 + len(names) :]])
     result = np.empty(sites.shape[1])
     with np.errstate(all="ignore"):
-        for start in range(0, len(result), _SITES_AT_ONCE):
-            part = slice(start, start + _SITES_AT_ONCE)
+        for part in in_slices(len(result), _SITES_AT_ONCE):
             if on == "test":
                 R, V, G = fields[:, part]
                 result[part] = _gaussian(observable, R, V, G, rows[:, part], model.tolerance)

@@ -13,21 +13,16 @@ from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import R, V, f, y
-from quenched.sites.formulas import Formulas, Recipe
+from quenched.sites.formulas import RECIPES, Formulas, Recipe
 from quenched.support.files import replacing
 
 __all__ = ["emit"]
 
-_RECIPES = (
-    *("energy", "averages", "potential", "admissible", "terms", "derivatives"),
-    *("kinks", "switches", "landmarks", "residuals"),
-)
 _HOMES = ("quenched.codegen.elementary", "quenched.expressions.numeric")
 _ENTRY_POINTS = (
     ("quenched.solvers.standalone", "StandaloneModel"),
-    ("quenched.solvers.standalone", "Prediction"),
     ("quenched.sites.runtime.sites", "TIGHT_TOLERANCE"),
-    ("quenched.solvers.pool.passes", "solve_gram"),
+    ("quenched.solvers.standalone", "solve_gram"),
     ("quenched.expressions.numeric", "special"),
     ("quenched.codegen.elementary", "gated"),
 )
@@ -84,8 +79,15 @@ def solve(K, y, size, parameters=None, *, variables=None, sampling="holdout", to
         raise InputError(f"y must be a vector of at least two labels, but has shape {y.shape}.")
     model = _model(parameters, min(max(positive_number(tolerance, "tolerance") / 3, 1e-12), 1e-3))
     model(0.0, 1.0, 1.0, y, **variables)  # checks the labels and the row variables
-    found = solve_gram(
+
+    def error(R, V):
+        with np.errstate(all="ignore"):
+            squared, zero_one = generated_errors(R, np.maximum(V, 1e-300), y)
+        return float(np.mean(zero_one if (np.abs(y) == 1).all() else squared))
+
+    return solve_gram(
         lambda R, V, G: model.moments(R, V, G, y, **variables),
+        error,
         K,
         y,
         size,
@@ -94,10 +96,6 @@ def solve(K, y, size, parameters=None, *, variables=None, sampling="holdout", to
         tolerance=tolerance,
         max_iterations=max_iterations,
     )
-    with np.errstate(all="ignore"):
-        squared, zero_one = generated_errors(found.R, np.maximum(found.V, 1e-300), y)
-    error = float(np.mean(zero_one if (np.abs(y) == 1).all() else squared))
-    return Prediction(size, error, found.free_energy, found.R, found.V, found.G, found.residual, found.iterations)
 
 
 def _model(parameters, tolerance):
@@ -140,7 +138,7 @@ def _source(derivation: Derivation) -> str:
     homes = [(next(home for home in _HOMES if hasattr(import_module(home), name)), name) for name in specials]
     library = bundle([*_ENTRY_POINTS, *homes])
     members = {"estimator": repr(derivation.estimator), "variables": "VARIABLES", "periodic": str(formulas.periodic)}
-    members |= {name: f"generated_{name}" if name in recipes else "None" for name in (*_RECIPES, "assumptions")}
+    members |= {name: f"generated_{name}" if name in recipes else "None" for name in (*RECIPES, "assumptions")}
     example = ", ".join(f"{name!r}: ..." for name in likelihood.parameters)
     return _MODULE.substitute(
         energy=_as_docstring(as_text(likelihood.energy)),
@@ -167,7 +165,7 @@ def _recipes(formulas: Formulas) -> dict[str, Recipe]:
     likelihood = formulas.likelihood
     row = {y: "y"} | {symbol: f"v{index}" for index, symbol in enumerate(likelihood.variables.values())}
     parameters = {symbol: f"p{index}" for index, symbol in enumerate(likelihood.parameters.values())}
-    found = {name: formulas.recipe(name) for name in _RECIPES}
+    found = {name: formulas.recipe(name) for name in RECIPES}
     recipes = {name: r._replace(arguments=r.arguments | row | parameters) for name, r in found.items() if r is not None}
     summary = "What the closed forms assume. For other parameters, quadrature takes their place."
     recipes["assumptions"] = Recipe(summary, parameters, formulas.local.assumptions)

@@ -22,7 +22,7 @@ from quenched.numerics.rules import normal_pdf, panel_nodes
 from quenched.sites.runtime.sites import LocalMoments
 from quenched.solvers.site import Site
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, TwoPoint
-from quenched.support.arrays import Array, Numbers
+from quenched.support.arrays import Array, Numbers, in_slices
 
 _HERMITE_TERMS = 24
 # Three equally likely points in the plane with zero mean and unit covariance.
@@ -161,7 +161,7 @@ class Fluctuations:
     def _mehler_variance(self, loss: sp.Expr) -> float:
         """The covariance of two functions of unit normals with correlation r is the sum of a_k b_k r^k, from k = 1."""
         step = max(1, 4000 // self.labels.shape[1])
-        parts = [slice(start, start + step) for start in range(0, len(self.R), step)]
+        parts = in_slices(len(self.R), step)
         *coefficients, remainder = np.hstack([self._hermite_coefficients(loss, part) for part in parts])
 
         def integrand(pairs: Pairs) -> Array:

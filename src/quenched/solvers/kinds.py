@@ -6,8 +6,7 @@ from quenched.distributions.base import Distribution, require_no_kernel
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
 from quenched.distributions.spectrum import Spectrum
-from quenched.kernels import as_kernel
-from quenched.kernels.adapters import KernelLike
+from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.solvers.problem import Problem, Settings
 from quenched.solvers.site import Site
 
@@ -27,14 +26,14 @@ def _on_pool(data: Pool, model: Site, kernel: KernelLike | None, settings: Setti
 
 @problem_for.register
 def _on_density(data: Density, model: Site, kernel: KernelLike | None, settings: Settings) -> Problem:
-    from quenched.solvers.density import DensityProblem
+    from quenched.solvers.density.problem import DensityProblem
 
     return DensityProblem(model, data, as_kernel(kernel), settings)
 
 
 @problem_for.register
 def _on_spectrum(data: Spectrum, model: Site, kernel: KernelLike | None, settings: Settings) -> Problem:
-    from quenched.solvers.spectrum import SpectrumProblem
+    from quenched.solvers.spectrum.problem import SpectrumProblem
 
     require_no_kernel(kernel)
     return SpectrumProblem(model, data, settings)

@@ -91,20 +91,8 @@ class Problem(ABC):
         """1 minus the largest eigenvalue of the replicon operator: negative where replica symmetry is unstable."""
         return point.replicon
 
-    def test_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
-        """The standard deviation over training sets of the test error under `loss`, a SymPy expression (J33)."""
-        return None
-
-    def train_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
-        """The same for the training error (J43)."""
-        return None
-
-    def free_energy_correction(self, point: FixedPoint) -> float | None:
-        """The estimate of F - F0 (J51, J53)."""
-        return None
-
-    def posterior_variance_correction(self, point: FixedPoint) -> float | None:
-        """What the same correction adds to the mean posterior variance."""
+    def two_point(self, point: FixedPoint, quantity: str, *loss: Expr) -> float | None:
+        """A quantity that needs G(x, x'), by its name in `Fluctuations`: a scatter (J33, J43) or a correction (J51)."""
         return None
 
     def margin(self, point: FixedPoint) -> float | None:

@@ -1,16 +1,20 @@
-"""The checks and results of an exported solver, which has no SymPy to ask."""
+"""The checks, the solve and the result of an exported solver, which has no SymPy to ask."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from quenched.errors import InputError
-from quenched.numerics.stacking import stack_values
-from quenched.sites.runtime.sites import SiteModel
-from quenched.support.arrays import Array
-from quenched.support.checks import finite_array
+from quenched.errors import ConvergenceError, InputError
+from quenched.sites.runtime.sites import LocalMoments, SiteModel
+from quenched.solvers.fields import form_conjugates
+from quenched.solvers.pool.dense import DenseField
+from quenched.solvers.pool.matching import Draw, total_free_energy
+from quenched.solvers.pool.passes import check_positive_semidefinite, find_pool_fields, prior_fields, prior_scale
+from quenched.support.arrays import Array, stack_values
+from quenched.support.checks import finite_array, one_of, positive_number
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,45 @@ class StandaloneModel(SiteModel):
             raise InputError(
                 "h falls like -f**2 or faster, so the local problem diverges. Check the parameters' signs."
             )
+
+
+def solve_gram(
+    moments: Callable[[Array, Array, Array], LocalMoments],
+    error: Callable[[Array, Array], float],
+    K: ArrayLike,
+    y: ArrayLike,
+    size: float,
+    *,
+    zero_temperature: bool,
+    sampling: str,
+    tolerance: float,
+    max_iterations: int,
+) -> Prediction:
+    """Solve for training sets of `size` rows, drawn from a table with the Gram matrix K and the labels y."""
+    K, rows, size = finite_array(K, "K"), np.size(y), positive_number(size, "size")
+    if K.shape != (rows, rows) or np.abs(K - K.T).max() > 1e-6 * np.abs(K).max():
+        raise InputError(
+            f"K must be a symmetric {rows} x {rows} matrix, one row for each label. Its shape is {K.shape}."
+        )
+    holdout = one_of(sampling, "sampling", ("holdout", "population")) == "holdout"
+    if holdout and size > rows - 1:
+        raise InputError(f"Size {size:g} leaves no row to test on: the largest size is {rows - 1}.")
+    prior = prior_scale(np.diagonal(K))
+    check_positive_semidefinite(K)
+    draw = Draw(size / (rows - holdout), holdout)
+    result = find_pool_fields(
+        lambda fields: form_conjugates(moments(*fields), fields.R),
+        lambda s: DenseField(K, s),
+        draw,
+        prior,
+        prior_fields(prior),
+        tolerance=positive_number(tolerance, "tolerance"),
+        max_iterations=max_iterations,
+    )
+    if not result.converged:
+        raise ConvergenceError(
+            f"No solution at size {size:g}: the residual is {result.residual:.2g} after {result.iterations} passes."
+        )
+    R, V, G = result.last.fields
+    free_energy = total_free_energy(result.last, moments(R, V, G).value, draw, zero_temperature)
+    return Prediction(size, error(R, V), free_energy, R, V, G, result.residual, result.iterations)

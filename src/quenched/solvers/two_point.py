@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, in_slices
 
 Triple = tuple[Array, Array, Array]
 
@@ -97,7 +97,7 @@ class MatrixTwoPoint(TwoPoint):
                 known[key] = self.squared(values)
             return known[key]
 
-        return (self._rows(slice(start, start + step), diagonal) for start in range(0, len(self.G), step))
+        return (self._rows(rows, diagonal) for rows in in_slices(len(self.G), step))
 
     def _rows(self, rows: slice, diagonal: Callable[[Array], Array]) -> Pairs:
         def sandwich(values: Array) -> Triple:

@@ -12,13 +12,12 @@ from numpy.typing import ArrayLike
 from quenched.curves.solution import Solution
 from quenched.derivation.equations import Derivation
 from quenched.distributions.base import Distribution
-from quenched.errors import InputError, Interrupted, QuenchedError
+from quenched.errors import InputError, Interrupted, QuenchedError, keeping_warnings
 from quenched.kernels import Kernel, as_kernel
 from quenched.support.arrays import Array
 from quenched.support.checks import number_list, positive_number
 from quenched.support.parallel import Progress, run_tasks
 from quenched.support.results import Column
-from quenched.support.warning import keeping_warnings
 
 Index = tuple[int, ...]
 Data = TypeVar("Data", bound=Distribution)

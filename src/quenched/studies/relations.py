@@ -22,15 +22,7 @@ from quenched.support.checks import whole_number
 from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
 from quenched.support.plots import CurveDisplay
-from quenched.support.results import (
-    Cells,
-    Column,
-    Record,
-    Result,
-    as_record,
-    scaled,
-    unit_factors,
-)
+from quenched.support.results import Cells, Column, Record, Result, as_record, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +69,7 @@ class Relations(Result):
 
     def rescaled(self, factor: float, *, variance: float = 1.0) -> "Relations":
         """The same in other units: errors times `factor`, and posterior variances times `variance`."""
-        return replace(self, **scaled(self, unit_factors(_ERRORS, factor, _VARIANCES, variance)))
+        return replace(self, **self._scaled(unit_factors(_ERRORS, factor, _VARIANCES, variance)))
 
     def plot(self, ax: "Sequence[Axes] | None" = None, *, label: str | None = None) -> CurveDisplay:
         """Measured against implied on a pair of axes, where the diagonal is the theory.

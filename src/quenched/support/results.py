@@ -62,6 +62,14 @@ class Result(Tabulated):
         # By position, since a user's parameter may have the name of a quantity.
         return pd.DataFrame(dict(enumerate(columns))).set_axis(list(names), axis="columns")
 
+    def _record(self, *names: str, **more: object) -> Record:
+        """These attributes and `more`, as strict JSON with its version."""
+        return as_record({"format_version": FORMAT_VERSION, **more, **{name: getattr(self, name) for name in names}})
+
+    def _scaled(self, factors: Mapping[str, float]) -> Record:
+        """Those attributes that have a value, times their factors."""
+        return {name: value * k for name, k in factors.items() if (value := getattr(self, name, None)) is not None}
+
 
 def unit_factors(
     errors: Iterable[str], factor: float, variances: Iterable[str] = (), variance: float = 1.0
@@ -69,11 +77,6 @@ def unit_factors(
     """What `rescaled` multiplies each quantity by."""
     factors = dict.fromkeys(errors, positive_number(factor, "factor"))
     return factors | dict.fromkeys(variances, positive_number(variance, "variance"))
-
-
-def scaled(result: object, factors: Mapping[str, float]) -> Record:
-    """Those attributes of `result` that it has a value for, times their factors."""
-    return {name: value * k for name, k in factors.items() if (value := getattr(result, name, None)) is not None}
 
 
 def as_record(content: Mapping[str, object], *, infinities: bool = False) -> Record:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from quenched.numerics.roots import bisect
-from quenched.numerics.stacking import pad_by_owner, stack_values
 from quenched.sites.runtime.probes import ProbedEnergy
-from quenched.support.arrays import Array, Indices, Mask
+from quenched.support.arrays import Array, Indices, Mask, pad_by_owner, stack_values
 
 _HALVINGS = 70
 _OVERFLOWING = 1e30

@@ -5,8 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from quenched.numerics.stacking import compact_rows, stack_values
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, compact_rows, stack_values
 
 # A generated function. Its last arguments are y, the row variables and the parameters, and it returns a list.
 Generated = Callable[..., list[Array]]
@@ -19,33 +18,13 @@ _AROUND_FEATURE = np.array([-64, -16, -6, -3, -1.7, -1, -0.6, -0.25, 0, 0.25, 0.
 class EnergyFormulas(Protocol):
     """What is generated from h."""
 
-    @property
-    def energy(self) -> Generated:
-        """f -> [h]."""
-
-    @property
-    def derivatives(self) -> Generated:
-        """f -> [h, h', h''], between the kinks."""
-
-    @property
-    def kinks(self) -> Generated:
-        """-> values of f that include the kinks, and the edges of constraints. A NaN is none."""
-
-    @property
-    def switches(self) -> Generated:
-        """f -> values whose changes of sign are further kinks."""
-
-    @property
-    def landmarks(self) -> Generated:
-        """-> [centre, width, centre, width, ...] of the places where h bends."""
-
-    @property
-    def residuals(self) -> Generated:
-        """f -> values whose changes of sign are further places where h may bend."""
-
-    @property
-    def periodic(self) -> bool:
-        """Whether h has wells without end, which no list of landmarks covers."""
+    energy: Generated  # f -> [h]
+    derivatives: Generated  # f -> [h, h', h''], between the kinks
+    kinks: Generated  # -> values of f that include the kinks, and the edges of constraints. A NaN is none
+    switches: Generated  # f -> values whose changes of sign are further kinks
+    landmarks: Generated  # -> [centre, width, centre, width, ...] of the places where h bends
+    residuals: Generated  # f -> values whose changes of sign are further places where h may bend
+    periodic: bool  # whether h has wells without end, which no list of landmarks covers
 
 
 class ProbedEnergy:

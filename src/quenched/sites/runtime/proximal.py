@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from quenched.numerics.roots import ROUNDING, bracketed_newton
-from quenched.numerics.stacking import pad_by_owner
 from quenched.sites.runtime.landscape import Landscape
-from quenched.support.arrays import Array, Indices, Mask
+from quenched.support.arrays import Array, Indices, Mask, pad_by_owner
 
 
 class LocalMinimum(NamedTuple):

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.numerics.stacking import stack_values
 from quenched.sites.runtime.averaging import average_over_z, fixed_nodes
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.probes import EnergyFormulas, Generated
 from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.sites.runtime.table import bayes_potential
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, in_slices, stack_values
 from quenched.support.checks import finite_array
 
 TIGHT_TOLERANCE = 1e-9
@@ -53,29 +52,12 @@ class LocalPotential(NamedTuple):
 class SiteFormulas(EnergyFormulas, Protocol):
     """What is generated from a derivation."""
 
-    @property
-    def estimator(self) -> str:
-        """Either "bayes" or "map"."""
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        """The names of the row variables."""
-
-    @property
-    def terms(self) -> Generated:
-        """R, V, G and the five moments -> the four terms."""
-
-    @property
-    def averages(self) -> Generated | None:
-        """R, V, G -> the five moments, if they are closed."""
-
-    @property
-    def potential(self) -> Generated | None:
-        """w, G -> [L, L', -L''], if L is closed."""
-
-    @property
-    def admissible(self) -> Generated | None:
-        """-> [whether the closed forms hold for this row], if they may not."""
+    estimator: str  # either "bayes" or "map"
+    variables: tuple[str, ...]  # the names of the row variables
+    terms: Generated  # R, V, G and the five moments -> the four terms
+    averages: Generated | None  # R, V, G -> the five moments, if they are closed
+    potential: Generated | None  # w, G -> [L, L', -L''], if L is closed
+    admissible: Generated | None  # -> [whether the closed forms hold for this row], if they may not
 
 
 class SiteModel:
@@ -204,8 +186,7 @@ class SiteModel:
     def in_batches(self, function: Callable[..., Array], rows: int, fields: Array, labels: Array) -> Array:
         """`function(landscape, column, *fields)` over all the sites, in batches that bound the memory."""
         result = np.empty((rows, labels.shape[1]))
-        for start in range(0, labels.shape[1], _SITES_AT_ONCE):
-            part = slice(start, start + _SITES_AT_ONCE)
+        for part in in_slices(labels.shape[1], _SITES_AT_ONCE):
             result[:, part] = function(*self.landscape(labels[:, part]), *fields[:, part])
         return result
 

@@ -12,7 +12,7 @@ import numpy as np
 from quenched.numerics.quadrature import graded_panels, integrate_panels, panel_order, panel_rule
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.proximal import all_minima, has_one_well, pick_lowest
-from quenched.support.arrays import Array, Indices, Mask
+from quenched.support.arrays import Array, Indices, Mask, in_slices
 
 _POINTS_AT_ONCE = 4096
 
@@ -111,8 +111,7 @@ class Tilted:
 def potential_on_panels(landscape: Landscape, w: Array, G: Array, column: Indices, tolerance: float) -> Array:
     """L, L' and -L'', stacked, for flat arrays."""
     result = np.empty((3, len(w)))
-    for start in range(0, len(w), _POINTS_AT_ONCE):
-        part = slice(start, start + _POINTS_AT_ONCE)
+    for part in in_slices(len(w), _POINTS_AT_ONCE):
         tilted = Tilted(landscape, w[part], G[part], column[part], tolerance)
         mass, mean, square = tilted.integrals(lambda f, offset, owner: np.array([offset, offset * offset]), 2)
         variance = tilted.G

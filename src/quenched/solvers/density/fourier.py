@@ -11,7 +11,7 @@ from quenched.numerics.panels import Panels
 from quenched.solvers.density.grid import Grid, GridField
 from quenched.solvers.density.modes import cosine_sum, tail_rule
 from quenched.solvers.two_point import Pairs, Triple
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, in_slices
 
 _BLOCK = 2**16
 
@@ -122,8 +122,7 @@ class FourierField(GridField):
         else:
             cross = self._head_sum(self.g, half.nodes)
         step = max(1, _BLOCK // (self.count + self.grid.head))
-        for start in range(0, len(cross), step):
-            part = slice(start, start + step)
+        for part in in_slices(len(cross), step):
             yield self._at_distances(half.nodes[part], 2 * half.lengths[part], cross[part])
 
     def _head_sum(self, values: Array, distances: Array) -> Array:

@@ -81,18 +81,19 @@ class DensityProblem(Problem):
         labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(x))
         return _sites(self.density.weights(panels), x, labels, Fields(R, np.abs(V), np.exp(log_G)))
 
-    def test_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
-        return self._fluctuations(point).test_error_std(loss)
-
-    def train_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
-        return self._fluctuations(point).train_error_std(loss) if _state(point).consistent else None
-
-    def free_energy_correction(self, point: FixedPoint) -> float | None:
-        applies = _state(point).consistent and self.finite_energy
-        return self._fluctuations(point).free_energy_correction() if applies else None
-
-    def posterior_variance_correction(self, point: FixedPoint) -> float | None:
-        return self._fluctuations(point).posterior_variance_correction() if _state(point).consistent else None
+    def two_point(self, point: FixedPoint, quantity: str, *loss: Expr) -> float | None:
+        state = _state(point)
+        if quantity != "test_error_std" and not state.consistent:
+            return None
+        if quantity == "free_energy_correction" and not self.finite_energy:
+            return None
+        labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(state.grid.x))
+        R, V, field = state.fields.R, state.fields.V, state.grid.field(state.conjugates.delta_Q_hat)
+        state.grid.release()
+        fluctuations = Fluctuations(
+            self.model, field, point.size, R, V, state.conjugates.Q_hat, *labels.nodes_near(R, V)
+        )
+        return getattr(fluctuations, quantity)(*loss)
 
     def _has_finite_energy(self) -> bool:
         """False where the prior pins f at an end, as Wiener's does at 0, to a value that the likelihood forbids."""
@@ -161,13 +162,6 @@ class DensityProblem(Problem):
         both = [labels.averages(fields.R, fields.V, fields.G) for labels in (equations.labels, finer)]
         coarse, fine = (np.array([equations.mean(a.curvature), equations.mean(a.slope_squared)]) for a in both)
         return float(np.max(np.abs(coarse - fine) / (np.abs(fine) + 1e-300)))
-
-    def _fluctuations(self, point: FixedPoint) -> Fluctuations:
-        state = _state(point)
-        labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(state.grid.x))
-        R, V, field = state.fields.R, state.fields.V, state.grid.field(state.conjugates.delta_Q_hat)
-        state.grid.release()
-        return Fluctuations(self.model, field, point.size, R, V, state.conjugates.Q_hat, *labels.nodes_near(R, V))
 
 
 def _state(point: FixedPoint) -> DensityState:

@@ -4,24 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.sites.runtime.sites import LocalMoments
-from quenched.solvers.fields import Conjugates, Coordinates, Fields, find_fields, form_conjugates
+from quenched.solvers.fields import Conjugates, Coordinates, Fields, find_fields
 from quenched.solvers.loop import Iteration
-from quenched.solvers.pool.dense import DenseField
-from quenched.solvers.pool.matching import (
-    Draw,
-    GaussianField,
-    PoolPass,
-    feedback,
-    force_variance,
-    take_pass,
-    total_free_energy,
-)
+from quenched.solvers.pool.matching import Draw, GaussianField, PoolPass, feedback, force_variance, take_pass
 from quenched.support.arrays import Array
-from quenched.support.checks import finite_array, one_of, positive_number
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400
@@ -119,56 +107,3 @@ def _error_unit(last: PoolPass) -> float:
     misfit = -last.conjugates.Q_hat.sum() / stiffness if stiffness > 0 else size
     # The first floor is the rounding of R. The second serves where R and V vanish, as for targets that are all zero.
     return float(np.sqrt(max(min(size, misfit), 1e-16 * size, 1e-40 * G.mean())))
-
-
-@dataclass(frozen=True)
-class GramSolution:
-    """The fields at each row, the total free energy -[ln Z], and how the iteration ended."""
-
-    R: Array
-    V: Array
-    G: Array
-    free_energy: float
-    residual: float
-    iterations: int
-
-
-def solve_gram(
-    moments: Callable[[Array, Array, Array], LocalMoments],
-    K: ArrayLike,
-    y: ArrayLike,
-    size: float,
-    *,
-    zero_temperature: bool = False,
-    sampling: str = "holdout",
-    tolerance: float = POOL_TOLERANCE,
-    max_iterations: int = POOL_ITERATIONS,
-) -> GramSolution:
-    """Solve for training sets of `size` rows, drawn from a table with the Gram matrix K and the labels y."""
-    K, rows, size = finite_array(K, "K"), np.size(y), positive_number(size, "size")
-    if K.shape != (rows, rows) or np.abs(K - K.T).max() > 1e-6 * np.abs(K).max():
-        raise InputError(
-            f"K must be a symmetric {rows} x {rows} matrix, one row for each label. Its shape is {K.shape}."
-        )
-    holdout = one_of(sampling, "sampling", ("holdout", "population")) == "holdout"
-    if holdout and size > rows - 1:
-        raise InputError(f"Size {size:g} leaves no row to test on: the largest size is {rows - 1}.")
-    prior = prior_scale(np.diagonal(K))
-    check_positive_semidefinite(K)
-    draw = Draw(size / (rows - holdout), holdout)
-    result = find_pool_fields(
-        lambda fields: form_conjugates(moments(*fields), fields.R),
-        lambda s: DenseField(K, s),
-        draw,
-        prior,
-        prior_fields(prior),
-        tolerance=positive_number(tolerance, "tolerance"),
-        max_iterations=max_iterations,
-    )
-    if not result.converged:
-        raise ConvergenceError(
-            f"No solution at size {size:g}: the residual is {result.residual:.2g} after {result.iterations} passes."
-        )
-    R, V, G = result.last.fields
-    free_energy = total_free_energy(result.last, moments(R, V, G).value, draw, zero_temperature)
-    return GramSolution(R, V, G, free_energy, result.residual, result.iterations)

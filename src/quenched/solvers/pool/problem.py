@@ -17,8 +17,7 @@ from quenched.solvers.pool.backends import Backends, Choice
 from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, PoolPass, total_free_energy
 from quenched.solvers.pool.passes import POOL_TOLERANCE
 from quenched.solvers.pool.rows import Rows
-from quenched.solvers.pool.search import PoolSearch
-from quenched.solvers.pool.starts import PoolState, warm_start
+from quenched.solvers.pool.search import PoolSearch, PoolState, warm_start
 from quenched.solvers.problem import FixedPoint, Problem, Settings
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
@@ -89,9 +88,25 @@ class PoolProblem(Problem):
             return point.replicon
         return diagnostics.replicon(self._revisit(point), self.rows.draw(point.size))
 
-    def test_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
-        if not self.rows.holdout:
-            return self._two_point(point, "test_error_std", loss)
+    def two_point(self, point: FixedPoint, quantity: str, *loss: Expr) -> float | None:
+        """J33, J43 and J51 describe independent draws, so holdout has only a scatter of its own."""
+        rows = len(self.pool)
+        if self.rows.holdout:
+            return self._held_out_scatter(point, *loss) if quantity == "test_error_std" else None
+        if rows > _TWO_POINT_ROWS or not (self.model.quadratic or quantity == "test_error_std"):
+            return None
+        from quenched.solvers.fluctuations import Fluctuations
+        from quenched.solvers.two_point import MatrixTwoPoint
+
+        pairs = MatrixTwoPoint(np.full(rows, 1 / rows), diagnostics.marginal_covariance(self._revisit(point)))
+        R, V, Q_hat = (np.asarray(point.fields[name]) for name in ("R", "V", "Q_hat"))
+        labels = self.rows.y[:, None]
+        fluctuations = Fluctuations(
+            self.model, pairs, point.size, R, V, Q_hat, labels, np.ones_like(labels), self.rows.variables
+        )
+        return getattr(fluctuations, quantity)(*loss)
+
+    def _held_out_scatter(self, point: FixedPoint, loss: Expr) -> float | None:
         if self.rows.merged is not None:
             return None
 
@@ -99,15 +114,6 @@ class PoolProblem(Problem):
             return self.model.average(loss**power, *fields, self.rows.y, self.rows.variables, on="test")
 
         return diagnostics.held_out_scatter(self._revisit(point), point.size, expected_loss)
-
-    def train_error_std(self, point: FixedPoint, loss: Expr) -> float | None:
-        return self._two_point(point, "train_error_std", loss) if self.model.quadratic else None
-
-    def free_energy_correction(self, point: FixedPoint) -> float | None:
-        return self._two_point(point, "free_energy_correction") if self.model.quadratic else None
-
-    def posterior_variance_correction(self, point: FixedPoint) -> float | None:
-        return self._two_point(point, "posterior_variance_correction") if self.model.quadratic else None
 
     def _shown_fields(self, size: float, last: PoolPass) -> dict[str, Numbers | None]:
         conjugates = form_conjugates(last.conjugates.moments, last.fields.R, size)
@@ -175,19 +181,3 @@ class PoolProblem(Problem):
             assert isinstance(point.state, PoolState)
             self._revisited = point, self.search.revisit(point.size, *point.state)
         return self._revisited[1]
-
-    def _two_point(self, point: FixedPoint, quantity: str, *arguments: Expr) -> float | None:
-        """J33, J43 and J51 describe independent draws, so they apply to population sampling alone."""
-        rows = len(self.pool)
-        if self.rows.holdout or rows > _TWO_POINT_ROWS:
-            return None
-        from quenched.solvers.fluctuations import Fluctuations
-        from quenched.solvers.two_point import MatrixTwoPoint
-
-        pairs = MatrixTwoPoint(np.full(rows, 1 / rows), diagnostics.marginal_covariance(self._revisit(point)))
-        R, V, Q_hat = (np.asarray(point.fields[name]) for name in ("R", "V", "Q_hat"))
-        labels = self.rows.y[:, None]
-        fluctuations = Fluctuations(
-            self.model, pairs, point.size, R, V, Q_hat, labels, np.ones_like(labels), self.rows.variables
-        )
-        return getattr(fluctuations, quantity)(*arguments)

@@ -118,12 +118,7 @@ class SpectrumEquations:
         noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean.slope_squared)) / shrinkage, least)
         alignment = alignment - self.prior.pivot * mean.slope / (self.prior.rho or 1)
         pull = rate * alignment - lag * stiffness - gain
-        steps = [
-            np.log(shrinkage) - depth,
-            pull / shrinkage,
-            np.log(noise) - log_noise,
-            rate * mean.slope / shrinkage,
-        ]
+        steps = [np.log(shrinkage) - depth, pull / shrinkage, np.log(noise) - log_noise, rate * mean.slope / shrinkage]
         return np.stack(steps, axis=-1)
 
 

@@ -13,9 +13,7 @@ _STRIDES = (4, 2, 1)
 
 
 def search(
-    score: Callable[[dict[str, float]], float],
-    centres: Mapping[str, float],
-    progress: Progress,
+    score: Callable[[dict[str, float]], float], centres: Mapping[str, float], progress: Progress
 ) -> tuple[dict[str, float], list[str]]:
     """The values with the least score, to three digits, and the names of those that ended at the edge of their range.
 

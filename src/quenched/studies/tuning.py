@@ -1,4 +1,4 @@
-"""What to tune, on which rows and by which criterion."""
+"""Choosing hyperparameters without a grid: what to tune, on which rows and by which criterion."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -11,19 +11,18 @@ from quenched.derivation.catalogue import catalogue
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.derivation.likelihood import Likelihood
 from quenched.distributions.pool import Pool, require_pool
-from quenched.errors import InputError
+from quenched.errors import InputError, keeping_warnings, warn
 from quenched.expressions.losses import loss_name
 from quenched.kernels import RBF, Kernel, Precomputed
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.sites.model import compile_model
+from quenched.studies.compass import search
 from quenched.studies.grids import Target, Trial, find_targets
 from quenched.studies.loo import LeaveOneOut, leave_one_out
-from quenched.studies.tuning.search import search
 from quenched.support.arrays import Array, Indices
 from quenched.support.checks import parameter_values, positive_number, true_or_false, whole_number
 from quenched.support.parallel import Progress
 from quenched.support.results import Cells, Tabulated
-from quenched.support.warning import keeping_warnings, warn
 
 # A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
 QUADRATIC_ROWS, OTHER_ROWS = 800, 400

@@ -1,10 +1,12 @@
-"""Scoring each point of the grid, and choosing among them."""
+"""Model selection: a grid of kernel and likelihood parameters, scored by one of three criteria."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,22 +16,103 @@ from quenched.curves.solution import Solution
 from quenched.curves.solving import solve
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.distributions.pool import Pool, require_pool
-from quenched.errors import InputError
+from quenched.errors import InputError, warn
 from quenched.expressions.losses import loss_expression, loss_name
-from quenched.kernels import as_kernel
+from quenched.kernels import Kernel, as_kernel
 from quenched.kernels.adapters import KernelLike
 from quenched.simulation.energy import Energy
 from quenched.simulation.normalisation import is_normalised
-from quenched.studies.grids import GridRun, Outcome, Trial, find_targets, point_at, read_axes, run_grid
-from quenched.studies.loo.run import leave_one_out
-from quenched.studies.selection.result import CRITERIA, Selection
+from quenched.studies.grids import (
+    GridRun,
+    Outcome,
+    Trial,
+    describe_point,
+    find_targets,
+    flat_columns,
+    point_at,
+    read_axes,
+    run_grid,
+)
+from quenched.studies.loo import leave_one_out
 from quenched.support.arrays import Array
 from quenched.support.checks import one_of, parameter_values, positive_number
+from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
-from quenched.support.results import (
-    Record,
-)
-from quenched.support.warning import warn
+from quenched.support.plots import CurveDisplay, new_axes
+from quenched.support.results import Cells, Column, Record, Result, unit_factors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CRITERIA = {"loo": "leave-one-out error", "free_energy": "free energy", "error": "predicted error"}
+SHOWN_POINTS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Result):
+    """Scores on a grid, where lower is better. `scores` has one axis for each name of `grid`, and NaN where it failed.
+
+    `kernel` and `parameters` hold the best point, ready for `learning_curve`. `on_edge` lists the names whose best
+    value is the least or the greatest tried.
+    """
+
+    criterion: str
+    grid: dict[str, Array]
+    scores: Array
+    standard_errors: Array | None
+    best: dict[str, float]
+    best_score: float
+    kernel: Kernel
+    parameters: dict[str, float]
+    on_edge: list[str]
+    failures: list[str]
+    settings: Record
+    warnings: list[str]
+
+    def _columns(self) -> list[tuple[str, Column]]:
+        return flat_columns(self.grid, [("score", self.scores), ("standard_error", self.standard_errors)])
+
+    def to_dict(self) -> Record:
+        """Ready for JSON: the score of a failed point is None."""
+        plain = ("criterion", "best", "best_score", "parameters", "on_edge", "failures", "settings", "warnings")
+        return self._record(*plain) | self._record("grid", "scores", "standard_errors", kernel=repr(self.kernel))
+
+    def rescaled(self, factor: float) -> Selection:
+        """The same, with errors multiplied by `factor`. A free energy is not an error, and stays as it is."""
+        factors = unit_factors(("scores", "standard_errors", "best_score"), factor)
+        return self if self.criterion == "free_energy" else replace(self, **self._scaled(factors))
+
+    def plot(self, ax: Axes | None = None) -> CurveDisplay:
+        """The score against the first name, with a line for each value of the second. The rest are at their best."""
+        ax = new_axes(ax)
+        first, *others = sorted(self.grid, key=lambda name: len(self.grid[name]) == 1)
+        for value in self.grid[others[0]] if others else [None]:
+            point = self.best | ({others[0]: value} if others else {})
+            line = tuple(slice(None) if name == first else list(self.grid[name]).index(point[name]) for name in point)
+            label = plot_text(f"{others[0]} = {value:.3g}") if others else None
+            (drawn,) = ax.plot(self.grid[first], self.scores[line], marker=".", label=label)
+            if self.standard_errors is not None and point == self.best:
+                band = self.scores[line] + np.outer([-1, 1], self.standard_errors[line])
+                ax.fill_between(self.grid[first], *band, color=drawn.get_color(), alpha=0.2, linewidth=0)
+        ax.plot(self.best[first], self.best_score, "k*", markersize=12, label="best")
+        if self.grid[first][-1] >= 5 * self.grid[first][0] > 0:
+            ax.set_xscale("log")
+        ax.set(xlabel=plot_text(first), ylabel=plot_text(self._score_name()))
+        ax.legend()
+        return CurveDisplay(ax, ax.figure)
+
+    def _score_name(self) -> str:
+        size = f" at size {self.settings['size']:g}" if self.criterion == "error" else ""
+        loss = f" ({self.settings['loss']})" if self.criterion != "free_energy" else ""
+        return CRITERIA[self.criterion] + size + loss
+
+    def _table(self) -> Cells:
+        names, columns = zip(*self._columns(), strict=True)
+        return list(names), np.column_stack(columns)[np.argsort(self.scores.ravel(), kind="stable")[:SHOWN_POINTS]]
+
+    def _title(self) -> str:
+        shown = f"; the best {SHOWN_POINTS} of {self.scores.size} points" * (self.scores.size > SHOWN_POINTS)
+        return f"Best by {self._score_name()}: {describe_point(self.best)}{shown}"
 
 
 def select(

@@ -1,31 +1,84 @@
-"""Checking the arguments of `leave_one_out`, choosing its method and scoring its predictions."""
+"""Leave-one-out predictions from one fit, by the cavity formulas (J56, J57, B.16, B.17)."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sympy import Expr
 
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.distributions.pool import Pool, require_pool
-from quenched.errors import InputError
+from quenched.errors import InputError, warn
 from quenched.expressions.losses import loss_expression, loss_name
-from quenched.kernels import as_kernel
-from quenched.kernels.adapters import KernelLike
+from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.simulation.energy import Energy
 from quenched.simulation.sources import loss_function
 from quenched.simulation.training import require_trainable
-from quenched.studies.loo.cavities import dense_cavities, low_rank_cavities
-from quenched.studies.loo.result import LeaveOneOut
+from quenched.studies.cavities import dense_cavities, low_rank_cavities
+from quenched.support.arrays import Array, Indices
 from quenched.support.checks import one_of, positive_number, true_or_false
 from quenched.support.memory import available_memory, readable_bytes
-from quenched.support.warning import warn
+from quenched.support.results import Cells, Column, Record, Result, unit_factors
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 METHODS = ("auto", "dense", "low_rank")
 # Beyond this many rows a dense fit takes minutes, whatever the memory.
 MOST_DENSE_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut(Result):
+    """For each row, what the model predicts when trained on all the others, and the mean loss of that.
+
+    `variances` are the posterior variances of those predictions (under map, the responses). `fitted` are the
+    predictions of the one fit to all rows, and `free_energy` is its -ln Z. `standard_error` treats the rows' losses as
+    independent, which they are only roughly.
+    """
+
+    error: float
+    standard_error: float
+    train_error: float
+    free_energy: float | None
+    rows: Indices
+    labels: Array
+    predictions: Array
+    variances: Array
+    losses: Array
+    fitted: Array
+    method: str
+    settings: Record
+    warnings: list[str]
+
+    def _columns(self) -> Iterable[tuple[str, Column]]:
+        columns = (self.rows, self.labels, self.predictions, self.variances, self.losses, self.fitted)
+        return zip(("row", "y", "prediction", "variance", "loss", "fitted"), columns, strict=True)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each row of the pool, indexed by its number."""
+        return super().to_frame().set_index("row")
+
+    def to_dict(self) -> Record:
+        """Ready for JSON. The error is called `loo_error`."""
+        names = ("standard_error", "train_error", "free_energy", "method", "rows", "predictions", "variances", "losses")
+        return self._record(*names, "settings", "warnings", loo_error=self.error)
+
+    def rescaled(self, factor: float) -> LeaveOneOut:
+        """The same, with the errors and losses multiplied by `factor`. The predictions keep their units."""
+        return replace(self, **self._scaled(unit_factors(("error", "standard_error", "train_error", "losses"), factor)))
+
+    def _table(self) -> Cells:
+        headers = ["rows", "leave-one-out error", "s.e.", "train error", "free energy"]
+        return headers, [[len(self.labels), self.error, self.standard_error, self.train_error, self.free_energy]]
+
+    def _title(self) -> str:
+        approximate = ", with a low-rank kernel" if self.method == "low_rank" else ""
+        return "Leave-one-out for {likelihood} ({estimator}), {loss} loss".format(**self.settings) + approximate
 
 
 def leave_one_out(

@@ -10,18 +10,16 @@ import numpy as np
 from quenched.curves.solving import solve
 from quenched.derivation.equations import Derivation
 from quenched.distributions.pool import Pool
-from quenched.errors import ConvergenceError, InputError
+from quenched.errors import ConvergenceError, InputError, keeping_warnings
 from quenched.kernels import Kernel
 from quenched.simulation.energy import Energy
-from quenched.simulation.fit import Fit
-from quenched.simulation.posteriors import condition
+from quenched.simulation.posteriors import Fit, condition
 from quenched.simulation.priors import Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
 from quenched.sites.model import compile_model
 from quenched.support.arrays import Array
-from quenched.support.warning import keeping_warnings
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,190 @@
+"""Solving at one size while parameters of the likelihood, the kernel or the data vary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Expr
+
+from quenched.curves.solution import Solution
+from quenched.curves.solving import solve
+from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.distributions.base import Distribution, require_distribution
+from quenched.errors import InputError, warn
+from quenched.expressions.losses import loss_name
+from quenched.kernels.adapters import KernelLike, as_kernel
+from quenched.studies.grids import GridRun, Outcome, Trial, find_targets, flat_columns, point_at, read_axes, run_grid
+from quenched.support.arrays import Array
+from quenched.support.checks import by_name, parameter_values
+from quenched.support.display import plot_text
+from quenched.support.parallel import Progress
+from quenched.support.plots import CurveDisplay, new_axes
+from quenched.support.results import Cells, Column, Record, Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+QUANTITIES = (
+    *("test_error", "train_error", "posterior_variance", "train_posterior_variance", "free_energy"),
+    *("support_fraction", "margin", "intercept", "overlap", "norm", "response"),
+    *("overlap_hat", "norm_hat", "response_hat", "replicon", "spread", "residual", "iterations"),
+)
+_MOST_SHOWN = 40
+_CHAIN = 5
+Average: TypeAlias = str | Expr | Mapping[str, object]
+
+
+class Sweep(Result):
+    """Results on a grid. Each quantity of a `Solution` is an attribute, with one axis for each name of `grid`.
+
+    It is NaN where `converged` is false, and None if it does not apply. `sweep[name]` gives the same, and the averages
+    that were asked for. `failures` says why each failed point failed.
+    """
+
+    def __init__(self, run: GridRun, settings: Record) -> None:
+        self.grid, self.settings, self._numbers = run.axes, settings, run.columns
+        self.converged, self.failures = run.converged, run.failures
+        doubts = run.messages(lambda outcome: " ".join(outcome.warnings))
+        self.warnings = [
+            f"{len(messages)} of {self.converged.size} points {what}. {messages[0]}"
+            for messages, what in ((self.failures, "failed, and are NaN"), (doubts, "have a warning"))
+            if messages
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in QUANTITIES:
+            return self._numbers.get(name)
+        raise AttributeError(f"A Sweep has no attribute {name!r}.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *QUANTITIES]
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._numbers:
+            raise InputError(f"This sweep has no {name!r}. It has {', '.join(self._numbers)}.")
+        return self._numbers[name]
+
+    def best(self, quantity: str = "test_error") -> dict[str, float]:
+        """The point of the grid at which `quantity` is least."""
+        return point_at(self.grid, np.unravel_index(np.nanargmin(self[quantity]), self.converged.shape))
+
+    def _columns(self) -> Iterable[tuple[str, Column]]:
+        return self._flat([*self._numbers])
+
+    def plot(self, quantity: str = "test_error", *, ax: Axes | None = None) -> CurveDisplay:
+        """`quantity` against the first name, with a line for each value of the others. A cross marks a failed point."""
+        values, ax = self[quantity], new_axes(ax)
+        (first, x), *others = self.grid.items()
+        order = np.argsort(x)
+        for rest in np.ndindex(values.shape[1:]):
+            label = ", ".join(f"{name} = {axis[i]:.3g}" for (name, axis), i in zip(others, rest, strict=True))
+            (line,) = ax.plot(x[order], values[(order, *rest)], marker=".", label=plot_text(label) or None)
+            failed = x[~self.converged[(slice(None), *rest)]]
+            ax.plot(failed, 0 * failed + 0.02, "x", color=line.get_color(), transform=ax.get_xaxis_transform())
+        # Values that are evenly spaced in their logarithm are shown that way.
+        if x.min() > 0 and x.max() >= 10 * x.min() and np.median(x) < (3 * x.min() + x.max()) / 4 + x.max() / 10:
+            ax.set_xscale("log")
+        finite = values[np.isfinite(values)]
+        if finite.size and finite.max() >= 30 * finite.min() > 0:
+            ax.set_yscale("log")
+        name = quantity.replace("_", " ") + (f" ({self.settings['loss']})" if quantity.endswith("_error") else "")
+        ax.set(xlabel=plot_text(first), ylabel=plot_text(name), title=plot_text(self._model()))
+        if others:
+            ax.legend()
+        return CurveDisplay(ax, ax.figure)
+
+    def _flat(self, names: list[str]) -> list[tuple[str, Column]]:
+        return flat_columns(self.grid, [*((name, self[name]) for name in names), ("converged", self.converged)])
+
+    def _title(self) -> str:
+        return f"Sweep of {self._model()}"
+
+    def _model(self) -> str:
+        size = "" if self.settings["size"] is None else f", at size {self.settings['size']:g}"
+        return f"{self.settings['likelihood']} ({self.settings['estimator']}){size}"
+
+    def _table(self) -> Cells:
+        shown = [name for name in self._numbers if name in QUANTITIES[:2] or name not in QUANTITIES]
+        names, columns = zip(*self._flat(shown), strict=True)
+        rows = list(zip(*(column.tolist() for column in columns), strict=True))
+        if len(rows) > _MOST_SHOWN:
+            rows[_MOST_SHOWN // 2 : -_MOST_SHOWN // 2] = [("...",) * len(names)]
+        return list(names), rows
+
+
+def sweep(
+    theory: TheoryLike,
+    data: Distribution,
+    grid: Mapping[str, ArrayLike],
+    *,
+    size: float | None = None,
+    kernel: KernelLike | None = None,
+    parameters: Mapping[str, float] | None = None,
+    estimator: str | None = None,
+    averages: Mapping[str, Average] | None = None,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Sweep:
+    """Solve at every combination of the values in `grid`, such as {"ridge": [0.01, 0.1, 1]}.
+
+    A name is "size", or a parameter of the likelihood, the kernel or the data. Where two of those share it, write
+    "likelihood.noise", "kernel.NAME" or "data.noise". Warm starts run along the first name. `averages` names further
+    observables, as in {"log_loss": "log(1 + exp(-y*f))"}; a dict in place of an expression holds the arguments of
+    `Solution.average`. Other options are those of `solve`.
+
+    A point that fails gets NaN and a warning. Ctrl-C raises `Interrupted`, whose `partial` holds the points done.
+    """
+    for name in options.keys() & {"init", "on_failure"}:
+        raise InputError(f"A sweep makes its own warm starts and records its failures. Leave out {name}=.")
+    require_distribution(data)
+    theory, axes = as_derivation(theory, estimator), read_axes(grid)
+    kernel = None if kernel is None else as_kernel(kernel)
+    owners: dict[str, Iterable[str]] = {
+        "size": ["size"],
+        "likelihood": theory.likelihood.parameters,
+        "kernel": {} if kernel is None else kernel.parameters,
+        "data": [name for name, value in data.parameters.items() if _is_number(value)],
+    }
+    trial = Trial(theory, data, kernel, parameter_values(parameters), size, find_targets(axes, owners, "size"))
+    if (size is None) != (("size", "size") in trial.targets.values()):
+        raise InputError("Give the number of examples once: as size=, or as 'size' in the grid.")
+    settings = {"likelihood": theory.likelihood.describe(), "estimator": theory.estimator, "size": size}
+    summarise = partial(Sweep, settings=settings | {"loss": loss_name(options.get("loss"), data.binary)})
+    measure = partial(_measure, _read_averages(averages, axes), options)
+    result = run_grid(measure, trial, axes, summarise, chain=_CHAIN, n_jobs=n_jobs, progress=progress)
+    warn(result.warnings)
+    return result
+
+
+def _measure(
+    averages: Mapping[str, Record], options: Record, trial: Trial[Distribution], previous: Solution | None
+) -> tuple[Outcome, Solution]:
+    assert trial.size is not None
+    solution = solve(
+        trial.theory, trial.data, trial.size, kernel=trial.kernel, parameters=trial.parameters, init=previous, **options
+    )
+    # Only numbers are kept, since a solution on a Pool holds on to a kernel matrix.
+    numbers = {name: getattr(solution, name) for name in QUANTITIES}
+    numbers |= {name: solution.average(**arguments) for name, arguments in averages.items()}
+    return Outcome(numbers, tuple(solution.warnings)), solution
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _read_averages(averages: Mapping[str, Average] | None, axes: Mapping[str, Array]) -> dict[str, Record]:
+    read = {}
+    for name, given in by_name(averages, "averages", "names to expressions, as in {'size_of_f': 'Abs(f)'}").items():
+        if name in QUANTITIES or name in axes or name == "converged":
+            raise InputError(f"The result already has a column {name!r}. Give that average another name.")
+        read[name] = dict(given) if isinstance(given, Mapping) else {"expression": given}
+        if "expression" not in read[name] or read[name].keys() - {"expression", "on", "weights"}:
+            raise InputError(f"The average {name!r} takes an 'expression', and optionally 'on' and 'weights'.")
+    return read
