@@ -11,7 +11,6 @@ from helpers import data_path, reference
 
 import quenched as qn
 from quenched.cli.sizes import default_sizes
-from quenched.studies.compass import search
 
 GAUSSIAN = ["--likelihood", "gaussian", "--set", "noise=0.2", "--length-scale", "2"]
 MODEL = {"kernel": qn.kernels.RBF(2.0), "parameters": {"noise": 0.2}}
@@ -104,15 +103,20 @@ def test_default_sizes_fit_any_table():
         assert len(sizes) >= 3 and sizes == sorted(set(sizes)) and sizes[0] >= 1 and sizes[-1] <= rows - 1
 
 
-def test_the_search_follows_a_slanting_valley_round_failures():
-    def score(values):
-        if values["noise"] > 0.5:
-            raise qn.ConvergenceError("no")
-        a, b = np.log2([values["length_scale"] / 8, values["noise"] * 64])
-        return 1 + (2 * a + b) ** 2 + a**2 / 4
-
-    best, at_edge = search(score, {"length_scale": 1.0, "noise": 1.0}, lambda *_: None)
-    assert best == pytest.approx({"length_scale": 8, "noise": 1 / 64}, rel=0.01) and not at_edge
+@pytest.mark.parametrize(
+    ("table", "likelihood", "options"),
+    [
+        ("numbers.csv", "gaussian", {}),
+        ("numbers.csv", "gaussian", {"loss": "absolute"}),
+        ("classes.csv", "probit", {}),
+        ("classes.csv", "hinge", {}),
+    ],
+)
+def test_the_command_tunes_as_python_does(command, table, likelihood, options):
+    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
+    settings = command("loo", table, "--likelihood", likelihood, *flags, "--json").json["settings"]
+    tuned = qn.tune(likelihood, qn.read_table(table, standardize_target=table == "numbers.csv").pool(), **options)
+    assert (settings["kernel"], settings["parameters"]) == (repr(tuned.kernel), tuned.parameters)
 
 
 def test_loo_is_brute_force_retraining(command):

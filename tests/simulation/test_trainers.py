@@ -238,3 +238,14 @@ def test_expectation_propagation_is_exact_for_one_row():
     assert fit.predictor.field[0] == pytest.approx(2 / np.sqrt(np.pi))
     assert fit.posterior.marginals()[0][0] == pytest.approx(2 - 4 / np.pi)
     assert fit.free_energy == pytest.approx(np.log(2))
+
+
+def test_kinks_without_a_formula_are_found_even_beside_a_range_that_is_not_real():
+    labels = np.array([1.0, 2.5, -40.0])
+    for h, side in (
+        ("Abs(f + exp(f) - y)", lambda f: f + np.exp(f)),
+        ("Abs(f**3 + sqrt(f + 50) - y)", lambda f: f**3 + np.sqrt(f + 50)),
+    ):
+        kinks = Energy(read_likelihood(h), {}).at(labels).kinks
+        nearest = np.abs(side(np.maximum(kinks, -50)) - labels[:, None]).min(axis=1)
+        np.testing.assert_allclose(nearest, 0, atol=1e-12)

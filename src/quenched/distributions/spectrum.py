@@ -17,7 +17,7 @@ from quenched.support.checks import finite_array, positive_number, true_or_false
 _MOST_MODES = 1_000_000
 
 
-class _Options(TypedDict, total=False):
+class _SpectrumOptions(TypedDict, total=False):
     labels: Channel | str | Expr
     noise: float
     degeneracies: ArrayLike | None
@@ -91,7 +91,7 @@ class Spectrum(Distribution):
         """
         ridge = positive_number(ridge, "ridge", allow_zero=True)
         teacher = math.sqrt(positive_number(signal, "signal", allow_zero=True))
-        options: _Options = {"labels": labels, "noise": noise, "outside": outside}
+        options: _SpectrumOptions = {"labels": labels, "noise": noise, "outside": outside}
         spectrum = cls([1 / (ridge or 1)], [teacher], **options | {"ridgeless": ridge == 0})
         spectrum.per_dimension = True
         spectrum._recipe = ("isotropic", {"ridge": ridge, "signal": signal, **options})
@@ -119,14 +119,14 @@ class Spectrum(Distribution):
         eigenvalues = k ** -positive_number(decay, "decay", allow_zero=True) / (ridge or 1)
         power = k ** -positive_number(teacher_decay, "teacher_decay", allow_zero=True)
         teacher = np.sqrt(positive_number(signal, "signal", allow_zero=True) * power / power.sum())
-        options: _Options = {"labels": labels, "noise": noise, "outside": outside}
+        options: _SpectrumOptions = {"labels": labels, "noise": noise, "outside": outside}
         spectrum = cls(eigenvalues, teacher, **options | {"ridgeless": ridge == 0})
         shape = {"decay": decay, "teacher_decay": teacher_decay, "modes": modes, "ridge": ridge, "signal": signal}
         spectrum._recipe = ("power_law", {**shape, **options})
         return spectrum
 
     @classmethod
-    def from_gram(cls, gram: ArrayLike, y: ArrayLike, **options: Unpack[_Options]) -> "Spectrum":
+    def from_gram(cls, gram: ArrayLike, y: ArrayLike, **options: Unpack[_SpectrumOptions]) -> "Spectrum":
         """The eigenvalues of gram / N, and the coefficients of the N values `y` in its eigenvectors.
 
         With a Gaussian likelihood this gives the spectral formula for kernel ridge regression, for examples drawn with
@@ -150,7 +150,7 @@ class Spectrum(Distribution):
 
     @classmethod
     def from_prior(
-        cls, eigenvalues: ArrayLike, teacher_eigenvalues: ArrayLike | None = None, **options: Unpack[_Options]
+        cls, eigenvalues: ArrayLike, teacher_eigenvalues: ArrayLike | None = None, **options: Unpack[_SpectrumOptions]
     ) -> "Spectrum":
         """A teacher drawn from a Gaussian process prior, which is the model's own by default (N section 5).
 

@@ -1,8 +1,4 @@
-"""Many roots at once, each inside a bracket.
-
-SciPy's `elementwise.find_root` needs a continuous function to beat bisection, and takes no derivative. These tests may
-jump, and its overhead on each pass is several times that of the loops here.
-"""
+"""Many roots at once, each inside a bracket. The tests may jump, so nothing here interpolates between values."""
 
 from collections.abc import Callable
 

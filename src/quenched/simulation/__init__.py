@@ -1,4 +1,4 @@
 """Really training on drawn samples.
 
-This is the yardstick for the theory, so it uses no solver and no compiled local term: only h itself.
+This is the yardstick for the theory, so it uses no solver and no compiled local term.
 """

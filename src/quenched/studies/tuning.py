@@ -109,6 +109,16 @@ def tune(
         seed=seed,
         progress=progress,
     )
+    power, prior = float(np.mean(pool.y**2)), float(np.mean(kernel.diagonal(pool.X)))
+    if (
+        likelihood.depends_on_residual
+        and ("kernel", "amplitude") not in targets.values()
+        and not 0.05 < power / prior < 20
+    ):
+        result.warnings.append(
+            f"The labels have a mean square of {power:.3g} and the kernel a variance of {prior:.3g}, so the search may"
+            " have missed the signal. Standardise the labels, or give the kernel an amplitude to match."
+        )
     warn(result.warnings)
     return result
 
@@ -172,8 +182,9 @@ def run_tuning(
     def score(values: Mapping[str, float]) -> float:
         result = fit(values)
         if evidence:
-            # The search ignores gains below a part in 5000, which this makes a tenth of a nat.
-            return math.inf if result.free_energy is None else math.exp(min(result.free_energy / 500, 700))
+            # The search ignores gains below a part in 5000, which this makes a tenth of a nat, short of overflow.
+            nats = math.inf if result.free_energy is None else result.free_energy / 500
+            return math.exp(min(nats, 500)) * max(nats / 500, 1)
         smooth = loss_name(loss, pool.binary) == "zero_one"
         return _smoothed_error(result.predictions, result.labels) if smooth else result.error
 
