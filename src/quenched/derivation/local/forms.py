@@ -23,7 +23,7 @@ from quenched.support.checks import one_of
 ESTIMATORS = ("bayes", "map")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LocalForms:
     """L and its derivatives in w, G and y, and their averages in R, V, G and y. What is not closed is None.
 
