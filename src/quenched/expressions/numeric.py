@@ -5,20 +5,13 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from quenched.numerics.rules import normal_pdf
+from quenched.numerics.rules import gauss_rule, normal_pdf, panel_nodes
 from quenched.support.arrays import Array, Mask, Numbers
 
-_LEGENDRE = np.polynomial.legendre.leggauss(12)
+_NARROW_ORDER = 12  # Gauss-Legendre nodes: exact to rounding where `_is_narrow` holds
 
-
-def normal_cdf(x: Numbers) -> Numbers:
-    """Phi(x)."""
-    return special.ndtr(x)
-
-
-def log_normal_cdf(x: Numbers) -> Numbers:
-    """ln Phi(x), accurate in both tails."""
-    return special.log_ndtr(x)
+normal_cdf = special.ndtr
+log_normal_cdf = special.log_ndtr
 
 
 def inverse_mills(x: Numbers) -> Numbers:
@@ -38,13 +31,6 @@ def inverse_mills_slope(x: Numbers) -> Numbers:
         distance = -np.asarray(x)[far]
         gap[far] = reduce(lambda tail, k: k / (distance + tail), range(14, 0, -1), 0 * distance)
     return -ratio * gap
-
-
-def _legendre_rule(low: Array, high: Array) -> tuple[Array, Array]:
-    """Nodes and weights on each interval, along a new last axis: exact to rounding where `_is_narrow` holds."""
-    nodes, weights = _LEGENDRE
-    half = (high - low)[..., None] / 2
-    return low[..., None] + half * (1 + nodes), half * weights
 
 
 def _is_narrow(low: Numbers, high: Numbers) -> Mask:
@@ -71,7 +57,7 @@ def _truncate(low: Numbers, high: Numbers) -> tuple[Array, Array, Array, Array]:
         narrow = _is_narrow(a, b)
         if narrow.any():
             a, end = np.asarray(a)[narrow], np.asarray(b)[narrow]
-            unit, weight = _legendre_rule(np.zeros(1), np.ones(1))
+            unit, weight = gauss_rule(_NARROW_ORDER)
             depth = unit * (end - a)[:, None]
             weight = weight * np.exp(depth * (end[:, None] - depth / 2))
             total = weight.sum(-1)
@@ -136,7 +122,7 @@ def normal_moment(order: int, mean: Numbers, variance: Numbers, low: Numbers, hi
             moment = moment * visible
         if len(ends) == 2 and (narrow := _is_narrow(a, b)).any():
             mean, width, low, high = (np.broadcast_to(part, narrow.shape)[narrow] for part in (mean, width, low, high))
-            x, weight = _legendre_rule(low, high)
+            x, weight = panel_nodes(np.column_stack([low, high]), _NARROW_ORDER)
             moment = np.array(moment)
             moment[narrow] = (weight * x**order * normal_pdf((x - mean[:, None]) / width[:, None])).sum(-1) / width
     return moment

@@ -1,7 +1,6 @@
 """The value of an expression at one point, in mpmath, at a cost that no argument can blow up."""
 
-from collections.abc import Mapping
-from fractions import Fraction
+from collections.abc import Callable, Mapping
 
 import mpmath
 import sympy
@@ -12,6 +11,7 @@ DIGITS = 60
 _HUGE = mpf(10) ** 40
 _ROUNDING = mpf(10) ** (15 - DIGITS)
 _SLOWLY_GROWING = {"log", "sign", "atan", "asinh", "acosh"}
+_BUILT_IN: dict[str, Callable[..., mpf]] = {"Max": max, "Min": min, "Abs": abs}
 ALLOWED_SIGNS = {"<": (-1,), "<=": (-1, 0), ">": (1,), ">=": (0, 1), "==": (0,), "!=": (-1, 1)}
 
 
@@ -43,10 +43,7 @@ def satisfies(relation: Basic, sign: int | None) -> bool:
 
 def exact(value: float | mpf) -> mpf:
     """A float as the decimal that it prints as, so that a parameter of 0.1 equals 0.1 in an expression."""
-    if isinstance(value, float):
-        ratio = Fraction(repr(value))
-        return mpf(ratio.numerator) / ratio.denominator
-    return mpf(value)
+    return mpf(str(value) if isinstance(value, float) else value)
 
 
 def _value(node: Basic, values: Mapping[str, mpf]) -> mpf | bool:
@@ -81,8 +78,8 @@ def _apply(node: Basic, arguments: list[mpf]) -> mpf | bool:
     if isinstance(node, sympy.Heaviside):
         return arguments[1] if arguments[0] == 0 else mpf(arguments[0] > 0)
     name = type(node).__name__
-    if name in ("Max", "Min", "Abs"):
-        return {"Max": max, "Min": min}[name](arguments) if name != "Abs" else abs(arguments[0])
+    if name in _BUILT_IN:
+        return _BUILT_IN[name](*arguments)
     function = getattr(node, "precise", None) or getattr(mpmath, name, None)
     if function is None or isinstance(node, sympy.core.function.AppliedUndef):
         raise NoValueError(name)

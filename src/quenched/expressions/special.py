@@ -4,7 +4,6 @@ SymPy rewrites erfc(-x) to 2 - erfc(x), which loses the tail. These keep their f
 `precise` in mpmath, and `numeric`, the name of a function in `quenched.expressions.numeric`.
 """
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import mpmath
@@ -34,9 +33,6 @@ class Special(sympy.Function):
         from quenched.expressions import numeric
 
         return getattr(numeric, cls.numeric)(*arguments)
-
-    def _eval_mpmath(self) -> tuple[Callable[..., mpf], tuple[Expr, ...]]:
-        return self.precise, self.args
 
     def _eval_evalf(self, prec: int) -> Expr | None:
         try:
