@@ -2,35 +2,38 @@
 
 from functools import reduce
 
-import mpmath
+import numpy as np
 import sympy
 from mpmath import mpf
 from sympy import Expr
 
+from quenched.codegen import elementary
 from quenched.expressions.special import Special
 
 
-class Softplus(Special):
+class _StableForm(Special):
+    """A function that `stabilise` brings in. The mpmath back end rewrites nothing, and so never meets one."""
+
+    @classmethod
+    def precise(cls, *arguments: mpf) -> mpf:
+        """SymPy asks only to find the sign or the order of constants, for which double precision serves."""
+        with np.errstate(all="ignore"):
+            return mpf(float(getattr(elementary, cls.numeric)(*map(float, arguments))))
+
+
+class Softplus(_StableForm):
     """ln(1 + exp(x))."""
 
     numeric = "softplus"
-
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        return mpmath.log1p(mpmath.exp(arguments[0]))
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return Sigmoid(self.args[0])
 
 
-class Sigmoid(Special):
+class Sigmoid(_StableForm):
     """1 / (1 + exp(-x))."""
 
     numeric = "sigmoid"
-
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        return mpmath.sigmoid(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return self * Sigmoid(-self.args[0])
@@ -39,51 +42,35 @@ class Sigmoid(Special):
         return True
 
 
-class LogSoftplus(Special):
+class LogSoftplus(_StableForm):
     """ln ln(1 + exp(x))."""
 
     numeric = "log_softplus"
-
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        return mpmath.log(Softplus.precise(*arguments))
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return sympy.exp(-Softplus(-self.args[0]) - self)
 
 
-class LogGompertz(Special):
+class LogGompertz(_StableForm):
     """ln(1 - exp(-exp(x)))."""
 
     numeric = "log_gompertz"
-
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        return mpmath.log(-mpmath.expm1(-mpmath.exp(arguments[0])))
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return sympy.exp(self.args[0] - sympy.exp(self.args[0]) - self)
 
 
-class LogCosh(Special):
+class LogCosh(_StableForm):
     """ln cosh(x)."""
 
     numeric = "log_cosh"
-
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        return mpmath.log1p(2 * mpmath.sinh(arguments[0] / 2) ** 2)
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return sympy.tanh(self.args[0])
 
 
-class _Mixture(Special):
+class _Mixture(_StableForm):
     """A function of the terms c exp(a), given as c1, a1, c2, a2, ... Only the exponents are ever differentiated."""
-
-    @staticmethod
-    def terms(arguments: tuple[mpf, ...]) -> list[mpf]:
-        return [c * mpmath.exp(a) for c, a in zip(arguments[::2], arguments[1::2], strict=True)]
 
     def shares(self) -> list[tuple[Expr, Expr]]:
         """Each term's share of the sum, with its exponent."""
@@ -99,10 +86,6 @@ class LogMixture(_Mixture):
 
     numeric = "log_mixture"
 
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        return mpmath.log(mpmath.fsum(_Mixture.terms(arguments)))
-
     def _eval_derivative(self, x: sympy.Symbol) -> Expr:
         return sympy.Add(*(share * exponent.diff(x) for share, exponent in self.shares()))
 
@@ -111,11 +94,6 @@ class MixtureShare(_Mixture):
     """c1 exp(a1) / (c1 exp(a1) + c2 exp(a2) + ...)."""
 
     numeric = "mixture_share"
-
-    @staticmethod
-    def precise(*arguments: mpf) -> mpf:
-        terms = _Mixture.terms(arguments)
-        return terms[0] / mpmath.fsum(terms)
 
     def _eval_derivative(self, x: sympy.Symbol) -> Expr:
         return self * sympy.Add(*(share * (self.args[1] - a).diff(x) for share, a in self.shares()[1:]))
