@@ -9,7 +9,6 @@ import numpy as np
 import sympy
 from mpmath import mpf
 from numpy.typing import ArrayLike
-from scipy import special
 from sympy import Basic, Symbol
 from sympy.functions.elementary.piecewise import ExprCondPair
 
@@ -22,6 +21,11 @@ from quenched.support.arrays import Array
 from quenched.support.checks import one_of
 
 Compiled = Callable[..., Any]  # arrays or mpmath numbers, one or several
+
+# Generated NumPy code sees what these two modules see: `np`, `special` and our own functions.
+_NUMPY_NAMES = {
+    name: value for module in (numeric, elementary) for name, value in vars(module).items() if name[0] != "_"
+}
 
 # Variables, not plain types: mypy reads SymPy's classes as Any, and could not otherwise choose between the overloads.
 _One = TypeVar("_One", bound=SupportsFloat)
@@ -64,17 +68,14 @@ def vectorise(expressions: Basic | Sequence[Basic], symbols: Sequence[Symbol], *
 def compile_bare(expressions: Sequence[Basic], symbols: Sequence[Symbol], *, precise: bool = False) -> Compiled:
     """The generated function itself. It returns a list; the caller passes arrays, broadcasts and silences NumPy."""
     names = {symbol: f"a{index}" for index, symbol in enumerate(symbols)}
-    arguments = [Symbol(f"a{index}") for index in range(len(symbols))]
-    printer, assignments, results = _lines(expressions, names, precise)
-    # lambdify sees only names of ours. It gets each line's source from our printer, through a placeholder.
-    sources = {Symbol(f"line{index}"): text for index, text in enumerate([text for _, text in assignments] + results)}
-    lines = list(sources)
-    steps = [(Symbol(name), line) for (name, _), line in zip(assignments, lines, strict=False)]
+    assignments, results = _lines(expressions, names, precise)
+    # lambdify sees only text of ours: each argument and each line of source, as the name of a symbol.
+    steps = [(Symbol(target), Symbol(text)) for target, text in assignments]
     return sympy.lambdify(
-        arguments,
-        lines[len(steps) :],
-        modules=[_namespace(printer)],
-        printer=lambda node: sources.get(node) or node.name,
+        [Symbol(name) for name in names.values()],
+        [Symbol(text) for text in results],
+        modules=[_mpmath_names(expressions) if precise else _NUMPY_NAMES],
+        printer=lambda symbol: symbol.name,
         cse=lambda outputs: (steps, outputs),
         use_imps=False,
         docstring_limit=0,
@@ -83,7 +84,7 @@ def compile_bare(expressions: Sequence[Basic], symbols: Sequence[Symbol], *, pre
 
 def function_source(name: str, summary: str, expressions: Sequence[Basic], names: Mapping[Symbol, str]) -> str:
     """The source of the function that `compile_bare` makes, with arguments called by `names`."""
-    _, assignments, results = _lines(expressions, names, False)
+    assignments, results = _lines(expressions, names, False)
     body = [f'"""{summary}"""', *(f"{target} = {text}" for target, text in assignments)]
     body += ["return [", *(f"    {text}," for text in results), "]"] if results else ["return []"]
     return "\n    ".join([f"def {name}({', '.join(names.values())}):", *body]) + "\n"
@@ -96,18 +97,18 @@ def special_names(expressions: Sequence[Basic]) -> list[str]:
 
 def _lines(
     expressions: Sequence[Basic], names: Mapping[Symbol, str], precise: bool
-) -> tuple[Printer, list[tuple[str, str]], list[str]]:
+) -> tuple[list[tuple[str, str]], list[str]]:
     """The assignments of common subexpressions, and the source of each result."""
     if precise:  # mpmath raises where NumPy gives NaN, so nothing may be lifted out of a branch
         printer = Printer(names, precise=True)
-        return printer, [], [printer.print(expression) for expression in expressions]
+        return [], [printer.print(expression) for expression in expressions]
     stable = [stabilise(expression) for expression in expressions]
     printer = Printer(names := dict(names))
     assignments = []
     for index, node in enumerate(_repeated(stable)):
         assignments.append((f"t{index}", printer.print(node)))
         names[node] = f"t{index}"
-    return printer, assignments, [printer.print(expression) for expression in stable]
+    return assignments, [printer.print(expression) for expression in stable]
 
 
 def _repeated(expressions: list[Basic]) -> list[Basic]:
@@ -128,12 +129,9 @@ def _repeated(expressions: list[Basic]) -> list[Basic]:
     return [node for node, count in counts.items() if count > 1 and not (divides(node) or node.func is ExprCondPair)]
 
 
-def _namespace(printer: Printer) -> dict[str, object]:
-    if not printer.precise:
-        own = {name: getattr(elementary, name, None) or getattr(numeric, name) for name in printer.specials}
-        return {"np": np, "special": special, "gated": elementary.gated, **own}
+def _mpmath_names(expressions: Sequence[Basic]) -> dict[str, object]:
     logic = {name: getattr(operator, name) for name in ("and_", "or_", "not_", "xor")}
-    own = {name: function.precise for name, function in printer.specials.items()}
+    own = {node.numeric: node.precise for expression in expressions for node in expression.atoms(Special)}
     return {"mpmath": mpmath, "heaviside": _heaviside, **logic, **own}
 
 

@@ -73,7 +73,6 @@ class Printer:
 
     def __init__(self, names: Mapping[Symbol, str], *, precise: bool = False) -> None:
         self.names, self.precise = names, precise
-        self.specials: dict[str, type[Special]] = {}
 
     def print(self, node: Basic, context: int = _SUM) -> str:
         """Source for `node`, in brackets if it binds less tightly than its context."""
@@ -159,7 +158,6 @@ class Printer:
     def _function(self, node: Basic) -> str:
         kind = type(node)
         if isinstance(node, Special):
-            self.specials[node.numeric] = kind
             return self._call(node.numeric, *node.args)
         if kind is sympy.log and node.args[0].is_Add and S.One in node.args[0].args:
             return self._call("mpmath.log1p" if self.precise else "np.log1p", node.args[0] - 1)
