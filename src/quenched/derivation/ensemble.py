@@ -1,75 +1,54 @@
 """From the replicated partition function to the variational bound (J9-J17)."""
 
 from sympy import Expr, Function, Le, S, Sum, Tuple, exp, factorial, log, oo
-from sympy.printing.printer import Printer
 
 from quenched.derivation.steps import Step, equation, label
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved, m, y
 from quenched.replicas import field, replica_sum
 from quenched.replicas.fields import ReplicaIndexed
+from quenched.replicas.gaussian import Templated
 
 h = Function("h", real=True)
 fugacity = Reserved("zeta", positive=True)
 
 
-class _Bracket(Function):
+class _Bracket(Templated, Function):
     """An average that the derivation names and carries along. A later rule takes out its argument."""
 
     nargs = 1
-    text: str
-    latex: str
-
-    def _sympystr(self, printer: Printer) -> str:
-        return self.text % printer._print(self.args[0])
-
-    def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        written = self.latex % printer._print(self.args[0])
-        return written if exp is None else rf"\left({written}\right)^{{{exp}}}"
 
 
 class DataAverage(_Bracket):
     """[.]_{x,y}: over one example."""
 
-    text, latex = "[%s]_xy", r"\left[%s\right]_{x,y}"
+    _text_format, _latex_format = "[{}]_xy", r"\left[{}\right]_{{x,y}}"
 
 
 class PriorAverage(_Bracket):
     """Over n independent draws from the prior."""
 
-    text, latex = "<%s>_prior", r"\left\langle %s\right\rangle_{\mu}"
+    _text_format, _latex_format = "<{}>_prior", r"\left\langle {}\right\rangle_{{\mu}}"
 
 
 class TrialAverage(_Bracket):
     """<.>_0: over the prior reweighted by the trial Hamiltonian."""
 
-    text, latex = "<%s>_0", r"\left\langle %s\right\rangle_0"
+    _text_format, _latex_format = "<{}>_0", r"\left\langle {}\right\rangle_0"
 
 
-class _Conjugate(ReplicaIndexed):
-    """A variational parameter, with its replica indices."""
-
-    is_real = True
-    letter: str
-
-    def _sympystr(self, printer: Printer) -> str:
-        return f"{self.letter}_hat_" + "".join(map(printer._print, self.args))
-
-    def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        written = rf"\hat{{{self.letter}}}_{{{' '.join(map(printer._print, self.args))}}}"
-        return written if exp is None else f"{written}^{{{exp}}}"
-
-
-class Coupling(_Conjugate):
+class Coupling(Templated, ReplicaIndexed):
     """Q_hat_ab(x) of J17."""
 
-    letter = "Q"
+    is_real = True
+    _text_format, _latex_format = "Q_hat_{}{}", r"\hat{{Q}}_{{{} {}}}"
 
 
-class Force(_Conjugate):
+class Force(Templated, ReplicaIndexed):
     """R_hat_a(x) of J17."""
 
-    letter = "R"
+    is_real = True
+    _text_format, _latex_format = "R_hat_{}", r"\hat{{R}}_{{{}}}"
 
 
 def grand_canonical() -> tuple[Expr, list[Step]]:

@@ -41,7 +41,21 @@ def line_integral(integrand: Expr, variable: Symbol) -> Integral:
     return kind(integrand, (variable, -oo, oo))
 
 
-class BindsVariable(Expr):
+class Templated(Expr):
+    """An expression that prints by putting its arguments, by position, into a format for text or for LaTeX."""
+
+    _text_format: str
+    _latex_format: str
+
+    def _sympystr(self, printer: Printer) -> str:
+        return self._text_format.format(*map(printer._print, self.args))
+
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
+        written = self._latex_format.format(*map(printer._print, self.args))
+        return written if exp is None else rf"\left({written}\right)^{{{exp}}}"
+
+
+class BindsVariable(Templated):
     """An operation on `args[0]` over the bound variable `args[1]`. Any further arguments lie outside its scope."""
 
     is_commutative = True
@@ -78,6 +92,9 @@ class GaussianAverage(BindsVariable):
     `doit` evaluates polynomials times exponentials of quadratics by completing the square, and leaves anything else.
     `diff` follows Price's theorem: d/d mean averages the first derivative, and d/d variance half the second.
     """
+
+    _text_format = "E[{0} | {1} ~ N({2}, {3})]"
+    _latex_format = r"\mathbb{{E}}_{{{1} \sim \mathcal{{N}}({2}, {3})}}\left[{0}\right]"
 
     def __new__(cls, expr: ExprLike, variable: Symbol, mean: ExprLike = 0, variance: ExprLike = 1) -> Expr:
         if not isinstance(variable, Symbol):
@@ -139,14 +156,6 @@ class GaussianAverage(BindsVariable):
             return None
         closed = self.doit()
         return (closed.rewrite(Integral) if closed.has(GaussianAverage) else closed)._evalf(prec)
-
-    def _sympystr(self, printer: Printer) -> str:
-        expr, variable, mean, variance = map(printer._print, self.args)
-        return f"E[{expr} | {variable} ~ N({mean}, {variance})]"
-
-    def _latex(self, printer: Printer) -> str:
-        expr, variable, mean, variance = map(printer._print, self.args)
-        return rf"\mathbb{{E}}_{{{variable} \sim \mathcal{{N}}({mean}, {variance})}}\left[{expr}\right]"
 
 
 def _split_exponential(factor: Expr, variable: Symbol) -> tuple[Expr, Expr] | None:

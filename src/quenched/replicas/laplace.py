@@ -1,7 +1,6 @@
 """Laplace's method as a rule, for the zero-temperature limit."""
 
 from sympy import Add, Expr, Mul, Symbol, exp
-from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
 from quenched.replicas.gaussian import BindsVariable, GaussianAverage
@@ -12,29 +11,20 @@ class Minimiser(BindsVariable):
     """Minimiser(expr, variable): the real value of `variable` at which `expr` is least."""
 
     is_extended_real = True
-
-    def _sympystr(self, printer: Printer) -> str:
-        return f"argmin[{printer._print(self.expr)} | {printer._print(self.variable)}]"
-
-    def _latex(self, printer: Printer) -> str:
-        variable, expr = printer._print(self.variable), printer._print(self.expr)
-        return rf"\operatorname*{{arg\,min}}_{{{variable}}}\left[{expr}\right]"
+    _text_format = "argmin[{0} | {1}]"
+    _latex_format = r"\operatorname*{{arg\,min}}_{{{1}}}\left[{0}\right]"
 
 
 class Minimum(BindsVariable):
     """Minimum(expr, variable): the least value of `expr` over the real line."""
 
     is_extended_real = True
+    _text_format = "min[{0} | {1}]"
+    _latex_format = r"\min_{{{1}}}\left[{0}\right]"
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         # The envelope theorem: the minimiser's own motion does not change the minimum to first order.
         return self.expr.diff(symbol).xreplace({self.variable: Minimiser(*self.args)})
-
-    def _sympystr(self, printer: Printer) -> str:
-        return f"min[{printer._print(self.expr)} | {printer._print(self.variable)}]"
-
-    def _latex(self, printer: Printer) -> str:
-        return rf"\min_{{{printer._print(self.variable)}}}\left[{printer._print(self.expr)}\right]"
 
 
 def laplace_limit(average: GaussianAverage, temperature: Symbol) -> Expr:
