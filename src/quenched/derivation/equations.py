@@ -10,7 +10,6 @@ from quenched.derivation.general import reduce_hamiltonian
 from quenched.derivation.integrals import integral_averages, integral_step
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local import LocalForms, solve_local
-from quenched.derivation.local.forms import ESTIMATORS
 from quenched.derivation.potential import MOMENT_SYMBOLS
 from quenched.derivation.quadratic import is_quadratic, quadratic_equations
 from quenched.derivation.steps import Step, Steps, equation
@@ -44,14 +43,14 @@ class Derivation:
 
 def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
     """Carry h from the replica Hamiltonian (J11) to the variational equations (J19)."""
-    if not (isinstance(estimator, str) and estimator in ESTIMATORS):
+    if not (isinstance(estimator, str) and estimator in ("bayes", "map")):
         raise InputError(
             f"Unknown estimator {estimator!r}. Use 'bayes' for the posterior mean, or 'map' for the minimiser."
         )
     energy, local = likelihood.energy, solve_local(likelihood, estimator)
     hamiltonian, opening = grand_canonical()
     general = reduce_hamiltonian(hamiltonian, estimator)
-    averages = local.readable_averages or local.averages or integral_averages(general.potential, energy, local)
+    averages = local.readable_averages or integral_averages(general.potential, energy, local)
     values = {MOMENT_SYMBOLS[name]: value for name, value in averages.items()}
     if is_quadratic(energy):
         equations, closing = quadratic_equations(energy, hamiltonian, general.trial_energy, general.temperature_orders)

@@ -1,6 +1,6 @@
 """Which rule solves the local problem of a likelihood, and the record of what it gave."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -9,7 +9,7 @@ from sympy import Basic, Eq, Expr
 
 from quenched.derivation.defects import find_defect, witnesses
 from quenched.derivation.likelihood import Likelihood
-from quenched.derivation.local.cases import Closed, solve_cases
+from quenched.derivation.local.cases import solve_cases
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.derivation.potential import MOMENT_INTEGRANDS
@@ -18,9 +18,6 @@ from quenched.errors import InputError
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.probing import satisfies, sign_at
 from quenched.expressions.symbols import G, f, w, y
-from quenched.support.checks import one_of
-
-ESTIMATORS = ("bayes", "map")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +56,6 @@ class LocalForms:
 @lru_cache(maxsize=128)
 def solve_local(likelihood: Likelihood, estimator: str) -> LocalForms:
     """Solve the local problem, taking parameters to be positive where their sign matters. See `LocalForms.at`."""
-    one_of(estimator, "estimator", ESTIMATORS)
     generic = witnesses(likelihood.parameters)
     _check_solvable(likelihood, estimator, generic + _with_other_signs(generic), or_any_other=True)
     constant, energy = likelihood.energy.as_independent(f, as_Add=True)
@@ -105,16 +101,12 @@ def _check_solvable(
 def _solve_quadratic(
     likelihood: Likelihood, estimator: str, constant: Expr, terms: tuple[Expr, Expr, Expr]
 ) -> LocalForms:
+    """It records no steps: the derivation shows those of `quadratic_equations`, which works at finite n."""
     c, b, a = terms
     bare = envelope(c, b, a)
     potential = replace(bare, value=bare.value - (log_width(a, constant) if estimator == "bayes" else constant))
     averages = quadratic_averages(potential)
     proximal = tidy((w - G * b) / (1 + a * G)) if estimator == "map" else None
-    if proximal is None:
-        rule = "h is quadratic in f: complete the square, and integrate the Gaussian that is left."
-        steps: tuple[Step, ...] = (_step("The inner integral", rule, "L", potential.value),)
-    else:
-        steps = _proximal_steps(proximal, potential.value)
     return LocalForms(
         likelihood,
         estimator,
@@ -125,7 +117,6 @@ def _solve_quadratic(
         averages=averages,
         readable_averages=averages,
         convex=True,
-        steps=steps,
     )
 
 
@@ -156,35 +147,26 @@ def _solve_piecewise(likelihood: Likelihood, estimator: str, witness: tuple[tupl
         True if is_map else None,
         signs.assumptions(),
         closed.condition,
-        _piecewise_steps(closed, likelihood, signs.assumptions()),
+        tuple(_steps(forms, likelihood, signs.assumptions())),
     )
 
 
-def _piecewise_steps(closed: Closed, likelihood: Likelihood, assumptions: tuple[Basic, ...]) -> tuple[Step, ...]:
-    forms, steps = closed.forms, []
-    conditions = [*assumptions, *([Eq(y**2, 1)] if likelihood.is_classification else [])]
-    if conditions:
+def _steps(forms: dict[str, Expr], likelihood: Likelihood, assumptions: tuple[Basic, ...]) -> Iterator[Step]:
+    if conditions := [*assumptions, *([Eq(y**2, 1)] if likelihood.is_classification else [])]:
         rule = "The closed forms take these to hold. At other parameters, compiling derives them again."
-        steps.append(Step("Assumptions", rule, sympy.Tuple(*conditions)))
+        yield Step("Assumptions", rule, sympy.Tuple(*conditions))
     if forms["h"].has(sympy.Piecewise):
         rule = "Solve for the kinks and the edges of constraints, order them, and take the branch between each pair."
-        steps.append(_step("The pieces of h", rule, "h", forms["h"]))
+        yield Step("The pieces of h", rule, equation("h", forms["h"]))
     if "proximal" in forms:
-        return (*steps, *_proximal_steps(forms["proximal"], forms["L"]))
-    rule = (
-        "exp(-h) is a sum of Gaussians in f, each cut by an interval or by Phi. Complete the square in each term; "
-        "what is left is a normal probability."
-    )
-    return (*steps, _step("The inner integral", rule, "L", forms["L"]))
-
-
-def _proximal_steps(proximal: Expr, potential: Expr) -> tuple[Step, ...]:
-    rule = "The minimiser solves w = f + G h'(f). At a kink or a constraint h' sweeps an interval, and f stays there."
-    return (
-        _step("The proximal map", rule, "prox", proximal),
-        _step("The minimum", "Put the minimiser into -h(f, y) - (f - w)^2 / (2 G).", "L", potential),
-    )
-
-
-def _step(title: str, rule: str, name: str, value: Expr) -> Step:
-    return Step(title, rule, equation(name, value))
+        rule = (
+            "The minimiser solves w = f + G h'(f). At a kink or a constraint h' sweeps an interval, and f stays there."
+        )
+        yield Step("The proximal map", rule, equation("prox", forms["proximal"]))
+        yield Step("The minimum", "Put the minimiser into -h(f, y) - (f - w)^2 / (2 G).", equation("L", forms["L"]))
+    else:
+        rule = (
+            "exp(-h) is a sum of Gaussians in f, each cut by an interval or by Phi. Complete the square in each term; "
+            "what is left is a normal probability."
+        )
+        yield Step("The inner integral", rule, equation("L", forms["L"]))
