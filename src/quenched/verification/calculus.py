@@ -37,7 +37,7 @@ def _outermost(node: sympy.Expr) -> tuple[sympy.Expr, sympy.Symbol, Evaluator, E
     return node.func(node.function, *inner) if inner else node.function, variable, evaluator(low), evaluator(high)
 
 
-@rule(sympy.Integral)
+@rule
 def _integral(node: sympy.Integral) -> Evaluator:
     if node.function.has(sympy.DiracDelta):
         return _sifted(node)
@@ -91,7 +91,7 @@ def _whole(x: Number) -> int | Number:
     return int(mp.nint(x))
 
 
-@rule(sympy.Sum, sympy.Product)
+@rule
 def _series(node: sympy.Sum | sympy.Product) -> Evaluator:
     body, variable, lower, upper = _outermost(node)
     is_sum = isinstance(node, sympy.Sum)
@@ -134,7 +134,7 @@ def _series(node: sympy.Sum | sympy.Product) -> Evaluator:
     return value
 
 
-@rule(sympy.Limit)
+@rule
 def _limit(node: sympy.Limit) -> Evaluator:
     body, variable, target, side = node.args
     position = evaluator(target)
@@ -180,7 +180,7 @@ def _trend(found: list[Number], ledger: Ledger) -> Number:
     raise Unresolved("a limit is approached too slowly, or does not exist")
 
 
-@rule(sympy.Derivative)
+@rule
 def _derivative(node: sympy.Derivative) -> Evaluator:
     *inner, (variable, order) = node.variable_count
     body = sympy.Derivative(node.expr, *inner) if inner else node.expr
@@ -215,7 +215,7 @@ def _derivative(node: sympy.Derivative) -> Evaluator:
     return value
 
 
-@rule(Minimisation)
+@rule
 def _minimisation(node: Minimisation) -> Evaluator:
     h, f, centre, response = node.args
 

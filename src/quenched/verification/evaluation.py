@@ -3,9 +3,8 @@
 SymPy's `evalf` and `lambdify` are not used: neither reports what cancelled, and `evalf` simplifies on the way.
 """
 
-import operator
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 
 import sympy
 from mpmath import mp
@@ -19,29 +18,21 @@ from quenched.verification.verdict import Undefined, Unresolved
 
 Values = Mapping[sympy.Symbol, Number]
 Evaluator = Callable[[Values, Ledger], Number]
-_Compiler = Callable[[Basic], Evaluator]
-
-# Node type -> the function that compiles it. `calculus` adds integrals, sums, limits, derivatives and minimisations.
-RULES: dict[type, _Compiler] = {}
 
 
-def rule(*kinds: type) -> Callable[[_Compiler], _Compiler]:
-    """Register the decorated function as the compiler of these node types."""
+@singledispatch
+def _compile(node: Basic) -> Evaluator:
+    return lambda values, ledger: arithmetic.through_sympy(node)
 
-    def register(compiler: _Compiler) -> _Compiler:
-        RULES.update(dict.fromkeys(kinds, compiler))
-        return compiler
 
-    return register
+# A rule compiles the node types that its annotation names. `calculus` adds those that take a numerical method.
+rule = _compile.register
 
 
 @lru_cache(maxsize=20_000)
 def evaluator(node: Basic) -> Evaluator:
     """The function (values of the symbols, ledger) -> value at mpmath's current precision."""
-    for kind in type(node).__mro__:
-        if kind in RULES:
-            return RULES[kind](node)
-    return lambda values, ledger: arithmetic.through_sympy(node)
+    return _compile(node)
 
 
 def evaluate(node: Basic, values: Values) -> Number:
@@ -49,12 +40,12 @@ def evaluate(node: Basic, values: Values) -> Number:
     return evaluator(node)(values, Ledger())
 
 
-@rule(sympy.Symbol)
+@rule
 def _symbol(node: sympy.Symbol) -> Evaluator:
     return lambda values, ledger: values[node]
 
 
-@rule(sympy.Rational)
+@rule
 def _rational(node: sympy.Rational) -> Evaluator:
     depth = arithmetic.digits(min(node.p.bit_length(), node.q.bit_length()) if node.q > 1 else node.p.bit_length())
     cache: dict[int, Number] = {}
@@ -69,12 +60,12 @@ def _rational(node: sympy.Rational) -> Evaluator:
     return value
 
 
-@rule(sympy.NumberSymbol)
+@rule
 def _constant(node: sympy.NumberSymbol) -> Evaluator:
     return lambda values, ledger: mp.make_mpf(node._as_mpf_val(mp.prec))
 
 
-@rule(sympy.Add)
+@rule
 def _sum(node: sympy.Add) -> Evaluator:
     parts = [evaluator(term) for term in node.args]
     terms = [(hash(node), index) for index in range(len(parts))]
@@ -91,7 +82,7 @@ def _sum(node: sympy.Add) -> Evaluator:
     return value
 
 
-@rule(sympy.Mul)
+@rule
 def _product(node: sympy.Mul) -> Evaluator:
     first, *others = (evaluator(factor) for factor in node.args)
 
@@ -104,7 +95,7 @@ def _product(node: sympy.Mul) -> Evaluator:
     return value
 
 
-@rule(sympy.Pow)
+@rule
 def _power(node: sympy.Pow) -> Evaluator:
     base, exponent = evaluator(node.base), evaluator(node.exp)
     if node.exp.is_Integer and 0 < node.exp < 1000:
@@ -121,7 +112,7 @@ def _power(node: sympy.Pow) -> Evaluator:
     return value
 
 
-@rule(sympy.Function)
+@rule
 def _function(node: sympy.Function) -> Evaluator:
     if not all(isinstance(argument, sympy.Expr) for argument in node.args):
         return lambda values, ledger: arithmetic.through_sympy(
@@ -154,28 +145,18 @@ def _switch(node: Basic) -> Evaluator:
     return value
 
 
-def _difference(a: Basic, b: Basic) -> Evaluator:
-    return _switch(sympy.Add(a, -b, evaluate=False))
+@rule
+def _step(node: sympy.sign | sympy.Heaviside | sympy.KroneckerDelta | sympy.Rel) -> Evaluator:
+    """A node that depends only on the sign of one quantity, and so has its value at -1, at 0 or at 1."""
+    quantity, *rest = node.args
+    if isinstance(node, (sympy.KroneckerDelta, sympy.Rel)):
+        quantity, rest = sympy.Add(quantity, -rest[0], evaluate=False), [0]
+    switch = _switch(quantity)
+    outcomes = {sign: evaluator(node.func(sign, *rest, evaluate=True)) for sign in (-1, 0, 1)}
+    return lambda values, ledger: outcomes[int(mp.sign(switch(values, ledger)))](values, ledger)
 
 
-@rule(sympy.sign)
-def _sign(node: sympy.sign) -> Evaluator:
-    switch = _switch(node.args[0])
-    return lambda values, ledger: mp.sign(switch(values, ledger))
-
-
-@rule(sympy.Heaviside)
-def _step(node: sympy.Heaviside) -> Evaluator:
-    switch, middle = _switch(node.args[0]), evaluator(node.args[1])
-
-    def value(values: Values, ledger: Ledger) -> Number:
-        x = switch(values, ledger)
-        return mp.mpf(x > 0) if x else middle(values, ledger)
-
-    return value
-
-
-@rule(sympy.DiracDelta)
+@rule
 def _spike(node: sympy.DiracDelta) -> Evaluator:
     switch = _switch(node.args[0])
 
@@ -187,13 +168,7 @@ def _spike(node: sympy.DiracDelta) -> Evaluator:
     return value
 
 
-@rule(sympy.KroneckerDelta)
-def _kronecker(node: sympy.KroneckerDelta) -> Evaluator:
-    switch = _difference(*node.args[:2])
-    return lambda values, ledger: mp.mpf(not switch(values, ledger))
-
-
-@rule(sympy.Max, sympy.Min)
+@rule
 def _extreme(node: sympy.Max | sympy.Min) -> Evaluator:
     parts, choose = [evaluator(argument) for argument in node.args], max if node.func is sympy.Max else min
 
@@ -206,7 +181,7 @@ def _extreme(node: sympy.Max | sympy.Min) -> Evaluator:
     return value
 
 
-@rule(sympy.floor, sympy.ceiling)
+@rule
 def _rounding(node: sympy.floor | sympy.ceiling) -> Evaluator:
     switch, whole = _switch(node.args[0]), mp.floor if node.func is sympy.floor else mp.ceil
 
@@ -222,18 +197,13 @@ def _rounding(node: sympy.floor | sympy.ceiling) -> Evaluator:
     return value
 
 
-@rule(sympy.Mod)
-def _remainder(node: sympy.Mod) -> Evaluator:
-    a, b = node.args
+@rule
+def _remainder(node: sympy.Mod | sympy.frac) -> Evaluator:
+    a, b = node.args if isinstance(node, sympy.Mod) else (node.args[0], 1)
     return evaluator(a - b * sympy.floor(a / b))
 
 
-@rule(sympy.frac)
-def _fractional_part(node: sympy.frac) -> Evaluator:
-    return evaluator(node.args[0] - sympy.floor(node.args[0]))
-
-
-@rule(sympy.Piecewise)
+@rule
 def _branches(node: sympy.Piecewise) -> Evaluator:
     branches = [(evaluator(branch), evaluator(condition)) for branch, condition in node.args]
 
@@ -246,45 +216,29 @@ def _branches(node: sympy.Piecewise) -> Evaluator:
     return value
 
 
-_ORDERINGS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-
-
-@rule(sympy.Rel)
-def _relation(node: sympy.Rel) -> Evaluator:
-    switch, holds = _difference(node.lhs, node.rhs), _ORDERINGS[node.rel_op]
-    return lambda values, ledger: holds(switch(values, ledger), 0)
-
-
-@rule(sympy.And, sympy.Or)
+@rule
 def _connective(node: sympy.And | sympy.Or) -> Evaluator:
     parts, combine = [evaluator(argument) for argument in node.args], all if node.func is sympy.And else any
     return lambda values, ledger: combine(part(values, ledger) for part in parts)
 
 
-@rule(sympy.Not)
+@rule
 def _negation(node: sympy.Not) -> Evaluator:
     inner = evaluator(node.args[0])
     return lambda values, ledger: not inner(values, ledger)
 
 
-@rule(sympy.ITE, sympy.Xor, sympy.Implies)
+@rule
 def _other_logic(node: sympy.ITE | sympy.Xor | sympy.Implies) -> Evaluator:
     return evaluator(node.to_nnf())
 
 
-@rule(BooleanAtom)
+@rule
 def _truth(node: BooleanAtom) -> Evaluator:
     return lambda values, ledger: bool(node)
 
 
-@rule(sympy.Subs)
+@rule
 def _substitution(node: sympy.Subs) -> Evaluator:
     inner, points = evaluator(node.expr), [evaluator(point) for point in node.point]
 
@@ -295,6 +249,6 @@ def _substitution(node: sympy.Subs) -> Evaluator:
     return value
 
 
-@rule(sympy.UnevaluatedExpr)
+@rule
 def _held(node: sympy.UnevaluatedExpr) -> Evaluator:
     return evaluator(node.args[0])
