@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, pairwise
 
 import sympy
@@ -13,7 +14,7 @@ from quenched.numerics.precise import Number
 from quenched.verification import proof
 from quenched.verification.comparison import Comparison, Missing, SideValues, paired, show
 from quenched.verification.isolation import cpu_budget
-from quenched.verification.sampling import INTERIOR, Point, Sampler, constant_digits
+from quenched.verification.sampling import INTERIOR, Point, constant_digits
 from quenched.verification.sides import Path
 from quenched.verification.verdict import CHECKED, DIGITS, PROVED, REFUTED, UNDECIDED, Verdict
 
@@ -34,15 +35,14 @@ def decide(
     comparison: Comparison, approach: Approach, points: int | None, seed: int, proof_seconds: float
 ) -> Iterator[Verdict]:
     """Follow the ratio at several values of the other symbols, then try SymPy's limit."""
-    expressions = [*comparison.first.instances.values(), *comparison.second.instances.values()]
-    sampler = Sampler(comparison.domain, expressions, comparison.costly, seed, [])
-    follow = _along_sequence if approach.at else _far_out
+    sampler = comparison.sample(seed)
+    follow = _along_sequence if approach.at else partial(_far_out, offset=constant_digits(sampler.expressions))
     verdicts: list[Verdict] = []
     for point in islice(sampler, points or (3 if comparison.costly else 12)):
         if point.kind != INTERIOR:
             break
         try:
-            verdicts.append(follow(comparison, approach, point, constant_digits(expressions)))
+            verdicts.append(follow(comparison, approach, point))
         except Missing as missing:
             yield Verdict(UNDECIDED, f"the {missing.side} side has no value on the way: {missing.cause}")
             return
@@ -111,7 +111,7 @@ def _trend(ratios: list[Number]) -> str:
     return REFUTED if leaving else UNDECIDED
 
 
-def _along_sequence(comparison: Comparison, approach: Approach, base: Point, offset: int) -> Verdict:
+def _along_sequence(comparison: Comparison, approach: Approach, base: Point) -> Verdict:
     points = [_moved(comparison, base, approach.variable, x) for x in approach.at or ()]
     readings = [_read(comparison, point, 50) for point in points]
     worst = mp.zero
@@ -131,7 +131,7 @@ def _along_sequence(comparison: Comparison, approach: Approach, base: Point, off
 def _refutation(comparison: Comparison, point: Point, path: Path, reading: SideValues, failing: str) -> Verdict:
     found = comparison.refutation(point, path, *reading.pairs[path], reading.digits)
     reason = f"the ratio of the sides {failing}: it is {show(_ratios(reading)[path])}{comparison.where(point)}"
-    return Verdict(REFUTED, reason, found.counterexample, found.lhs_value, found.rhs_value, found.difference)
+    return replace(found, reason=reason)
 
 
 def _limit_is_one(comparison: Comparison, approach: Approach) -> bool:

@@ -11,12 +11,12 @@ from quenched.errors import InputError
 from quenched.numerics.precise import Number
 from quenched.verification.arithmetic import Ledger
 from quenched.verification.domain import Domain
-from quenched.verification.sampling import INTERIOR, Point, position
+from quenched.verification.sampling import INTERIOR, Point, Sampler, position
 from quenched.verification.sides import Path, Side
 from quenched.verification.verdict import DIGITS, REFUTED, NoValue, Undefined, Unresolved, Verdict
 
 _GUARD = 10  # digits carried beyond those that are compared
-_MARGIN = 20  # digits of a term that must be visible for it to count as tested
+MARGIN = 20  # digits of a term that must be visible for it to count as tested
 _Part = TypeVar("_Part")
 
 
@@ -69,6 +69,12 @@ class Comparison:
     def most_digits(self) -> int:
         return 450 if self.costly else 5000
 
+    def sample(self, seed: int) -> Sampler:
+        """The points to test. An inequality is also tested where its two sides come closest."""
+        first, second = self.first.instances, self.second.instances
+        gaps = [a - b for _, a, b in paired(first, second)] if self.order and not self.costly else []
+        return Sampler(self.domain, [*first.values(), *second.values()], self.costly, seed, gaps)
+
     def read(self, point: Point, digits: int, dither: bool = False) -> SideValues:
         """Evaluate both sides, or raise `Missing`."""
         results, failures = [], {}
@@ -101,7 +107,7 @@ class Comparison:
                     raise
                 digits *= 4
                 continue
-            needed = int(reading.depth) + DIGITS + _MARGIN
+            needed = int(reading.depth) + DIGITS + MARGIN
             if digits < needed <= self.most_digits // 2 and not self.costly:
                 digits = needed
                 continue
@@ -149,25 +155,10 @@ class Comparison:
     def _account(self, point: Point, reading: SideValues) -> None:
         for ledger in reading.ledgers:
             for term, depth in ledger.shallowest.items():
-                if depth + _MARGIN <= reading.digits:
+                if depth + MARGIN <= reading.digits:
                     self.seen.add(term)
                 elif term not in self.buried or depth < self.buried[term][0]:
                     self.buried[term] = depth, point
-
-    def unearth(self) -> Verdict | float | None:
-        """Test each term that was too small to see at every point, with more digits.
-
-        Returns a refutation, or the depth of a term that is still out of reach, or None.
-        """
-        for term, (depth, point) in sorted(self.buried.items(), key=lambda item: item[1][0]):
-            if term in self.seen:
-                continue
-            digits = int(depth) + _MARGIN + 10
-            if 2 * digits > self.most_digits:
-                return depth
-            if (refutation := self.test(point, digits)) is not None:
-                return refutation
-        return None
 
     def coordinates(self, point: Point) -> dict[str, sympy.Expr]:
         """The point for a user: exact where it is a fraction."""

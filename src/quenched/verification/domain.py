@@ -171,10 +171,6 @@ class Domain:
         except NoValue:
             return False
 
-    def assumed(self, with_ends: bool) -> dict[Symbol, Symbol]:
-        """For each symbol, one that carries the sign and the wholeness that its axis guarantees."""
-        return {symbol: Symbol(symbol.name, **axis.assumptions(with_ends)) for symbol, axis in self.axes.items()}
-
 
 def separate(domain: object) -> tuple[Keyed, list[object]]:
     """The ranges by name, and the constraints, which may stand beside the mapping or in it under any key."""

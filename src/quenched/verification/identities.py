@@ -11,10 +11,10 @@ from mpmath import mp
 
 from quenched.verification import proof
 from quenched.verification.arithmetic import Ledger
-from quenched.verification.comparison import Comparison, Missing, paired
+from quenched.verification.comparison import MARGIN, Comparison, Missing, paired
 from quenched.verification.isolation import cpu_budget
 from quenched.verification.operators import is_costly
-from quenched.verification.sampling import EDGE, INTERIOR, KINK, Point, Sampler, nudged, position
+from quenched.verification.sampling import EDGE, INTERIOR, KINK, Point, nudged, position
 from quenched.verification.sides import Path, Side
 from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, NoValue, Verdict
 
@@ -37,7 +37,7 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
     The numbers come first and can overrule SymPy, so a wrong simplification cannot prove a false claim alone.
     """
     survey = PointFindings()
-    outcome = _survey(comparison, islice(sample(comparison, seed), points), survey)
+    outcome = _survey(comparison, islice(comparison.sample(seed), points), survey)
     if outcome is None and survey.passed and not comparison.order:
         outcome = _unearth(comparison, survey)
     if outcome is not None:
@@ -50,26 +50,17 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
     yield Verdict(UNDECIDED, problem) if problem else Verdict(CHECKED, _summary(comparison, survey) + survey.removable)
     # SymPy integrates straight across a pole, so it is not trusted where a numerical method failed to converge.
     doubtful = survey.undefined or (survey.unresolved and comparison.costly)
-    if not (doubtful or comparison.first.computed or comparison.second.computed):
-        rest = None
-        with cpu_budget(proof_seconds):
-            rest = _reduce(comparison)
-            if not rest:
-                claim = "has the claimed sign" if comparison.order else "reduces to 0"
-                outcome = Verdict(
-                    PROVED, f"the difference {claim} symbolically, and the numbers agree{survey.removable}"
-                )
-        if rest and not comparison.order:
-            yield from _remainder(comparison, *rest, survey)
-        elif outcome is not None:
-            yield outcome
-
-
-def sample(comparison: Comparison, seed: int) -> Sampler:
-    """The points for a comparison. An inequality is also tested where its two sides come closest."""
-    first, second = comparison.first.instances, comparison.second.instances
-    gaps = [a - b for _, a, b in paired(first, second)] if comparison.order and not comparison.costly else []
-    return Sampler(comparison.domain, [*first.values(), *second.values()], comparison.costly, seed, gaps)
+    if doubtful or comparison.first.computed or comparison.second.computed:
+        return
+    rest, proved = None, False
+    with cpu_budget(proof_seconds):
+        rest = _reduce(comparison)
+        proved = rest is None
+    if proved:
+        claim = "has the claimed sign" if comparison.order else "reduces to 0"
+        yield Verdict(PROVED, f"the difference {claim} symbolically, and the numbers agree{survey.removable}")
+    elif rest and not comparison.order:
+        yield from _remainder(comparison, *rest, survey)
 
 
 def _survey(comparison: Comparison, points: Iterator[Point], survey: PointFindings) -> Verdict | None:
@@ -126,15 +117,20 @@ def _record(missing: Missing, where: str, survey: PointFindings) -> None:
 
 
 def _unearth(comparison: Comparison, survey: PointFindings) -> Verdict | None:
-    try:
-        found = comparison.unearth()
-    except Missing as missing:
-        _record(missing, "", survey)
-        return None
-    if isinstance(found, Verdict):
-        return found
-    if found is not None:
-        survey.buried = f"a term lies {found:.0f} digits or more below its neighbours, too deep to be tested"
+    """Test each term that was too small to see at every point, with more digits."""
+    for term, (depth, point) in sorted(comparison.buried.items(), key=lambda item: item[1][0]):
+        if term in comparison.seen:
+            continue
+        digits = int(depth) + MARGIN + 10
+        if 2 * digits > comparison.most_digits:
+            survey.buried = f"a term lies {depth:.0f} digits or more below its neighbours, too deep to be tested"
+            break
+        try:
+            if (refutation := comparison.test(point, digits)) is not None:
+                return refutation
+        except Missing as missing:
+            _record(missing, "", survey)
+            break
     return None
 
 

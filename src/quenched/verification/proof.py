@@ -27,7 +27,8 @@ def cases(difference: Expr, domain: Domain) -> Iterator[tuple[dict[sympy.Symbol,
     if math.prod(map(len, lists.values())) > _MOST_CASES or difference.has(sympy.Derivative):
         lists = {}
     # Without jumps, what holds next to an end at 0 holds at it, wherever both sides are defined.
-    assumed = domain.assumed(with_ends=difference.has(*_JUMPS, sympy.ceiling))
+    with_ends = difference.has(*_JUMPS, sympy.ceiling)
+    assumed = {s: sympy.Symbol(s.name, **axis.assumptions(with_ends)) for s, axis in domain.axes.items()}
     for combination in product(*lists.values()):
         fixed = dict(zip(lists, combination, strict=True))
         decided = [c for c in domain.constraints if c.free_symbols <= fixed.keys()]
