@@ -14,11 +14,12 @@ import numpy as np
 import sympy
 
 from quenched.errors import InputError
-from quenched.verification import recording, report, running
+from quenched.verification import recording, running
 from quenched.verification.deciding import CLAIM, PRINTED, Claim, decide
 from quenched.verification.domain import Constraints, DomainLike
 from quenched.verification.operators import Envelope, GaussianAverage, Prox, Scalar, read_text
 from quenched.verification.recording import DEFINITION, ERRATUM, DefinitionUsed, Entry, Misprint
+from quenched.verification.report import errata
 from quenched.verification.sides import Keyed, SideLike
 from quenched.verification.statistics import Measured
 from quenched.verification.verdict import REFUTED, UNDECIDED, Verdict
@@ -142,11 +143,6 @@ def definition(id: str, value: T, *, note: str = "") -> T:
 def run(*paths: str | os.PathLike[str], perturb: bool = False) -> list[Entry]:
     """Run claim files, or folders of them, as `quenched verify` does, and return every entry."""
     return [entry for file in running.find_files(paths) for entry in running.run_file(file, perturb)]
-
-
-def errata(entries: Sequence[Entry]) -> str:
-    """The errata among `entries` as a Markdown table."""
-    return report.errata(list(entries))
 
 
 def _check_id(id: object) -> None:

@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from quenched.errors import QuenchedError
 
@@ -107,15 +107,11 @@ def _serve(job: Job[object], channel: Path) -> None:
     with channel.open("ab", buffering=0) as stream:
         try:
             for result in job():
-                _send(stream, "result", result)
-            _send(stream, "done", None)
+                stream.write(pickle.dumps(("result", result)))
+            stream.write(pickle.dumps(("done", None)))
         except BaseException as error:
-            _send(stream, "error", _portable(error))
+            stream.write(pickle.dumps(("error", _portable(error))))
     _flush()
-
-
-def _send(stream: BinaryIO, kind: str, value: object) -> None:
-    stream.write(pickle.dumps((kind, value)))
 
 
 def _portable(error: BaseException) -> BaseException:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import PurePath
 
@@ -82,8 +83,8 @@ def _rows(headers: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows))
 
 
-def errata(entries: list[Entry]) -> str:
-    """The misprints as a Markdown table, in the order of the papers."""
+def errata(entries: Sequence[Entry]) -> str:
+    """The errata among `entries` as a Markdown table, in the order of the papers."""
 
     def place(entry: Entry) -> tuple[bool, str, int]:
         found = re.fullmatch(r"([A-Z][A-Z.]*)(\d+)", entry.id)

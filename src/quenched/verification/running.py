@@ -48,7 +48,7 @@ def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 def run_file(path: Path, perturb: bool = False) -> list[Entry]:
     """The entries of one file, in order. A failed assertion or an exception becomes an entry too."""
     recorder = Recorder(path.resolve(), perturb)
-    _execute(recorder, lambda error: _record_failure(recorder, error))
+    _execute(recorder)
     for index, entry in enumerate(recorder.entries):
         earlier = {other.id for other in recorder.entries[:index] if other.status == DEFINITION}
         entry.problems += [f"it uses {id}, which no earlier line defines" for id in entry.uses if id not in earlier]
@@ -68,13 +68,9 @@ def _is_used(path: Path, id: str) -> bool:
 
 
 def _rerun(path: Path, id: str) -> list[bool]:
-    """Whether a claim then fails. A derivation that breaks depends on the definition as well."""
-
-    def broken(error: BaseException) -> None:
-        raise DefinitionUsed
-
+    """Whether a claim then fails."""
     try:
-        _execute(Recorder(path, altered=id), broken)
+        _execute(Recorder(path, altered=id))
     except DefinitionUsed:
         return [True]
     return [False]
@@ -86,7 +82,7 @@ class _WatchAssertions(ast.NodeTransformer):
         return ast.copy_location(ast.With([watch], [node]), node)
 
 
-def _execute(recorder: Recorder, on_failure: Callable[[BaseException], None]) -> None:
+def _execute(recorder: Recorder) -> None:
     """Run the file's top level, then its test functions. A file with none is run as a script."""
 
     def attempt(step: Callable[[], object]) -> bool:
@@ -94,7 +90,7 @@ def _execute(recorder: Recorder, on_failure: Callable[[BaseException], None]) ->
             step()
         except (Exception, SystemExit) as error:
             if not isinstance(error, SystemExit) or error.code:
-                on_failure(error)
+                _record_failure(recorder, error)
             return False
         return True
 
@@ -131,6 +127,8 @@ def _importable(module: types.ModuleType, folder: Path) -> Iterator[None]:
 
 
 def _record_failure(recorder: Recorder, error: BaseException) -> None:
+    if recorder.altered is not None:  # a derivation that breaks depends on the definition as well
+        raise DefinitionUsed
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(recorder.path)]
     line = (frames[-1].lineno if frames else getattr(error, "lineno", 0)) or 0
     if isinstance(error, AssertionError):
