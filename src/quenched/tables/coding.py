@@ -28,14 +28,6 @@ class Coding:
         }
         return cls(levels, *mean_and_scale(_expand(levels, columns, rows)))
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(
-            name
-            for column, levels in self.levels.items()
-            for name in ([column] if levels is None else [f"{column}={level}" for level in levels])
-        )
-
     def apply(self, columns: Sequence[Column], rows: Indices) -> Array:
         inputs = _expand(self.levels, columns, rows)
         inputs -= self.mean

@@ -81,10 +81,9 @@ def find_table(rows: list[list[str]], lines: list[int], reading: Reading, delimi
     end = _find_end(rows, start, shape)
     names = None if header is None else rows[header]
     table = _collect(rows[start:end], lines[start:end], names, shape, delimiter)
-    skipped = [(position, "above") for position in range(start) if position != header]
-    skipped += [(position, "below") for position in range(end, len(rows))]
-    for side in ("below", "above"):
-        if positions := [position for position, where in skipped if where == side]:
+    above = [position for position in range(start) if position != header]
+    for side, positions in (("below", range(end, len(rows))), ("above", above)):
+        if positions:
             text = quoted(" ".join(rows[positions[0]]), 40)
             numbers = listing([lines[position] for position in positions], 4)
             table.notes.insert(0, f"Skipped {counted(len(positions), 'line')} {side} the data: {numbers} ({text}).")

@@ -55,12 +55,12 @@ def prepare(
             inputs.remove(position)
     left_out = {raw.names[position]: reasons[position] for position in sorted(reasons)}
     described = listing([f"{quoted(name)} ({reason})" for name, reason in left_out.items()], 20)
-    labels = read_labels(columns[goal], rows, raw, positive, numeric_target)
-    if not inputs:
-        raise InputError(f"no column is left as an input. Left out: {described}. --keep COLUMN keeps one.")
     if left_out:
         automatic = set(reasons) - dropped - set(extras.values())
         notes.append(f"Left out {described}." + (" --keep COLUMN keeps one." if automatic else ""))
+    y, classes = read_labels(columns[goal], rows, raw, positive, numeric_target, notes)
+    if not inputs:
+        raise InputError(f"no column is left as an input. Left out: {described}. --keep COLUMN keeps one.")
 
     chosen = [columns[position] for position in inputs]
     coding = Coding.fit(chosen, rows)
@@ -68,16 +68,16 @@ def prepare(
     unlabelled = np.flatnonzero(has_inputs & np.isnan(columns[goal].values))
     return Table(
         X=coding.apply(chosen, rows),
-        y=labels.y,
+        y=y,
         target=raw.names[goal],
-        classes=labels.classes,
+        classes=classes,
         rows=rows + 1,
         row_names=_row_names(raw, columns, reasons, rows),
         variables={name: columns[position].values[rows] for name, position in extras.items()},
         left_out=left_out,
         dropped_rows=np.setdiff1d(np.arange(len(raw)), rows) + 1,
         unlabelled=coding.apply(chosen, unlabelled),
-        notes=(*notes, *labels.notes),
+        notes=tuple(notes),
         _coding=coding,
         _reading=replace(reading, code_page=raw.code_page),
         _names=tuple(raw.names),

@@ -198,6 +198,7 @@ def _from_frame(frame: "pd.DataFrame") -> RawTable:
 
 def _from_arff(text: str) -> RawTable:
     import arff
+    import pandas as pd
 
     # liac-arff knows no dates. As strings they are recognised later, like those of any other file.
     text = re.sub(r"""(?im)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*$""", r"\1string", text)
@@ -208,16 +209,10 @@ def _from_arff(text: str) -> RawTable:
         content = arff.loads(text)
     if not content["data"]:
         raise InputError("the table has a header, but no rows of data.")
-    table = RawTable(distinct_names([name for name, _ in content["attributes"]]), [])
-    for position, cells in enumerate(zip(*content["data"], strict=True)):
-        kind = content["attributes"][position][1]
-        if isinstance(kind, list):
-            table.nominal.add(position)
-        if kind in ("NUMERIC", "REAL"):
-            table.columns.append(np.array(cells, dtype=float))
-        else:
-            table.columns.append(["" if cell is None else str(cell) for cell in cells])
-    return table
+    kinds = dict(content["attributes"])
+    numeric = {name: float for name, kind in kinds.items() if kind in ("NUMERIC", "REAL")}
+    nominal = {name: "category" for name, kind in kinds.items() if isinstance(kind, list)}
+    return _from_frame(pd.DataFrame(content["data"], columns=list(kinds), dtype=object).astype(numeric | nominal))
 
 
 def _from_libsvm(text: str) -> RawTable:

@@ -46,7 +46,11 @@ class Table:
     @property
     def inputs(self) -> tuple[str, ...]:
         """A name for each column of X, such as "sex=F"."""
-        return self._coding.names
+        return tuple(
+            name
+            for column, levels in self._coding.levels.items()
+            for name in ([column] if levels is None else [f"{column}={level}" for level in levels])
+        )
 
     def __len__(self) -> int:
         return len(self.y)

@@ -1,7 +1,6 @@
 """Turn the target column into labels: two classes as -1 and +1, or numbers."""
 
 import re
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,17 +13,12 @@ from quenched.tables.raw import RawTable, counted, listing, plain, quoted
 _SPLIT_FLAG = re.compile(r"(is[ _.]?)?(train|training|test|split|fold|subset|set)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class TargetValues:
-    y: Array
-    classes: tuple[str, str] | None = None
-    notes: list[str] = field(default_factory=list)
-
-
-def read_labels(column: Column, rows: Indices, raw: RawTable, positive: object, numeric: bool) -> TargetValues:
+def read_labels(
+    column: Column, rows: Indices, raw: RawTable, positive: object, numeric: bool, notes: list[str]
+) -> tuple[Array, tuple[str, str] | None]:
+    """The labels, and the classes that became -1 and +1 if there are any. Doubts are added to `notes`."""
     name, values = quoted(column.name), column.values[rows]
     distinct, counts = np.unique(values, return_counts=True)
-    notes = []
     if _SPLIT_FLAG.fullmatch(column.name):
         notes.append(f"The target {name} looks like a train/test flag. If so, give --target, and --drop the flag.")
     if len(distinct) == 1:
@@ -46,12 +40,12 @@ def read_labels(column: Column, rows: Indices, raw: RawTable, positive: object, 
                 f"The target takes only the values {listing([column.label(value) for value in distinct], FEW_LEVELS)}, "
                 "and is treated as a number. If they are classes, --positive LABEL gives one against the rest."
             )
-        return TargetValues(values, None, notes)
+        return values, None
     negative = column.label(distinct[distinct != chosen][0]) if len(distinct) == 2 else "the rest"
     rare = min(counts[distinct == chosen].sum(), counts[distinct != chosen].sum())
     if rare < 3:
         notes.append(f"One class has only {counted(rare, 'row')}, so the errors say little about it.")
-    return TargetValues(np.where(values == chosen, 1.0, -1.0), (negative, column.label(chosen)), notes)
+    return np.where(values == chosen, 1.0, -1.0), (negative, column.label(chosen))
 
 
 def _find_label(column: Column, distinct: Array, positive: object) -> float:
