@@ -12,8 +12,8 @@ import numpy as np
 from quenched.errors import InputError
 from quenched.support.arrays import Array, Mask
 from quenched.tables.dates import is_date, read_dates
-from quenched.tables.numbers import NumberCells, is_number, read_number, read_numbers
-from quenched.tables.raw import MISSING, MISSING_NUMBER, RawTable, Reading, listing, plain, quoted, tidy
+from quenched.tables.numbers import NumberCells, distinct_cells, is_number, read_number, read_numbers
+from quenched.tables.raw import MISSING, RawTable, Reading, listing, plain, quoted, tidy
 
 FEW_LEVELS = 12
 
@@ -153,13 +153,8 @@ def _strays(raw: RawTable, position: int, stray: Mask, kind: str) -> str | None:
 
 
 def _dates(raw: RawTable, position: int, order: str | None, missing: frozenset[str]) -> Column | None:
-    import pandas as pd
-
     name = raw.names[position]
-    codes, distinct = pd.factorize(np.array(raw.columns[position], dtype=object))
-    texts = [plain(cell) for cell in distinct]
-    words = MISSING_NUMBER | missing
-    absent = np.array([text.casefold() in words for text in texts])
+    codes, texts, absent = distinct_cells(raw.columns[position], missing)
     dated = np.array([is_date(text) for text in texts]) & ~absent
     if dated[codes].sum() <= (~absent[codes]).sum() / 2:
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quenched.support.arrays import Array, Mask
+from quenched.support.arrays import Array, Indices, Mask
 from quenched.tables.raw import MISSING_NUMBER, plain
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|kr\.?|Rs\.?))"
@@ -87,18 +87,21 @@ def is_number(cell: str) -> bool:
     return not (np.isnan(point) and np.isnan(comma))
 
 
+def distinct_cells(cells: Sequence[str] | Array, missing: frozenset[str]) -> tuple[Indices, list[str], Mask]:
+    """Each cell's position among the distinct cells; those as plain text; and which of them mean "no value"."""
+    import pandas as pd
+
+    codes, distinct = pd.factorize(np.array(cells, dtype=object))
+    texts, words = [plain(cell) for cell in distinct], MISSING_NUMBER | missing
+    return codes, texts, np.array([text.casefold() in words for text in texts])
+
+
 def read_numbers(cells: Sequence[str], missing: frozenset[str]) -> NumberCells:
     """Read a column. A cell whose unit is not the column's usual one is no number."""
     quick = None if missing else _read_clean(cells)
     if quick is not None:
         return quick
-
-    import pandas as pd
-
-    codes, distinct = pd.factorize(np.array(cells, dtype=object))
-    texts = [plain(cell) for cell in distinct]
-    words = MISSING_NUMBER | missing
-    absent = np.array([text.casefold() in words for text in texts])
+    codes, texts, absent = distinct_cells(cells, missing)
     point, comma, units = (np.array(part) for part in zip(*map(read_number, texts), strict=True))
     number = ~absent & ~(np.isnan(point) & np.isnan(comma))
     usual = Counter(units[codes][number[codes]].tolist()).most_common(1)
