@@ -5,8 +5,7 @@ import mpmath as mp
 import sympy as sp
 
 import quenched as qn
-from quenched import claims
-from quenched import replicas as rp
+from quenched import claims, replicas as rp
 
 # Two replicas at one input are few enough to minimise the bound directly, with no use of J19.
 trial = claims.definition(

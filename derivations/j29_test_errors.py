@@ -7,8 +7,7 @@ covariances V. Averaging over those directly is the independent side.
 import sympy as sp
 
 import quenched as qn
-from quenched import claims
-from quenched import replicas as rp
+from quenched import claims, replicas as rp
 
 R, R2, y, y2, V12, z1, z2 = sp.symbols("R R2 y y2 V12 z1 z2", real=True)
 V, V2, G, G2, G12 = sp.symbols("V V2 G G2 G12", positive=True)

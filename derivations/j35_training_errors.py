@@ -4,8 +4,7 @@ import sympy as sp
 from _small_models import energy, over_data_sets, over_examples, over_replicas, weighted
 
 import quenched as qn
-from quenched import claims
-from quenched import replicas as rp
+from quenched import claims, replicas as rp
 
 lambda1, lambda2 = sources = sp.symbols("lambda1 lambda2", real=True)
 zeta, m = sp.symbols("zeta m", positive=True)

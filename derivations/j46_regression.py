@@ -4,8 +4,7 @@ import sympy as sp
 from _small_models import over_replicas, second_order
 
 import quenched as qn
-from quenched import claims
-from quenched import replicas as rp
+from quenched import claims, replicas as rp
 
 f, y, noise, y1, y2 = sp.symbols("f y noise y1 y2", real=True)
 positive = dict.fromkeys(("m", "G", "V", "noise"), (0, sp.oo))

@@ -4,8 +4,7 @@ import mpmath as mp
 import sympy as sp
 
 import quenched as qn
-from quenched import claims
-from quenched import replicas as rp
+from quenched import claims, replicas as rp
 
 wiener = qn.exact.wiener
 f, f1, f2, noise, n = sp.symbols("f f1 f2 noise n", real=True)

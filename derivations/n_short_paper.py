@@ -6,8 +6,7 @@ import sympy as sp
 from _small_models import energy, moment_of_z, over_data_sets, over_examples, over_replicas
 
 import quenched as qn
-from quenched import claims
-from quenched import replicas as rp
+from quenched import claims, replicas as rp
 
 beta, m, p, sigma2 = sp.symbols("beta m p sigma2", positive=True)
 mu, u, v = sp.symbols("mu u v", real=True)

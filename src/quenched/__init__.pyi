@@ -1,55 +1,49 @@
-from . import asymptotes as asymptotes
-from . import channels as channels
-from . import claims as claims
-from . import datasets as datasets
-from . import exact as exact
-from . import functions as functions
-from . import kernels as kernels
-from . import replicas as replicas
+from . import (
+    asymptotes as asymptotes,
+    channels as channels,
+    claims as claims,
+    datasets as datasets,
+    exact as exact,
+    functions as functions,
+    kernels as kernels,
+    replicas as replicas,
+)
 from .curves.curve import Curve as Curve
 from .curves.solution import Solution as Solution
-from .curves.solving import learning_curve as learning_curve
-from .curves.solving import solve as solve
+from .curves.solving import learning_curve as learning_curve, solve as solve
 from .derivation.catalogue import catalogue as catalogue
 from .derivation.likelihood import Likelihood as Likelihood
 from .derivation.observables import Observables as Observables
-from .derivation.steps import Step as Step
-from .derivation.steps import Steps as Steps
+from .derivation.steps import Step as Step, Steps as Steps
 from .distributions.density import Density as Density
 from .distributions.pool import Pool as Pool
 from .distributions.spectrum import Spectrum as Spectrum
-from .errors import ConvergenceError as ConvergenceError
-from .errors import InfeasibleError as InfeasibleError
-from .errors import InputError as InputError
-from .errors import Interrupted as Interrupted
-from .errors import QuenchedError as QuenchedError
-from .errors import TheoryWarning as TheoryWarning
-from .saddle import SaddlePoint as SaddlePoint
-from .saddle import saddle_point as saddle_point
+from .errors import (
+    ConvergenceError as ConvergenceError,
+    InfeasibleError as InfeasibleError,
+    InputError as InputError,
+    Interrupted as Interrupted,
+    QuenchedError as QuenchedError,
+    TheoryWarning as TheoryWarning,
+)
+from .saddle import SaddlePoint as SaddlePoint, saddle_point as saddle_point
 from .simulation.result import Simulation as Simulation
 from .simulation.run import simulate as simulate
-from .sites.auditing import Audit as Audit
-from .sites.auditing import AuditPoint as AuditPoint
+from .sites.auditing import Audit as Audit, AuditPoint as AuditPoint
 from .sites.model import LocalModel as LocalModel
-from .sites.runtime.sites import LocalMoments as LocalMoments
-from .sites.runtime.sites import LocalPotential as LocalPotential
-from .sites.runtime.sites import LocalTerms as LocalTerms
-from .studies.loo import LeaveOneOut as LeaveOneOut
-from .studies.loo import leave_one_out as leave_one_out
-from .studies.relations import Relations as Relations
-from .studies.relations import universal_relations as universal_relations
-from .studies.selection import Selection as Selection
-from .studies.selection import select as select
-from .studies.sweeps import Sweep as Sweep
-from .studies.sweeps import sweep as sweep
-from .studies.tuning import Tuning as Tuning
-from .studies.tuning import tune as tune
+from .sites.runtime.sites import (
+    LocalMoments as LocalMoments,
+    LocalPotential as LocalPotential,
+    LocalTerms as LocalTerms,
+)
+from .studies.loo import LeaveOneOut as LeaveOneOut, leave_one_out as leave_one_out
+from .studies.relations import Relations as Relations, universal_relations as universal_relations
+from .studies.selection import Selection as Selection, select as select
+from .studies.sweeps import Sweep as Sweep, sweep as sweep
+from .studies.tuning import Tuning as Tuning, tune as tune
 from .support.plots import CurveDisplay as CurveDisplay
-from .tables import Table as Table
-from .tables import read_table as read_table
-from .theory import Theory as Theory
-from .theory import derive as derive
-from .verification import Verdict as Verdict
-from .verification import verify as verify
+from .tables import Table as Table, read_table as read_table
+from .theory import Theory as Theory, derive as derive
+from .verification import Verdict as Verdict, verify as verify
 
 __version__: str

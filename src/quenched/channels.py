@@ -1,6 +1,13 @@
 """Label channels: how a teacher's field f becomes a label y, in a `Spectrum` or a `Density`."""
 
-from quenched.distributions.channels import Channel, expression, likelihood, linear, random, sign
-from quenched.distributions.channels import as_channel as as_channel
+from quenched.distributions.channels import (
+    Channel,
+    as_channel as as_channel,
+    expression,
+    likelihood,
+    linear,
+    random,
+    sign,
+)
 
 __all__ = ["Channel", "expression", "likelihood", "linear", "random", "sign"]

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from helpers import reference
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.special import erfc
 
 from quenched.derivation.catalogue import catalogue

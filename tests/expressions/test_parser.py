@@ -2,8 +2,7 @@ import pickle
 
 import pytest
 import sympy
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import quenched as qn
 from quenched.expressions import as_expression, parse, symbols

@@ -2,8 +2,7 @@
 
 import pytest
 import sympy as sp
-from hypothesis import assume, given
-from hypothesis import strategies as st
+from hypothesis import assume, given, strategies as st
 
 import quenched as qn
 from quenched.replicas import ReplicaSymmetric, ReplicaVector, n

@@ -5,8 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import sympy as sp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import quenched as qn
 from quenched.replicas import GaussianAverage, ReplicaGaussian, field, n, replica_limit, replica_sum

@@ -3,8 +3,7 @@
 import mpmath as mp
 import pytest
 import sympy as sp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import quenched as qn
 from quenched.replicas import (

@@ -2,8 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 from helpers import reference
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import quenched as qn
 from quenched.derivation.likelihood import read_likelihood

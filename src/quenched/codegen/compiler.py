@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from sympy import Basic, Symbol
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from quenched.codegen import elementary
 from quenched.codegen.printer import Printer, divides
 from quenched.codegen.stable import stabilise
 from quenched.expressions import numeric
@@ -23,9 +22,7 @@ from quenched.support.checks import one_of
 Compiled = Callable[..., Any]  # arrays or mpmath numbers, one or several
 
 # Generated NumPy code sees what these two modules see: `np`, `special` and our own functions.
-_NUMPY_NAMES = {
-    name: value for module in (numeric, elementary) for name, value in vars(module).items() if name[0] != "_"
-}
+_NUMPY_NAMES = {name: value for name, value in vars(numeric).items() if name[0] != "_"}
 
 # Variables, not plain types: mypy reads SymPy's classes as Any, and could not otherwise choose between the overloads.
 _One = TypeVar("_One", bound=SupportsFloat)

@@ -7,7 +7,7 @@ import sympy
 from mpmath import mpf
 from sympy import Expr
 
-from quenched.codegen import elementary
+from quenched.expressions import numeric
 from quenched.expressions.special import Special
 
 
@@ -18,7 +18,7 @@ class _StableForm(Special):
     def precise(cls, *arguments: mpf) -> mpf:
         """SymPy asks only to find the sign or the order of constants, for which double precision serves."""
         with np.errstate(all="ignore"):
-            return mpf(float(getattr(elementary, cls.numeric)(*map(float, arguments))))
+            return mpf(float(getattr(numeric, cls.numeric)(*map(float, arguments))))
 
 
 class Softplus(_StableForm):

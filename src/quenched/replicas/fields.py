@@ -8,8 +8,7 @@ from sympy import Add, Dummy, Expr, Function, KroneckerDelta, Mul, Product, S, S
 from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
-from quenched.expressions.symbols import Reserved
-from quenched.expressions.symbols import n as replicas
+from quenched.expressions.symbols import Reserved, n as replicas
 from quenched.replicas.matrices import ExprLike, symbolic
 from quenched.replicas.wick import multiply_out
 

@@ -7,8 +7,7 @@ from typing import TypeAlias
 from sympy import Add, Dummy, Expr, ImmutableMatrix, MatrixBase, Mul, S, Symbol, exp, eye, log
 
 from quenched.errors import InputError
-from quenched.expressions.symbols import f, w
-from quenched.expressions.symbols import n as replicas
+from quenched.expressions.symbols import f, n as replicas, w
 from quenched.replicas.fields import EVERY, Field, terms_of
 from quenched.replicas.gaussian import GaussianAverage
 from quenched.replicas.matrices import ExprLike, ReplicaSymmetric, symbolic

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,6 @@ from sympy import Expr
 
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import with_formula
-from quenched.derivation.local import LocalForms
 from quenched.expressions.symbols import w
 from quenched.sites.formulas import Formulas
 from quenched.sites.observables import average_at_sites
@@ -22,8 +20,7 @@ from quenched.support.arrays import Array, Indices, stack_values
 from quenched.support.checks import relative_tolerance
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2
-_FORMULAS_KEPT = 64
-_Record = TypeVar("_Record")
+_formulas = lru_cache(maxsize=64)(Formulas)
 _TYPICAL_LABELS = {"binary": (-1.0, 1.0), "counts": (0.0, 1.0, 7.0), "real": (-1.3, 0.4, 1.0, 2.5)}
 
 
@@ -38,7 +35,7 @@ class LocalModel(SiteModel):
         self.local = derivation.local.at(self.parameters)
         self.quadratic = self.local.curvature is not None and not self.local.curvature.has(w)
         values = tuple(self.parameters[name] for name in self.likelihood.parameters)
-        super().__init__(_formulas(_Identity(derivation), _Identity(self.local)), values, tolerance)
+        super().__init__(_formulas(derivation, self.local), values, tolerance)
 
     @cached_property
     def convex(self) -> bool | None:
@@ -133,21 +130,3 @@ def _checked_tolerance(tolerance: float | None) -> float:
     if tolerance is None:
         return TIGHT_TOLERANCE
     return min(max(relative_tolerance(tolerance), _TIGHTEST), _LOOSEST)
-
-
-class _Identity(Generic[_Record]):
-    """A cache key for a record that cannot be hashed."""
-
-    def __init__(self, value: _Record) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.value is self.value
-
-
-@lru_cache(maxsize=_FORMULAS_KEPT)
-def _formulas(derivation: _Identity[Derivation], local: _Identity[LocalForms]) -> Formulas:
-    return Formulas(derivation.value, local.value)

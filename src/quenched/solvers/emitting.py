@@ -1,7 +1,6 @@
 """Writing a solver for one likelihood as a module that needs only NumPy and SciPy."""
 
 import os
-from importlib import import_module
 from string import Template
 
 from quenched.codegen.bundling import bundle
@@ -18,13 +17,12 @@ from quenched.support.files import replacing
 
 __all__ = ["emit"]
 
-_HOMES = ("quenched.codegen.elementary", "quenched.expressions.numeric")
 _ENTRY_POINTS = (
     ("quenched.solvers.standalone", "StandaloneModel"),
     ("quenched.sites.runtime.sites", "TIGHT_TOLERANCE"),
     ("quenched.solvers.standalone", "solve_gram"),
     ("quenched.expressions.numeric", "special"),
-    ("quenched.codegen.elementary", "gated"),
+    ("quenched.expressions.numeric", "gated"),
 )
 
 _MODULE = Template('''\
@@ -135,8 +133,7 @@ def _source(derivation: Derivation) -> str:
     likelihood, formulas = derivation.likelihood, Formulas(derivation, derivation.local)
     recipes = _recipes(formulas)
     specials = special_names([result for recipe in recipes.values() for result in recipe.results])
-    homes = [(next(home for home in _HOMES if hasattr(import_module(home), name)), name) for name in specials]
-    library = bundle([*_ENTRY_POINTS, *homes])
+    library = bundle([*_ENTRY_POINTS, *(("quenched.expressions.numeric", name) for name in specials)])
     members = {"estimator": repr(derivation.estimator), "variables": "VARIABLES", "periodic": str(formulas.periodic)}
     members |= {name: f"generated_{name}" if name in recipes else "None" for name in (*RECIPES, "assumptions")}
     example = ", ".join(f"{name!r}: ..." for name in likelihood.parameters)
