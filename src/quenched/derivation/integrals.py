@@ -9,14 +9,14 @@ from quenched.derivation.steps import Step, equation
 from quenched.derivation.variation import listed
 from quenched.expressions.symbols import R, V, f, w, z
 from quenched.replicas import GaussianAverage, Minimum
-from quenched.replicas.gaussian import line_integral, normal_pdf
+from quenched.replicas.gaussian import line_integral, normal_density
 
 _FIELD = R + sqrt(V) * z
 
 
 def _logarithmic_derivatives(partition: GaussianAverage, energy: Expr) -> list[Expr]:
     """L, L' and L''. Only the Gaussian is differentiated, so a kink or a jump in h does no harm."""
-    density = normal_pdf(partition.variable, partition.mean, partition.variance)
+    density = normal_density(partition.variable, partition.mean, partition.variance)
     weight = partition.expr.xreplace(dict.fromkeys(partition.expr.atoms(h), energy))
     integrals = []
     for order in range(3):
@@ -43,7 +43,7 @@ def _over_z(derivatives: list[Expr], cold: bool) -> dict[str, Expr]:
     averages = {}
     for name, integrand in integrands.items():
         constant, rest = integrand.as_independent(z, w, as_Add=False)
-        averages[name] = constant * line_integral(normal_pdf(z, 0, 1) * rest.xreplace(known), z)
+        averages[name] = constant * line_integral(normal_density(z, 0, 1) * rest.xreplace(known), z)
     return averages
 
 

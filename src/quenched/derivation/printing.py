@@ -10,7 +10,7 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from quenched.expressions.symbols import z
-from quenched.replicas.gaussian import normal_pdf
+from quenched.replicas.gaussian import normal_density
 
 # A user's parameter with one of these names can stand in one formula beside the engine's symbol.
 _ENGINE_NAMES = frozenset(
@@ -89,7 +89,7 @@ def _under_dz(integral: Integral) -> Expr | None:
     """F, if this is the integral of F(z) Dz, with Dz the standard normal measure."""
     if integral.limits != ((z, -oo, oo),) or exp(-(z**2) / 2) not in Mul.make_args(integral.function):
         return None
-    return integral.function / normal_pdf(z, 0, 1)
+    return integral.function / normal_density(z, 0, 1)
 
 
 class _Text(StrPrinter):

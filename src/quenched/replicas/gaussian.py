@@ -10,7 +10,7 @@ from quenched.replicas.matrices import ExprLike, symbolic
 from quenched.replicas.wick import degree, multiply_out, wick
 
 
-def normal_pdf(variable: Expr, mean: Expr, variance: Expr) -> Expr:
+def normal_density(variable: Expr, mean: Expr, variance: Expr) -> Expr:
     """The density of a normal variable."""
     return exp(-((variable - mean) ** 2) / (2 * variance)) / sqrt(2 * pi * variance)
 
@@ -129,7 +129,7 @@ class GaussianAverage(BindsVariable):
             inner = inner.subs(self.variable, variable)
         if self.variance.is_zero:
             return inner.subs(variable, self.mean)
-        return line_integral(normal_pdf(variable, self.mean, self.variance) * inner, variable)
+        return line_integral(normal_density(variable, self.mean, self.variance) * inner, variable)
 
     def doit(self, **hints: object) -> Expr:
         expr, variable, mean, variance = (argument.doit(**hints) for argument in self.args)

@@ -12,6 +12,7 @@ from quenched.distributions.labels.likelihood import LikelihoodChannel
 from quenched.expressions.kinks import switches
 from quenched.expressions.special import Phi
 from quenched.expressions.symbols import f, y
+from quenched.replicas.gaussian import normal_density
 from quenched.systems.notation import Notation
 
 
@@ -94,8 +95,8 @@ class LabelAverage:
         else:
             inner = integrand.xreplace({y: label})
             if inner.has(self.xi):
-                inner = Integral(_normal(self.xi, 1) * inner, (self.xi, -oo, oo))
-        return Integral(_normal(s, self.power) * inner, (s, -oo, oo)) if inner.has(s) else inner
+                inner = Integral(normal_density(self.xi, 0, 1) * inner, (self.xi, -oo, oo))
+        return Integral(normal_density(s, 0, self.power) * inner, (s, -oo, oo)) if inner.has(s) else inner
 
     def _probability(self) -> Expr:
         assert isinstance(self.channel, LikelihoodChannel)
@@ -109,7 +110,3 @@ class LabelAverage:
         return (
             Sum(term, (y, 0, oo)) if support == "counts" else Integral(term, (y, -oo if support == "line" else 0, oo))
         )
-
-
-def _normal(variable: Expr, variance: Expr | int) -> Expr:
-    return sympy.exp(-(variable**2) / (2 * variance)) / sympy.sqrt(2 * sympy.pi * variance)
