@@ -66,13 +66,12 @@ def test_examples_run_and_give_what_they_state(page, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "examples.py"
-    script.write_text("\n".join(f"{with_checks(code)}ran.append({i})" for i, code in enumerate(examples(page))))
-    ran, results = [], []
+    script.write_text("\n".join(map(with_checks, examples(page))))
+    results = []
     try:
-        runpy.run_path(str(script), {"ran": ran, "results": results})
+        runpy.run_path(str(script), {"results": results})
     finally:
         plt.close("all")
-    assert ran == list(range(len(examples(page))))
     assert [(value, stated) for value, stated in results if not agrees(value, stated)] == []
 
 

@@ -21,7 +21,7 @@ from quenched.replicas import GaussianAverage
 from quenched.replicas.laplace import Minimum
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum.problem import SpectrumProblem
-from quenched.support.checks import positive_number, real_number
+from quenched.support.checks import finite_array, positive_number, real_number
 from quenched.systems.averages import LabelAverage, ShownAverage
 from quenched.systems.notation import Notation
 from quenched.theory import Theory, as_theory
@@ -156,7 +156,7 @@ class SaddlePoint:
         for key, value in values.items():
             if (name := getattr(key, "name", key)) not in keys:
                 raise InputError(f"{name!r} is not an unknown of this system. The unknowns are {', '.join(keys)}.")
-            numbers[keys[name][0]] = keys[name][1] * real_number(value, str(name))
+            numbers[keys[name][0]] = keys[name][1] * real_number(finite_array(value, str(name)), str(name))
         if missing := [f"{role} ({self._names.symbols[role].name})" for role in roles if role not in numbers]:
             raise InputError(f"No value is given for {', '.join(missing)}.")
         assert self.spectrum is not None

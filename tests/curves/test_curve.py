@@ -178,3 +178,12 @@ def test_plot_draws_theory_band_and_simulation(curve):
 def test_bad_input_names_its_cause(change, cause):
     with pytest.raises(qn.InputError, match=cause):
         qn.learning_curve(**{"theory": "gaussian", "data": POOL, "sizes": [10], **PROBLEM} | change)
+
+
+def test_a_longer_curve_can_be_drawn_beside_a_curve():
+    import matplotlib.pyplot as plt
+
+    short, long = (qn.learning_curve("step", qn.Spectrum.isotropic(labels="sign"), sizes) for sizes in ([1], [1, 2, 3]))
+    display = short.plot(simulation=long, quantity="test_error")
+    plt.close(display.figure_)
+    assert [line.get_ydata().tolist() for line in display.ax_.lines] == [[*short.test_error], [*long.test_error]]

@@ -1,6 +1,9 @@
 import json
 import pickle
+import threading
+import warnings
 
+import joblib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -128,3 +131,20 @@ def test_the_result():
     display = chosen.plot()
     np.testing.assert_array_equal(display.ax_.lines[1].get_ydata(), chosen.scores[:, 1])
     plt.close(display.figure_)
+
+
+def test_threads_leave_the_warning_filters_alone_and_report_from_this_one():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    pool, filters, callers = qn.Pool(X, np.sin(X[:, 0])), list(warnings.filters), set()
+    with joblib.parallel_config(backend="threading", n_jobs=4):
+        for _ in range(5):
+            grid = {"noise": [0.01, 0.1], "length_scale": [1, 2], "amplitude": [1, 2]}
+            qn.select(
+                "gaussian",
+                pool,
+                grid,
+                kernel=qn.kernels.RBF(1.0),
+                progress=lambda *_: callers.add(threading.current_thread()),
+            )
+    assert callers == {threading.current_thread()}
+    assert [entry for entry in warnings.filters if entry[2] is qn.TheoryWarning and entry not in filters] == []

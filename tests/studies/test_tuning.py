@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sympy
 
 import quenched as qn
 from quenched.studies.compass import search
@@ -31,7 +32,7 @@ def loo_error(**values):
 def test_it_finds_the_greatest_evidence():
     tuned = qn.tune("gaussian", POOL)
     # Every point that the search can reach near the truth. It ignores gains below a tenth of a nat.
-    lattice = [(2 ** (a / 4), 2 ** (b / 2)) for a in range(-8, 9) for b in range(-16, 1)]
+    lattice = [(X.var(axis=0).sum() ** 0.5 * 2 ** (a / 4), 2 ** (b / 2)) for a in range(-8, 9) for b in range(-16, 1)]
     assert free_energy(**tuned.best) < min(free_energy(length_scale=a, noise=b) for a, b in lattice) + 0.1
     assert (tuned.criterion, tuned.on_edge, tuned.rows.tolist()) == ("free_energy", [], list(range(90)))
     assert (tuned.kernel.length_scale, tuned.parameters) == (tuned.best["length_scale"], {"noise": tuned.best["noise"]})
@@ -64,6 +65,18 @@ def test_labels_in_large_units_move_the_search_and_are_warned_of():
     assert (tuned.on_edge, tuned.best) == (["noise"], {"noise": 65500})
     assert [str(warning.message) for warning in caught] == tuned.warnings
     assert "noise stopped at the edge" in tuned.warnings[0] and "Standardise the labels" in tuned.warnings[1]
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_the_units_of_the_inputs_do_not_matter_or_are_warned_of(unit):
+    usual, pool = qn.tune("gaussian", POOL).best, qn.Pool(unit * X, Y)
+    assert qn.tune("gaussian", pool).best == pytest.approx(usual | {"length_scale": unit * usual["length_scale"]})
+    with pytest.warns(qn.TheoryWarning, match="may not have left its start"):
+        qn.tune("gaussian", pool, "length_scale", kernel=qn.kernels.RBF(1.0), parameters={"noise": 0.1})
+
+
+def test_a_parameter_may_be_keyed_by_its_symbol():
+    assert qn.tune("gaussian", POOL, parameters={sympy.Symbol("noise"): 0.3}).parameters == {"noise": 0.3}
 
 
 @pytest.mark.parametrize(

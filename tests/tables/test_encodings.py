@@ -26,7 +26,7 @@ LEGACY = [
     *[("Russian", "cp1251"), ("Japanese", "shift_jis"), ("Chinese", "gbk"), ("French", "mac_roman")],
 ]
 # Their bytes are letters in another code page too, which the detector prefers.
-MISJUDGED = [("French", "cp1252"), ("Polish", "cp1250"), ("French", "mac_roman")]
+MISJUDGED = [("Polish", "cp1250"), ("French", "mac_roman")]
 
 
 def saved(encoding, header=HEADER, towns=TOWNS, rows=40, area=str):
@@ -97,12 +97,31 @@ def test_units_and_no_break_spaces(form, encoding, rows):
     assert_numbers(qn.read_table(source), rows)
 
 
-@pytest.mark.parametrize("sign", ["£", "¥", "€"])
-@pytest.mark.parametrize("form", ["{1}{0}", "{0} {1}"])
-def test_prices_survive_the_likely_wrong_guesses(sign, form):
-    written, guesses = ("utf-8", ["cp1250", "cp1251"]) if sign == "€" else ("cp1252", ["cp1250", "cp932"])
-    for guess in guesses:
-        assert_numbers(qn.read_table(saved(written, area=lambda value: form.format(value, sign)), encoding=guess))
+@pytest.mark.parametrize("form", ["£{}", "{} £", "¥{}", "{} €"])
+def test_prices_survive_a_western_file_taken_for_cp1250(form):
+    assert_numbers(qn.read_table(saved("cp1252", area=form.format), encoding="cp1250"))
+
+
+@pytest.mark.parametrize("delimiter", "|;")
+@pytest.mark.parametrize(
+    ("target", "towns"),
+    [("año", "León Logroño Lugo"), ("Höhe", "Köln Ulm Bonn"), ("prix (€)", "thé café lait"), ("não", "Belém São Rio")],
+)
+def test_a_few_western_accents_are_never_another_script(target, towns, delimiter):
+    source = saved("cp1252", f"area;town;{target}", towns, area=lambda value: f"{value:_}".replace("_", "\xa0"))
+    table = qn.read_table(io.BytesIO(source.getvalue().replace(b";", delimiter.encode())), target=target)
+    assert_numbers(table)
+    assert set(table.inputs[1:]) == {f"town={town}" for town in towns.split()}
+
+
+def test_an_error_names_a_guessed_code_page():
+    with pytest.raises(qn.InputError, match=r"no column 'coût'.*That is a guess.*--encoding"):
+        qn.read_table(saved("mac_roman", *NAMES["French"]), target="coût")
+
+
+def test_utf_16_with_old_line_ends_and_a_line_feed_byte():
+    content = saved("utf-16", *NAMES["Chinese"]).getvalue().decode("utf-16").replace("\n", "").encode("utf-16")
+    assert_names(qn.read_table(io.BytesIO(content)), "Chinese")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -14,7 +14,7 @@ from quenched.errors import InputError
 from quenched.support.arrays import Array, Indices, Mask
 from quenched.support.checks import finite_array
 from quenched.support.plots import CurveDisplay, plot_curve
-from quenched.support.results import Cells, Column, Record, Result, unit_factors
+from quenched.support.results import Cells, ColumnValues, Record, Result, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,8 +130,7 @@ class Curve(Summaries, Result, Sequence[Solution]):
 
         `quantity=` draws another attribute instead, and `label=` names this curve among others on one `ax`.
         """
-        doubtful = [solution.converged and bool(solution.warnings) for solution in self]
-        return plot_curve(self, ax, simulation, doubtful=doubtful, **options)
+        return plot_curve(self, ax, simulation, **options)
 
     def to_dict(self, settings: Mapping[str, object] | None = None) -> Record:
         """The stored form, ready for `json.dumps`. `settings` are added to the curve's own."""
@@ -153,16 +152,19 @@ class Curve(Summaries, Result, Sequence[Solution]):
         return "{likelihood} ({estimator}) on {data}, {loss} loss".format_map(self.settings)
 
     def _table(self) -> Cells:
-        columns: dict[str, Column | None] = {"size": self.sizes, **{name: self._value(name) for name in HEADLINES}}
+        columns: dict[str, ColumnValues | None] = {
+            "size": self.sizes,
+            **{name: self._value(name) for name in HEADLINES},
+        }
         if not self.converged.all():
             columns["converged"] = self.converged
         shown = {name: values.tolist() for name, values in columns.items() if values is not None}
         return list(shown), list(zip(*shown.values(), strict=True))
 
-    def _columns(self) -> Iterable[tuple[str, Column | None]]:
+    def _columns(self) -> Iterable[tuple[str, ColumnValues | None]]:
         return ({"size": self.sizes} | self._quantities()).items()
 
-    def _quantities(self) -> dict[str, Column | None]:
+    def _quantities(self) -> dict[str, ColumnValues | None]:
         # Size by size, so that the quantities which need a solution's matrices again share one pass.
         for solution in self:
             for name in QUANTITIES:

@@ -10,12 +10,14 @@ from quenched.curves.quantities import QUANTITIES
 from quenched.curves.solution import Solution
 from quenched.errors import InputError
 from quenched.support.files import replacing
-from quenched.support.results import Column, Record, as_record
+from quenched.support.results import ColumnValues, Record, as_record
 
 FORMAT_VERSION = 1
 
 
-def encode(columns: Mapping[str, Column | None], notes: list[list[str]], settings: Mapping[str, object]) -> Record:
+def encode(
+    columns: Mapping[str, ColumnValues | None], notes: list[list[str]], settings: Mapping[str, object]
+) -> Record:
     """A list for each column, or null where it does not apply. In a list, NaN is null and an infinity is a string."""
     return {
         "format_version": FORMAT_VERSION,

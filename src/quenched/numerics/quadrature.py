@@ -1,6 +1,6 @@
 """Adaptive quadrature of many integrals at once, on panels held in flat arrays.
 
-`refine` is the one loop that halves panels. `integrate_panels` drives it for the integrals themselves, and
+`refine` halves each panel that is judged rough. `integrate_panels` drives it for the integrals themselves, and
 `settle_panels` for nodes that will serve many integrands like the one given.
 """
 

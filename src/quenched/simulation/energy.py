@@ -15,7 +15,7 @@ from quenched.derivation.likelihood import Likelihood
 from quenched.expressions.symbols import f, y
 from quenched.support.arrays import Array, Indices, Mask
 
-Rows = Indices | slice
+RowIndex = Indices | slice
 ALL = slice(None)
 # What `vectorise` makes of one expression, and of a list.
 One = Callable[..., Array]
@@ -139,17 +139,17 @@ class RowEnergies:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def evaluate(self, function: Callable[..., _Value], field: Array, rows: Rows = ALL) -> _Value:
-        index: tuple[Rows | None, ...] = (rows, *[None] * (field.ndim - 1))
+    def evaluate(self, function: Callable[..., _Value], field: Array, rows: RowIndex = ALL) -> _Value:
+        index: tuple[RowIndex | None, ...] = (rows, *[None] * (field.ndim - 1))
         with np.errstate(all="ignore"):
             return function(field, self.labels[index], *self.numbers, *(column[index] for column in self.columns))
 
-    def value(self, field: Array, rows: Rows = ALL) -> Array:
+    def value(self, field: Array, rows: RowIndex = ALL) -> Array:
         """h, which is infinite wherever it is not a real number."""
         values = self.evaluate(self.formulas.value, field, rows)
         return np.where(np.isnan(values), np.inf, values)
 
-    def derivatives(self, field: Array, rows: Rows = ALL) -> tuple[Array, Array]:
+    def derivatives(self, field: Array, rows: RowIndex = ALL) -> tuple[Array, Array]:
         slope, curvature = self.evaluate(self.formulas.derivatives, field, rows)
         return slope, curvature
 
@@ -172,7 +172,7 @@ class RowEnergies:
         """Kinks that have no formula, wherever `switch` changes sign. The root finder is SciPy's, not the theory's."""
         from scipy.optimize.elementwise import find_root
 
-        def signed(field: Array, rows: Rows) -> Array:
+        def signed(field: Array, rows: RowIndex) -> Array:
             values = self.evaluate(switch, field, rows)
             return np.where(values > 0, np.fmin(values, 1e100), np.fmax(np.fmin(values, -1e-300), -1e100))
 

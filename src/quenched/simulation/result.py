@@ -14,7 +14,7 @@ from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.sources import Source
 from quenched.support.arrays import Array, Indices, Mask
 from quenched.support.plots import CurveDisplay, plot_curve
-from quenched.support.results import Cells, Column, Record, Result, unit_factors
+from quenched.support.results import Cells, ColumnValues, Record, Result, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +76,7 @@ class Simulation(Result):
     norm_se: Array | None = None
     response: Array | None = None
     response_se: Array | None = None
-    points: Column | None = None
+    points: ColumnValues | None = None
     R: Array | None = None
     V: Array | None = None
     G: Array | None = None
@@ -89,7 +89,7 @@ class Simulation(Result):
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def _columns(self) -> Iterable[tuple[str, Column | None]]:
+    def _columns(self) -> Iterable[tuple[str, ColumnValues | None]]:
         names = [name + suffix for name in MEASURED for suffix in ("", "_se", "_std")[: 2 + (name in ERRORS)]]
         return [("size", self.sizes), *((name, getattr(self, name)) for name in (*names, "failures", "converged"))]
 
@@ -167,7 +167,7 @@ def _statistics(values: Array) -> tuple[float, float, float]:
     return float(values.mean()), deviation, deviation / math.sqrt(values.size)
 
 
-def _fields(tallies: list[Tally], failures: Indices, source: Source) -> dict[str, Column | None]:
+def _fields(tallies: list[Tally], failures: Indices, source: Source) -> dict[str, ColumnValues | None]:
     """R, V and G (J20, J21, J23): the mean and variance of the prediction, and the mean posterior variance."""
     sums = np.array([tally.sums for tally in tallies])
     sums[failures > 0] = math.nan

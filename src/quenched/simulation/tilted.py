@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quenched.errors import ConvergenceError
-from quenched.simulation.energy import ALL, RowEnergies, Rows, nudge
+from quenched.simulation.energy import ALL, RowEnergies, RowIndex, nudge
 from quenched.support.arrays import Array, Indices, Mask
 
 ORDER = 18
@@ -50,7 +50,7 @@ def tilted_moments(
     `tolerance` bounds each panel's last coefficients. The error of the integral is usually far below it.
     """
 
-    def log_density(points: Array, rows: Rows) -> Array:
+    def log_density(points: Array, rows: RowIndex) -> Array:
         return -energies.value(points, rows) - (points - w[rows, None]) ** 2 / (2 * c[rows, None])
 
     count = len(w)
@@ -96,7 +96,7 @@ def _first_edges(energies: RowEnergies, w: Array, deviation: Array, guessed: Arr
     return np.column_stack([lower, inner, np.maximum(inner[:, -1] + deviation, w + 9 * deviation)])
 
 
-def _widen(edges: Array, logs: Array, log_density: Callable[[Array, Rows], Array]) -> None:
+def _widen(edges: Array, logs: Array, log_density: Callable[[Array, RowIndex], Array]) -> None:
     """Moves the outer edges out until the integrand is negligible there."""
     best = logs.max(axis=1)
     for end, neighbour in ((0, 1), (-1, -2)):

@@ -89,7 +89,7 @@ def audit(
     """
     model = compile_model(derivation, parameters, tolerance)
     row = dict.fromkeys(model.likelihood.variables, 1.0) | dict(variables or {})
-    row = {name: real_number(value, f"The row variable {name}") for name, value in row.items()}
+    row = {name: real_number(finite_array(value, name), f"The row variable {name}") for name, value in row.items()}
     chosen = finite_array(_default_points(model, row) if points is None else points, "points")
     if chosen.ndim != 2 or chosen.shape[1] != 4 or not len(chosen) or (chosen[:, 2] <= 0).any():
         raise InputError("points must be a list of (R, V, G, y), each with G above 0, as in [(0.3, 0.2, 0.5, 1)].")

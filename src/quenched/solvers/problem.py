@@ -3,11 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from sympy import Expr
 
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
+
+# The methods of `Fluctuations`. The two scatters take the loss.
+TwoPointQuantity = Literal[
+    "test_error_std", "train_error_std", "free_energy_correction", "posterior_variance_correction"
+]
 
 
 @dataclass(frozen=True)
@@ -91,8 +97,8 @@ class Problem(ABC):
         """1 minus the largest eigenvalue of the replicon operator: negative where replica symmetry is unstable."""
         return point.replicon
 
-    def two_point(self, point: FixedPoint, quantity: str, *loss: Expr) -> float | None:
-        """A quantity that needs G(x, x'), by its name in `Fluctuations`: a scatter (J33, J43) or a correction (J51)."""
+    def two_point(self, point: FixedPoint, quantity: TwoPointQuantity, *loss: Expr) -> float | None:
+        """A quantity that needs G(x, x'): a scatter (J33, J43) or a correction (J51)."""
         return None
 
     def margin(self, point: FixedPoint) -> float | None:

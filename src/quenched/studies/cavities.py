@@ -86,17 +86,9 @@ def low_rank_cavities(
     theory: Derivation, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool, max_memory: float | None
 ) -> Cavities:
     """At size N - 1 every other row is trained on for certain, and the holdout equations are the cavity equations."""
+    options = {"kernel": kernel, "parameters": energy.parameters, "intercept": intercept, "max_memory": max_memory}
     with keeping_warnings():
-        solution = solve(
-            theory,
-            pool,
-            len(pool) - 1,
-            method="low_rank",
-            kernel=kernel,
-            parameters=energy.parameters,
-            intercept=intercept,
-            max_memory=max_memory,
-        )
+        solution = solve(theory, pool, len(pool) - 1, method="low_rank", **options)
     variables = pool.values_of(theory.likelihood.variables)
     slope = compile_model(theory, energy.parameters).pointwise(solution.R, solution.G, pool.y, **variables).slope
     fitted = solution.R + solution.G * slope

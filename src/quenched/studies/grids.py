@@ -17,7 +17,7 @@ from quenched.kernels import Kernel, as_kernel
 from quenched.support.arrays import Array
 from quenched.support.checks import number_list, positive_number
 from quenched.support.parallel import Progress, run_tasks
-from quenched.support.results import Column
+from quenched.support.results import ColumnValues
 
 Index = tuple[int, ...]
 Data = TypeVar("Data", bound=Distribution)
@@ -45,7 +45,7 @@ def find_targets(keys: Iterable[str], owners: Mapping[str, Iterable[str]], prefe
             choices = " or ".join(repr(".".join(match)) for match in matches)
             raise InputError(f"More than one parameter is called {key!r}. Write {choices}.")
         if matches[0] in targets.values():
-            raise InputError(f"The grid names {matches[0].name!r} twice. Keep one of the two.")
+            raise InputError(f"{matches[0].name!r} is named twice. Keep one of the two.")
         targets[key] = matches[0]
     return targets
 
@@ -136,10 +136,15 @@ def run_grid(
             trial.at(point_at(axes, (0,) * len(axes)) | {name: value})
     starts = itertools.product(range(0, shape[0], chain), *map(range, shape[1:]))
     chains = [[(i, *rest) for i in range(first, min(first + chain, shape[0]))] for first, *rest in starts]
+    if chain > 1:  # finish one line before the next
+        chains.sort(key=lambda points: points[0][1:])
     ends, journal = list(itertools.accumulate(map(len, chains))), _Journal(progress, math.prod(shape))
     try:
-        work = _Work(measure, trial, axes, journal)
-        done = run_tasks(_run_chain, work, chains, n_jobs=n_jobs, progress=lambda k, _: journal.report(ends[k - 1]))
+        with keeping_warnings():  # here too, since workers that are threads restore the filters out of turn
+            shared = measure, trial, axes, journal
+            done = run_tasks(
+                _run_chain, shared, chains, n_jobs=n_jobs, progress=lambda k, _: journal.report(ends[k - 1])
+            )
     except Interrupted as interruption:
         run = GridRun(axes, journal.done | dict(itertools.chain(*interruption.partial)))
         raise Interrupted(summarise(run) if run.converged.any() else None) from None
@@ -167,32 +172,29 @@ class _Journal:
         return _Journal, ()
 
 
-@dataclass(frozen=True)
-class _Work(Generic[Data]):
-    measure: Measure[Data]
-    trial: Trial[Data]
-    axes: dict[str, Array]
-    journal: _Journal
-
-
-def _run_chain(work: _Work[Data], chain: list[Index]) -> list[tuple[Index, Outcome]]:
-    previous = None
+def _run_chain(
+    shared: tuple[Measure[Data], Trial[Data], dict[str, Array], _Journal], chain: list[Index]
+) -> list[tuple[Index, Outcome]]:
+    (measure, trial, axes, journal), previous = shared, None
     for index in chain:
         try:
             with keeping_warnings():
-                outcome, previous = work.measure(work.trial.at(point_at(work.axes, index)), previous)
+                outcome, previous = measure(trial.at(point_at(axes, index)), previous)
         except QuenchedError as error:
             outcome = Outcome({}, error=error.with_traceback(None))
-        work.journal.done[index] = outcome
-        work.journal.report(len(work.journal.done))
-    return [(index, work.journal.done[index]) for index in chain]
+        journal.done[index] = outcome
+        if len(chain) > 1:
+            journal.report(len(journal.done))
+    return [(index, journal.done[index]) for index in chain]
 
 
 def point_at(axes: Mapping[str, Array], index: Iterable[int | np.intp]) -> dict[str, float]:
     return {name: float(values[i]) for (name, values), i in zip(axes.items(), index, strict=True)}
 
 
-def flat_columns(grid: Mapping[str, Array], columns: Iterable[tuple[str, Column | None]]) -> list[tuple[str, Column]]:
+def flat_columns(
+    grid: Mapping[str, Array], columns: Iterable[tuple[str, ColumnValues | None]]
+) -> list[tuple[str, ColumnValues]]:
     """The grid's own columns and those of `columns` that apply, with one entry a point."""
     axes = zip(grid, np.meshgrid(*grid.values(), indexing="ij"), strict=True)
     return [(name, column.ravel()) for name, column in (*axes, *columns) if column is not None]

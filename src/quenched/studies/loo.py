@@ -22,7 +22,7 @@ from quenched.studies.cavities import dense_cavities, low_rank_cavities
 from quenched.support.arrays import Array, Indices
 from quenched.support.checks import one_of, positive_number, true_or_false
 from quenched.support.memory import available_memory, readable_bytes
-from quenched.support.results import Cells, Column, Record, Result, unit_factors
+from quenched.support.results import Cells, ColumnValues, Record, Result, unit_factors
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,7 @@ class LeaveOneOut(Result):
     settings: Record
     warnings: list[str]
 
-    def _columns(self) -> Iterable[tuple[str, Column]]:
+    def _columns(self) -> Iterable[tuple[str, ColumnValues]]:
         columns = (self.rows, self.labels, self.predictions, self.variances, self.losses, self.fitted)
         return zip(("row", "y", "prediction", "variance", "loss", "fitted"), columns, strict=True)
 

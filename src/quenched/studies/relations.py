@@ -22,7 +22,7 @@ from quenched.support.checks import whole_number
 from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
 from quenched.support.plots import CurveDisplay
-from quenched.support.results import Cells, Column, Record, Result, as_record, unit_factors
+from quenched.support.results import Cells, ColumnValues, Record, Result, as_record, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ class Relations(Result):
             agree &= np.abs(implied - measured) <= np.maximum(0.1 * np.abs(measured), 3 * error) + 1e-300
         return agree
 
-    def _columns(self) -> Iterable[tuple[str, Column]]:
+    def _columns(self) -> Iterable[tuple[str, ColumnValues]]:
         return [("size", self.sizes), *((name, getattr(self, name)) for name in (*_ERRORS, *_VARIANCES, "holds"))]
 
     def to_dict(self) -> Record:

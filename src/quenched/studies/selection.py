@@ -39,7 +39,7 @@ from quenched.support.checks import one_of, parameter_values, positive_number
 from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
 from quenched.support.plots import CurveDisplay, new_axes
-from quenched.support.results import Cells, Column, Record, Result, unit_factors
+from quenched.support.results import Cells, ColumnValues, Record, Result, unit_factors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +69,7 @@ class Selection(Result):
     settings: Record
     warnings: list[str]
 
-    def _columns(self) -> list[tuple[str, Column]]:
+    def _columns(self) -> list[tuple[str, ColumnValues]]:
         return flat_columns(self.grid, [("score", self.scores), ("standard_error", self.standard_errors)])
 
     def to_dict(self) -> Record:

@@ -24,7 +24,7 @@ from quenched.support.checks import by_name, parameter_values
 from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
 from quenched.support.plots import CurveDisplay, new_axes
-from quenched.support.results import Cells, Column, Record, Result
+from quenched.support.results import Cells, ColumnValues, Record, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ class Sweep(Result):
         """The point of the grid at which `quantity` is least."""
         return point_at(self.grid, np.unravel_index(np.nanargmin(self[quantity]), self.converged.shape))
 
-    def _columns(self) -> Iterable[tuple[str, Column]]:
+    def _columns(self) -> Iterable[tuple[str, ColumnValues]]:
         return self._flat([*self._numbers])
 
     def plot(self, quantity: str = "test_error", *, ax: Axes | None = None) -> CurveDisplay:
@@ -98,7 +98,7 @@ class Sweep(Result):
             ax.legend()
         return CurveDisplay(ax, ax.figure)
 
-    def _flat(self, names: list[str]) -> list[tuple[str, Column]]:
+    def _flat(self, names: list[str]) -> list[tuple[str, ColumnValues]]:
         return flat_columns(self.grid, [*((name, self[name]) for name in names), ("converged", self.converged)])
 
     def _title(self) -> str:

@@ -27,7 +27,7 @@ from quenched.support.results import Cells, Tabulated
 # A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
 QUADRATIC_ROWS, OTHER_ROWS = 800, 400
 CRITERIA = {"free_energy": "marginal likelihood", "loo": "leave-one-out error"}
-_STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0}
+_STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0, "tau": 0.5}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,14 +71,16 @@ def tune(
     `names` are parameters of the likelihood or of the kernel, as in `select`. Each starts from its value in
     `parameters` or `kernel`, if it has one. Without `names`, they are the kernel's length scale or offset, and those
     parameters of a catalogue likelihood that are not given; a kernel's amplitude of 1 joins them where it is needed.
-    The kernel is by default `RBF`. Inputs and labels are used as given, and the search expects them standardised.
+    The kernel is by default `RBF`. Inputs and labels are used as given, and the search expects labels of variance 1.
     """
     require_pool(pool)
     intercept, seed = true_or_false(intercept, "intercept"), whole_number(seed, "seed", minimum=0)
-    theory, given = as_derivation(theory, estimator), parameter_values(parameters)
-    kernel = RBF(start_of(Target("kernel", "length_scale"), pool)) if kernel is None else as_kernel(kernel)
-    if pool.X is None or isinstance(kernel, Precomputed):
+    theory = as_derivation(theory, estimator)
+    given = {str(name): value for name, value in parameter_values(parameters).items()}
+    if pool.X is None or isinstance(kernel := kernel if kernel is None else as_kernel(kernel), Precomputed):
         raise InputError("tune samples the rows of Pool(X, y), and so cannot take a Gram matrix. Use select.")
+    spread = math.sqrt(pool.X.var(axis=0).sum()) or 1.0
+    kernel = RBF(spread) if kernel is None else kernel
     likelihood, own = theory.likelihood, kernel.parameters
     automatic = names is None and own.get("amplitude") == 1
     if names is None:
@@ -113,11 +115,16 @@ def tune(
     if (
         likelihood.depends_on_residual
         and ("kernel", "amplitude") not in targets.values()
-        and not 0.05 < power / prior < 20
+        and not 0.05 * prior < power < 20 * prior
     ):
         result.warnings.append(
             f"The labels have a mean square of {power:.3g} and the kernel a variance of {prior:.3g}, so the search may"
             " have missed the signal. Standardise the labels, or give the kernel an amplitude to match."
+        )
+    if not 0.02 < starts.get("length_scale", spread) / spread < 50:
+        result.warnings.append(
+            f"The inputs spread over {spread:.3g}, and so far from that the score hardly changes with the length scale."
+            " The search may not have left its start: begin with a kernel nearer to it."
         )
     warn(result.warnings)
     return result

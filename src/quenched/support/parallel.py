@@ -17,26 +17,26 @@ if TYPE_CHECKING:
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
-Result = TypeVar("Result")
+_Done = TypeVar("_Done")
 
 # Called with the amount of work done, and its total.
 Progress = Callable[[int, int], object]
 
 
 def run_tasks(
-    function: Callable[[Shared, Task], Result],
+    function: Callable[[Shared, Task], _Done],
     shared: Shared,
     tasks: Iterable[Task],
     *,
     n_jobs: int | None = None,
     progress: Progress | None = None,
-) -> list[Result]:
+) -> list[_Done]:
     """Return `function(shared, task)` for each task, in order.
 
     Ctrl-C raises `Interrupted`, whose `partial` is the list of results of the leading tasks that had finished.
     """
     tasks = list(tasks)
-    results: list[Result] = []
+    results: list[_Done] = []
     try:
         with closing(stream_tasks(function, shared, tasks, n_jobs=n_jobs)) as stream:
             for result in stream:
@@ -49,8 +49,8 @@ def run_tasks(
 
 
 def stream_tasks(
-    function: Callable[[Shared, Task], Result], shared: Shared, tasks: list[Task], *, n_jobs: int | None = None
-) -> Generator[Result, None, None]:
+    function: Callable[[Shared, Task], _Done], shared: Shared, tasks: list[Task], *, n_jobs: int | None = None
+) -> Generator[_Done, None, None]:
     """Yield `function(shared, task)` for each task, in order. Closing the generator cancels the rest.
 
     `n_jobs` is joblib's: -1 is every core, and None is one process unless `joblib.parallel_config` says otherwise.
@@ -127,6 +127,6 @@ class _Parcel:
         return self.contents
 
 
-def _run_one(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+def _run_one(function: Callable[[Shared, Task], _Done], shared: Shared, task: Task) -> _Done:
     with one_blas_thread():
         return function(shared, task)

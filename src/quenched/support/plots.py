@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from quenched.errors import InputError
-from quenched.support.arrays import Array, Mask
+from quenched.support.arrays import Array, Indices
 from quenched.support.display import plot_text
 from quenched.support.results import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, SubFigure
     from matplotlib.typing import ColorType
 
 _LOSSES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "share misclassified"}
@@ -28,13 +27,19 @@ class Series(Protocol):
     @property
     def settings(self) -> Record: ...
 
+    @property
+    def test_error(self) -> Array: ...
+
+    @property
+    def test_error_std(self) -> Array | None: ...
+
 
 @dataclass(frozen=True)
 class CurveDisplay:
     """What a plot drew on, under the names that scikit-learn's displays use."""
 
     ax_: Any  # one Axes, or for the universal relations a pair
-    figure_: "Figure | SubFigure"
+    figure_: Any
 
     def _repr_html_(self) -> str:
         """Nothing: a notebook shows the figure itself."""
@@ -57,9 +62,8 @@ def plot_curve(
     *,
     quantity: str | None = None,
     label: str | None = None,
-    doubtful: Sequence[bool] = (),
 ) -> CurveDisplay:
-    """Draw a `Curve` or a `Simulation`: by default the test and the training error. `doubtful` sizes get a cross."""
+    """Draw a `Curve` or a `Simulation`: by default the test and the training error."""
     if quantity is not None and not isinstance(getattr(result, quantity, None), np.ndarray):
         raise InputError(f"There is no {quantity} to plot here. Try test_error, posterior_variance or free_energy.")
     ax = new_axes(ax, (7, 4.6))
@@ -67,7 +71,7 @@ def plot_curve(
         colour = None
         for source in (result, simulation):
             if source is not None and getattr(source, name, None) is not None:
-                colour = _draw(ax, source, name, colour, label, np.array(doubtful))
+                colour = _draw(ax, source, name, colour, label)
 
     main = np.asarray(getattr(result, quantity or "test_error"))
     main = main[np.isfinite(main)]
@@ -88,9 +92,7 @@ def plot_curve(
     return CurveDisplay(ax, ax.figure)
 
 
-def _draw(
-    ax: "Axes", source: Series, name: str, colour: "ColorType | None", label: str | None, doubtful: Mask
-) -> "ColorType":
+def _draw(ax: "Axes", source: Series, name: str, colour: "ColorType | None", label: str | None) -> "ColorType":
     order = np.argsort(source.sizes)
     sizes, values = source.sizes[order], getattr(source, name)[order]
     words = name.replace("train_", "training_").replace("_", " ")
@@ -114,20 +116,21 @@ def _draw(
     line = "--" if name == "train_error" else "-"
     (drawn,) = ax.plot(sizes, values, line, marker="." if len(sizes) < 4 else "", label=f"{prefix}{words}, theory")
     if name == "test_error":
-        widths = getattr(source, "test_error_std", None)
-        _mark_doubts(ax, sizes, values, None if widths is None else widths[order], doubtful[order], drawn.get_color())
+        _mark_doubts(ax, source, order, drawn.get_color())
     return drawn.get_color()
 
 
-def _mark_doubts(
-    ax: "Axes", sizes: Array, values: Array, width: Array | None, doubtful: Mask, colour: "ColorType"
-) -> None:
+def _mark_doubts(ax: "Axes", curve: Series, order: Indices, colour: "ColorType") -> None:
     """The band over training sets, and a cross at each size that has a warning."""
+    sizes, values = curve.sizes[order], curve.test_error[order]
     shown = ax.get_legend_handles_labels()[1]
-    if width is not None:
+    if curve.test_error_std is not None:
+        width = curve.test_error_std[order]
         text = "one s.d. over training sets"
         label = None if text in shown else text
         ax.fill_between(sizes, values - width, values + width, color=colour, alpha=0.15, linewidth=0, label=label)
+    solutions = curve if isinstance(curve, Sequence) else ()
+    doubtful = np.array([solution.converged and bool(solution.warnings) for solution in solutions])[order]
     if doubtful.any():
         text = "theory in doubt: see the warnings"
         ax.plot(sizes[doubtful], values[doubtful], "x", color="tab:red", label=None if text in shown else text)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # An object as `json` reads and writes it, whose values are of many types.
 Record = dict[str, Any]
-Column = Array | Indices | Mask
+ColumnValues = Array | Indices | Mask
 Cells = tuple[Sequence[str], Iterable[Iterable[object]]]
 
 # Of what `to_dict` gives, for a result that is not read back. A curve's is in `curves.storage`.
@@ -51,7 +51,7 @@ class Result(Tabulated):
     """A result with a row for each size, point or example."""
 
     @abstractmethod
-    def _columns(self) -> Iterable[tuple[str, Column | None]]:
+    def _columns(self) -> Iterable[tuple[str, ColumnValues | None]]:
         """Each column with its name. One that does not apply is None."""
 
     def to_frame(self) -> "pd.DataFrame":

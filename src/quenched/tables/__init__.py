@@ -60,9 +60,10 @@ def read_table(
         if isinstance(missing, Iterable) and not isinstance(missing, str)
         else (str(missing),),
     )
+    raw = None
     try:
         table = prepare(
-            read_source(source, reading),
+            raw := read_source(source, reading),
             reading,
             target=target,
             drop=drop,
@@ -73,6 +74,8 @@ def read_table(
             numeric_target=numeric_target,
         )
     except InputError as error:
+        if raw is not None and raw.code_page and encoding is None:  # a wrong guess may be the cause
+            error.args = (f"{error} {raw.notes[0]}",)
         if "--" in str(error):
             error.add_note("In Python, an option such as --target NAME is the keyword target=NAME of read_table.")
         raise

@@ -10,14 +10,12 @@ import numpy as np
 from quenched.support.arrays import Array, Indices, Mask
 from quenched.tables.raw import MISSING_NUMBER, plain
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|kr\.?|Rs\.?))"
-# Nothing in a table tells £, ¥ and € from what their bytes mean in another encoding, and the prices must not be lost.
-_MISREAD = "[ŁĄ」・]|[âв]\u201a¬"
+# Ł and Ą are what £ and ¥ become in a Western file that is taken for cp1250.
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺ŁĄ]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|kr\.?|Rs\.?))"
 _NUMBER = re.compile(
-    rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<prefix>{_CURRENCY}|{_MISREAD})? ?(?P<late_sign>[+-])?"
+    rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<prefix>{_CURRENCY})? ?(?P<late_sign>[+-])?"
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019]| (?=\d{3}))*)(?:[eEdD](?P<exponent>[+-]?\d+))?"
-    rf"(?P<trailing>-)? ?(?P<suffix>{_MISREAD}|"
-    r"(?:[^\W\d_]|[%°$€£¥₹₩₽₺])(?:[^\W\d_]|[/°.^ ]){0,11}[23]?)?(?P<close>\))?"
+    r"(?P<trailing>-)? ?(?P<suffix>(?:[^\W\d_]|[%°$€£¥₹₩₽₺])(?:[^\W\d_]|[/°.^ ]){0,11}[23]?)?(?P<close>\))?"
 )
 _INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 

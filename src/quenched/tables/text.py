@@ -21,7 +21,7 @@ COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|%|//|```")  # #N/A and #DIV/0! are ce
 _SPACES = re.compile(r"\t|\xa0(?!(?<=\d\xa0)\d{3}\b)")  # but not the no-break space inside 1 234
 _UNICODE = ("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
 # What Windows saves. A table has too few words to tell these from the library's many rarer code pages.
-_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "cp950", "gb2312")
+_OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "cp950", "gb18030")
 _NOT_TEXT = "this is not a text table, nor Excel or Parquet. Save it as CSV, or name its --encoding."
 
 
@@ -30,18 +30,21 @@ def guess_encoding(content: bytes, code_page: str | None) -> str:
     from charset_normalizer import from_bytes
 
     # The default thresholds suit prose. They reject many tables as noise, and take UTF-8 prices for a code page.
-    matches = from_bytes(
-        content,
-        cp_isolation=[*_UNICODE, *([code_page] if code_page else _CODE_PAGES)],
-        threshold=100,
-        language_threshold=0,
-        preemptive_behaviour=False,
-    )
-    # Bytes past ASCII are hardly ever valid UTF-8 by chance, however odd the text looks.
-    best = min(matches, key=lambda match: match.encoding != "utf_8" or content.isascii(), default=None)
-    if best is None:
+    offered = [*_UNICODE, *([code_page] if code_page else _code_pages(content))]
+    matches = from_bytes(content, cp_isolation=offered, threshold=100, language_threshold=0, preemptive_behaviour=False)
+    if not matches:
         raise InputError(_NOT_TEXT)
-    return best.encoding
+    # Bytes past ASCII are hardly ever valid UTF-8 by chance, however odd the text looks.
+    return min(matches, key=lambda match: match.encoding != "utf_8" or content.isascii()).encoding
+
+
+def _code_pages(content: bytes) -> list[str]:
+    """Those that there is enough text to judge.
+
+    On a few accents the library's choice is chance, and a double-byte page swallows the delimiter after an accent.
+    """
+    central = ["cp1250"] if sum(byte > 127 for byte in set(content)) >= 5 else []
+    return ["cp1252", "latin_1", *central, *(_OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{4}", content) else ())]
 
 
 def decode(content: bytes, encoding: str) -> str:
@@ -54,7 +57,7 @@ def decode(content: bytes, encoding: str) -> str:
         raise InputError(f"--encoding {encoding} is not known. Usual ones are utf-8, utf-16 and cp1252.") from None
     start = text[:4096]
     controls = len(re.findall(r"[\x01-\x08\x0e-\x19\x1c-\x1e]", start)) > 0.02 * len(start) + 2
-    if controls or (b"\n" in content and "\n" not in text):  # other bytes read as UTF-16 give one long line
+    if controls or (b"\n" in content and not re.search("[\r\n]", text)):  # other bytes as UTF-16 are one long line
         raise InputError(f"read as {encoding}, {_NOT_TEXT}")
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a").replace("\0", "").replace("\r\n", "\n"))
 

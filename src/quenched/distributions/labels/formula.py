@@ -134,4 +134,7 @@ def _checked(source: Expr, parameters: Mapping[str, float]) -> dict[str, float]:
         )
     if unused := sorted(parameters.keys() - names):
         raise InputError(f"The labels {str(source)!r} have no parameter {unused[0]!r}.")
-    return {name: real_number(value, f"The parameter {name} of the labels") for name, value in parameters.items()}
+    return {
+        name: real_number(finite_array(value, name), f"The parameter {name} of the labels")
+        for name, value in parameters.items()
+    }

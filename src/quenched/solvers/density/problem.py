@@ -20,7 +20,7 @@ from quenched.solvers.density.labels import SiteLabels
 from quenched.solvers.density.refinement import WORRYING_ERROR, Refinement
 from quenched.solvers.fields import Conjugates, Fields
 from quenched.solvers.fluctuations import Fluctuations
-from quenched.solvers.problem import FixedPoint, Problem, Settings, WeightedSites
+from quenched.solvers.problem import FixedPoint, Problem, Settings, TwoPointQuantity, WeightedSites
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 from quenched.support.checks import one_of
@@ -81,7 +81,7 @@ class DensityProblem(Problem):
         labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(x))
         return _sites(self.density.weights(panels), x, labels, Fields(R, np.abs(V), np.exp(log_G)))
 
-    def two_point(self, point: FixedPoint, quantity: str, *loss: Expr) -> float | None:
+    def two_point(self, point: FixedPoint, quantity: TwoPointQuantity, *loss: Expr) -> float | None:
         state = _state(point)
         if quantity != "test_error_std" and not state.consistent:
             return None

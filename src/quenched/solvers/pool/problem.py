@@ -18,7 +18,7 @@ from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, PoolPass, total_
 from quenched.solvers.pool.passes import POOL_TOLERANCE
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolSearch, PoolState, warm_start
-from quenched.solvers.problem import FixedPoint, Problem, Settings
+from quenched.solvers.problem import FixedPoint, Problem, Settings, TwoPointQuantity
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
 from quenched.support.threads import tuned_threads
@@ -88,7 +88,7 @@ class PoolProblem(Problem):
             return point.replicon
         return diagnostics.replicon(self._revisit(point), self.rows.draw(point.size))
 
-    def two_point(self, point: FixedPoint, quantity: str, *loss: Expr) -> float | None:
+    def two_point(self, point: FixedPoint, quantity: TwoPointQuantity, *loss: Expr) -> float | None:
         """J33, J43 and J51 describe independent draws, so holdout has only a scatter of its own."""
         rows = len(self.pool)
         if self.rows.holdout:

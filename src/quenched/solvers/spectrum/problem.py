@@ -96,7 +96,8 @@ class SpectrumProblem(Problem):
         student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, 1 - slope)
         equations = self._equations(size, 1.0)
         nodes = equations.nodes_for(student, self.tolerance)
-        hats = _hats(equations, student, nodes)
+        mean, alignment = equations.averages([student], nodes)
+        hats = form_conjugates(mean, np.zeros(1), size)
         prior = equations.prior
         precisions = 0 * prior.ratios if spectrum.ridgeless else 1 / (prior.largest * prior.ratios)
         responses = 1 / (precisions + values["response_hat"])
@@ -106,10 +107,10 @@ class SpectrumProblem(Problem):
                 (values["overlap_hat"] ** 2 * prior.power + values["norm_hat"] * prior.counts) @ responses**2
             ),
             "response": float(prior.counts @ responses),
-            "overlap_hat": hats["alignment"] + slope * values["response_hat"],
-            "norm_hat": hats["norm_hat"],
-            "response_hat": hats["response_hat"],
-            "intercept": hats["force"],
+            "overlap_hat": size * alignment.item() + slope * values["response_hat"],
+            "norm_hat": -hats.Q_hat.item(),
+            "response_hat": hats.delta_Q_hat.item(),
+            "intercept": hats.force.item(),
         }
 
     def _switches(self, expressions: Sequence[Expr], student: Student) -> list[Switch]:
@@ -184,15 +185,16 @@ class SpectrumProblem(Problem):
         state, prior, size, spectrum = named(result.image), equations.prior, equations.size, self.spectrum
         student, responses = prior.student(state), prior.responses(state.depth)
         nodes = result.last.nodes
-        hats = _hats(equations, student, nodes)
+        hats = form_conjugates(equations.averages([student], nodes)[0], np.zeros(1), size)
         if nodes is None or equations.shortcut is not None:
             layout = NodeLayout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
             place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
             nodes = place(probe(self.model if nodes is None else None, spectrum.channel, student))
-        response_hat, norm_hat = hats["response_hat"], hats["norm_hat"]
+        response_hat, norm_hat = hats.delta_Q_hat.item(), -hats.Q_hat.item()
         overlap_hat = float(state.gain * math.exp(state.depth) / prior.largest)
         amplitude = prior.largest / float(spectrum.eigenvalues.max())
         ratios = spectrum.eigenvalues / spectrum.eigenvalues.max()
+        shrinkage = 1 - ratios + ratios * math.exp(state.depth)
         numbers = {
             "overlap": student.slope * prior.rho,
             "norm": student.slope**2 * prior.rho + student.V,
@@ -202,18 +204,14 @@ class SpectrumProblem(Problem):
             "response_hat": response_hat,
         } | ({"intercept": student.intercept} if self.settings.intercept else {})
         fields: dict[str, Numbers] = {
-            "R": overlap_hat
-            * spectrum.teacher
-            * prior.largest
-            * ratios
-            / (1 - ratios + ratios * math.exp(state.depth)),
+            "R": overlap_hat * spectrum.teacher * prior.largest * ratios / shrinkage,
             "V": student.variance,
             "G": student.G,
             "delta_Q_hat": response_hat,
             "Q_hat": -norm_hat,
             "R_hat": -overlap_hat * spectrum.teacher,
         }
-        free_energy: float | None = prior.free_energy(state, self.model.estimator) - hats["value"]
+        free_energy: float | None = prior.free_energy(state, self.model.estimator) - size * hats.moments.value.item()
         if spectrum.ridgeless:
             if state.depth < 0.5 * math.log(amplitude * prior.ratios.min()) and size < spectrum.rank:
                 numbers["response"] = fields["G"] = math.inf
@@ -221,7 +219,7 @@ class SpectrumProblem(Problem):
             free_energy = free_energy if self.model.estimator == "map" else None
         if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
-        replicon = 1 - hats["replicon"] * float(prior.counts @ responses**2)
+        replicon = 1 - size * hats.moments.curvature_squared.item() * float(prior.counts @ responses**2)
         return FixedPoint(
             size,
             True,
@@ -246,15 +244,6 @@ class SpectrumProblem(Problem):
 def _state(point: FixedPoint) -> SpectrumState:
     assert isinstance(point.state, SpectrumState)
     return point.state
-
-
-def _hats(equations: SpectrumEquations, student: Student, nodes: Nodes | None) -> dict[str, float]:
-    """J19, averaged over the teacher's field and the label; and the other averages that are read off a solution."""
-    mean, alignment = equations.averages([student], nodes)
-    conjugates, size = form_conjugates(mean, np.zeros(1), equations.size), equations.size
-    sums = {"response_hat": conjugates.delta_Q_hat, "norm_hat": -conjugates.Q_hat, "force": conjugates.force}
-    sums |= {"alignment": size * alignment, "value": size * mean.value, "replicon": size * mean.curvature_squared}
-    return {name: float(value[0]) for name, value in sums.items()}
 
 
 def _sites(nodes: Nodes, student: Student) -> WeightedSites:
