@@ -248,3 +248,20 @@ def test_kinks_without_a_formula_are_found_even_beside_a_range_that_is_not_real(
         kinks = Energy(read_likelihood(h), {}).at(labels).kinks
         nearest = np.abs(side(np.maximum(kinks, -50)) - labels[:, None]).min(axis=1)
         np.testing.assert_allclose(nearest, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", [85, 252, 284])
+def test_a_step_along_which_the_objective_has_no_curvature(seed):
+    """In these samples one step moves the intercept alone, with no row on the margin."""
+    features, field = problem(15, 3, seed)
+    labels = np.sign(field)
+    fit = train(Prior(features @ features.T, intercept=True), energies("hinge", labels, {"C": 1}), "map")
+    signed = labels[:, None] * features
+    dual = optimize.minimize(
+        lambda a: np.sum((a @ signed) ** 2) / 2 - a.sum(),
+        np.zeros(15),
+        bounds=[(0, 1)] * 15,
+        constraints={"type": "eq", "fun": lambda a: a @ labels},
+        tol=1e-12,
+    )
+    assert fit.free_energy == pytest.approx(-dual.fun, rel=1e-7)

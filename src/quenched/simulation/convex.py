@@ -114,7 +114,8 @@ class _MultiplierMethod:
                     return
                 break
             low, high = (length, high) if derivative < 0 else (low, length)
-            length -= derivative / (quadratic + float(direction.field**2 @ (1 / self.site_variances(tangent))))
+            # With no curvature NumPy's quotient is infinite, and the bracket takes over.
+            length -= float(derivative / (quadratic + direction.field**2 @ (1 / self.site_variances(tangent))))
             if not low + 0.02 * (high - low) < length < high - 0.02 * (high - low):
                 length = low + (high - low) * (0.5 if low else 0.2)
         else:

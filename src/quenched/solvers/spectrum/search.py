@@ -88,7 +88,7 @@ def _extrapolate(rungs: list[tuple[float, Unknowns]], size: float) -> Unknowns:
     def power(before: float, now: float) -> float:
         if not before * now > 0:
             return line(before, now)
-        return now * np.clip(now / before, first / second, (second / first) ** 1.2) ** ahead
+        return float(now * np.clip(now / before, first / second, (second / first) ** 1.2) ** ahead)
 
     # The depth and the noise are logarithms already.
     depth, log_noise = line(old.depth, new.depth), line(old.log_noise, new.log_noise)
