@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
+__all__ = ["ConvergenceError", "InfeasibleError", "InputError", "Interrupted", "QuenchedError", "TheoryWarning"]
+
 
 class QuenchedError(Exception):
     """The base of every error raised on purpose."""

@@ -18,14 +18,18 @@ class Distribution(ABC):
     def binary(self) -> bool:
         """Whether every label is -1 or +1."""
 
-    @property
-    def parameters(self) -> Mapping[str, object]:
-        """What `replace` can change. A table has nothing of the kind."""
-        return {}
 
+class Parametric(Distribution):
+    """Data that follow a formula, whose parameters a sweep can vary."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Mapping[str, object]:
+        """What `replace` can change."""
+
+    @abstractmethod
     def replace(self, **changes: float) -> Self:
         """The same with other values for some of its `parameters`."""
-        raise InputError(f"A {type(self).__name__} has no parameters to replace.")
 
 
 def require_distribution(data: object) -> None:

@@ -9,7 +9,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from quenched.codegen import vectorise
-from quenched.distributions.base import Distribution
+from quenched.distributions.base import Parametric
 from quenched.distributions.channels import Channel, as_channel
 from quenched.errors import InputError
 from quenched.expressions import as_expression
@@ -21,7 +21,7 @@ FunctionOfX: TypeAlias = str | sp.Expr | float | Callable[[Array], ArrayLike]
 _ARGUMENTS = ("pdf", "interval", "teacher", "noise", "labels")
 
 
-class Density(Distribution):
+class Density(Parametric):
     """Inputs x drawn from `pdf` on `interval`, with labels made from `teacher(x)`.
 
     Args:

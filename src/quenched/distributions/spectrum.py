@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sympy import Expr
 
-from quenched.distributions.base import Distribution
+from quenched.distributions.base import Parametric
 from quenched.distributions.channels import Channel, as_channel
 from quenched.errors import InputError
 from quenched.numerics.rules import merge_edges, normal_edges, normal_pdf, order_for, panel_nodes
@@ -25,7 +25,7 @@ class _SpectrumOptions(TypedDict, total=False):
     ridgeless: bool
 
 
-class Spectrum(Distribution):
+class Spectrum(Parametric):
     """A kernel given by its eigenvalues (J6), and a teacher given by its coefficients in the same eigenfunctions.
 
     The eigenfunctions phi_k are independent standard normal features. The teacher's field is

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from quenched.curves.solution import Solution
 from quenched.derivation.equations import Derivation
-from quenched.distributions.base import Distribution
+from quenched.distributions.base import Distribution, Parametric
 from quenched.errors import InputError, Interrupted, QuenchedError, keeping_warnings
 from quenched.kernels import Kernel, as_kernel
 from quenched.support.arrays import Array
@@ -74,9 +74,10 @@ class Trial(Generic[Data]):
             changes[self.targets[key].owner][self.targets[key].name] = value
         size, parameters = changes["size"].get("size", self.size), self.parameters | changes["likelihood"]
         self.theory.likelihood.check_parameters(parameters)
+        data = self.data
         return replace(
             self,
-            data=self.data.replace(**changes["data"]) if changes["data"] else self.data,
+            data=data.replace(**changes["data"]) if changes["data"] and isinstance(data, Parametric) else data,
             kernel=as_kernel(self.kernel).replace(**changes["kernel"]) if changes["kernel"] else self.kernel,
             parameters=parameters,
             size=None if size is None else positive_number(size, "size"),

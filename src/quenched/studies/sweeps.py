@@ -14,7 +14,7 @@ from sympy import Expr
 from quenched.curves.solution import Solution
 from quenched.curves.solving import solve
 from quenched.derivation.given import TheoryLike, as_derivation
-from quenched.distributions.base import Distribution, require_distribution
+from quenched.distributions.base import Distribution, Parametric, require_distribution
 from quenched.errors import InputError, warn
 from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike, as_kernel
@@ -145,11 +145,12 @@ def sweep(
     require_distribution(data)
     theory, axes = as_derivation(theory, estimator), read_axes(grid)
     kernel = None if kernel is None else as_kernel(kernel)
+    of_data = data.parameters if isinstance(data, Parametric) else {}
     owners: dict[str, Iterable[str]] = {
         "size": ["size"],
         "likelihood": theory.likelihood.parameters,
         "kernel": {} if kernel is None else kernel.parameters,
-        "data": [name for name, value in data.parameters.items() if _is_number(value)],
+        "data": [name for name, value in of_data.items() if _is_number(value)],
     }
     trial = Trial(theory, data, kernel, parameter_values(parameters), size, find_targets(axes, owners, "size"))
     if (size is None) != (("size", "size") in trial.targets.values()):

@@ -121,7 +121,8 @@ def tune(
             f"The labels have a mean square of {power:.3g} and the kernel a variance of {prior:.3g}, so the search may"
             " have missed the signal. Standardise the labels, or give the kernel an amplitude to match."
         )
-    if not 0.02 < starts.get("length_scale", spread) / spread < 50:
+    length = next((starts[key] for key, target in targets.items() if target == ("kernel", "length_scale")), spread)
+    if not 0.02 < length / spread < 50:
         result.warnings.append(
             f"The inputs spread over {spread:.3g}, and so far from that the score hardly changes with the length scale."
             " The search may not have left its start: begin with a kernel nearer to it."

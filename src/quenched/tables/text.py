@@ -43,8 +43,9 @@ def _code_pages(content: bytes) -> list[str]:
 
     On a few accents the library's choice is chance, and a double-byte page swallows the delimiter after an accent.
     """
-    central = ["cp1250"] if sum(byte > 127 for byte in set(content)) >= 5 else []
-    return ["cp1252", "latin_1", *central, *(_OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{4}", content) else ())]
+    high = content.translate(None, bytes(range(128)))
+    central = ["cp1250"] if len(set(high)) >= 5 else []
+    return ["cp1252", "latin_1", *central, *(_OTHER_SCRIPTS if high and re.search(rb"[\x80-\xff]{4}", content) else ())]
 
 
 def decode(content: bytes, encoding: str) -> str:
