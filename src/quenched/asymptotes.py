@@ -9,6 +9,7 @@ from sympy import Expr
 from quenched.distributions.density import Density
 from quenched.errors import InputError, warn
 from quenched.kernels.adapters import KernelLike, as_kernel
+from quenched.sites.runtime.sites import Loads
 from quenched.solvers.density.constant import variance_at_constant_potential
 from quenched.solvers.density.labels import SiteLabels
 from quenched.support.arrays import Array
@@ -61,11 +62,21 @@ def posterior_variance(
     teacher = density.teacher_at(x)
     model.likelihood.check_labels(density.channel.typical_labels(teacher), model.parameters)
     labels, small = SiteLabels(model, density.channel, teacher), 1e-30 if model.quadratic else 1e-9
-    curvature, check = (labels.averages(teacher, 0 * x, np.full(len(x), G)).curvature for G in (small, 10 * small))
-    if not (np.abs(curvature - check) <= 1e-2 * curvature.max()).all() or not curvature.max() > 0:
-        raise InputError(
-            "J50 needs delta_Q_hat / m to have a finite, positive limit as the posterior variance goes to 0, and here "
-            "it has none. Allow for some noise, or use learning_curve, which works without it."
+
+    def limit(size: float) -> Loads:
+        near, check = (
+            model.loads(size, teacher, labels.conjugates(size, teacher, 0 * x, np.full(len(x), G)))
+            for G in (small, 10 * small)
         )
-    potential = sizes[:, None] * density.pdf_at(x) * curvature
-    return local_variance(kernel, x, potential, interval=density.interval) @ weights
+        found = near.potentials[0]
+        if not (np.abs(found - check.potentials[0]) <= 1e-2 * found.max()).all() or not found.max() > 0:
+            raise InputError(
+                "J50 needs delta_Q_hat / m to have a finite, positive limit as the posterior variance goes to 0, and "
+                "here it has none. Allow for some noise, or use learning_curve, which works without it."
+            )
+        return near
+
+    limits = [limit(size) for size in (sizes if model.lowering.depends_on_size else sizes[:1])]
+    potential = sizes[:, None] * density.pdf_at(x) * np.array([loads.potentials[0] for loads in limits])
+    scale = np.array([loads.scale for loads in limits])
+    return scale * (local_variance(kernel, x, potential, interval=density.interval) @ weights)

@@ -1,4 +1,4 @@
-"""The engine's equations, averaged over a teacher's labels and joined to the prior's side."""
+"""The system that a `Spectrum` solves, written out in a chosen notation."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,8 +9,9 @@ import sympy
 from sympy import Eq, Expr, IndexedBase, Sum, Symbol
 
 from quenched.curves.solution import Solution
-from quenched.derivation.order_parameters import OPERATORS
-from quenched.derivation.potential import MOMENT_INTEGRANDS
+from quenched.derivation.lowering import force, lower
+from quenched.derivation.operators import CONJUGATES
+from quenched.derivation.potential import MOMENT_INTEGRANDS, MOMENT_SYMBOLS, Moment, Potential, with_averages
 from quenched.derivation.printing import escape_latex
 from quenched.derivation.steps import equation
 from quenched.distributions.channels import Channel
@@ -19,14 +20,23 @@ from quenched.errors import InputError
 from quenched.expressions import symbols as engine
 from quenched.replicas import GaussianAverage
 from quenched.replicas.laplace import Minimum
+from quenched.replicas.wick import degree
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum.problem import SpectrumProblem
 from quenched.support.checks import finite_array, positive_number, real_number
 from quenched.systems.averages import LabelAverage, ShownAverage
 from quenched.systems.notation import Notation
+from quenched.systems.scalars import WeightedSum
+from quenched.systems.teacher import (
+    CAVITY_MEAN,
+    CAVITY_VARIANCE,
+    ROLES,
+    UNKNOWNS,
+    Q_hat,
+    delta_Q_hat,
+    teacher_and_student,
+)
 from quenched.theory import Theory, as_theory
-
-_UNKNOWNS = ("overlap", "norm", "response", "overlap_hat", "norm_hat", "response_hat")
 
 
 def saddle_point(
@@ -80,7 +90,7 @@ class SaddlePoint:
             raise InputError(f"{theory.likelihood.describe()} needs labels of -1 and +1. Pass labels='sign'.")
         named = data.labels if isinstance(data.labels, str) and data.labels in ("linear", "sign") else None
         self._isotropic = data.per_dimension
-        roles = [*_UNKNOWNS, *["intercept"] * intercept, "size", "teacher_power"]
+        roles = [*UNKNOWNS, *["intercept"] * intercept, "size", "teacher_power"]
         roles += ["label_noise"] * bool(data.noise or (spectrum is None and named == "linear"))
         roles += (
             ["ridge", *["signal"] * bool(data.outside)]
@@ -90,6 +100,7 @@ class SaddlePoint:
         roles += ["field", "field_noise", "mean", "variance"]
         self._names = Notation(notation, symbols, roles, theory.parameters, alpha=self._isotropic)
         self._average = LabelAverage(data.channel, self._names, named)
+        self._system = teacher_and_student(theory.order_parameters)
 
     @property
     def symbols(self) -> dict[str, Symbol | IndexedBase]:
@@ -102,7 +113,7 @@ class SaddlePoint:
     @cached_property
     def equations(self) -> dict[str, Eq]:
         """Role -> equation, with every average written out."""
-        return self._prior_side() | self._data_side(self.theory.equations, self._cavity(), self._average.written_out)
+        return self._written(self.theory.equations, self._cavity(), self._average.written_out)
 
     def latex(self) -> str:
         """The system as an `aligned` block for math mode, followed by the abbreviations that it uses."""
@@ -147,7 +158,7 @@ class SaddlePoint:
         return {role: self._names.sign(role) * (left[role] - right[role]) for role in numbers}
 
     def _read(self, values: Solution | Mapping[str | Symbol, float]) -> dict[str, float]:
-        roles = [*_UNKNOWNS, *["intercept"] * self._intercept]
+        roles = [*UNKNOWNS, *["intercept"] * self._intercept]
         if not isinstance(values, Mapping):
             values = {role: getattr(values, role) for role in roles if getattr(values, role, None) is not None}
         keys = {self._names.symbols[role].name: (role, self._names.sign(role)) for role in roles}
@@ -165,61 +176,52 @@ class SaddlePoint:
             raise InputError("No student has these values: the response must be above 0, and norm >= overlap^2 / rho.")
         return {role: numbers[role] for role in roles}
 
-    def _cavity(self) -> dict[Symbol, Expr]:
+    def _notation(self) -> dict[Symbol, Expr]:
+        """What each symbol of the system is written as."""
         name = self._names
-        slope = name["overlap"] / name["teacher_power"]
-        mean = slope * name["field"] + (name["intercept"] if self._intercept else 0)
-        return {engine.R: mean, engine.V: name["norm"] - slope * name["overlap"]}
+        written = {ROLES[role]: name[role] for role in (*UNKNOWNS, "size", "teacher_power", "field")}
+        written[ROLES["intercept"]] = name["intercept"] if self._intercept else sympy.S.Zero
+        if self._isotropic:
+            signal = name["signal" if "signal" in name.symbols else "teacher_power"]
+            return written | {ROLES["eigenvalues"]: 1 / name["ridge"], ROLES["teacher"]: sympy.sqrt(signal)}
+        return written | {ROLES[role]: self.symbols[role][name["index"]] for role in ("eigenvalues", "teacher")}
 
-    def _data_side(
+    def _cavity(self) -> dict[Symbol, Expr]:
+        notation = self._notation()
+        return {engine.R: CAVITY_MEAN.xreplace(notation), engine.V: CAVITY_VARIANCE.xreplace(notation)}
+
+    def _written(
         self, local: Mapping[str, Expr], cavity: Mapping[Symbol, Expr], average: Callable[[Expr], Expr]
     ) -> dict[str, Eq]:
-        """The conjugates. Their local values depend on the site through s and y alone, so averages replace them.
-
-        The force m L' on the cavity field pulls on the overlap through s, and on the intercept through 1.
-        """
-        name = self._names
-        force = -(local["R_hat"] + engine.R * local["delta_Q_hat"])
-        force = (
-            sympy.factor(force)
-            if force.is_rational_function()
-            else sympy.factor_terms(sympy.expand_mul(force, deep=False))
+        """The system in this notation, with the local equations put into its averages."""
+        name, notation = self._names, self._notation()
+        pull = -(local["R_hat"] + engine.R * local["delta_Q_hat"])
+        pull = (
+            sympy.factor(pull)
+            if pull.is_rational_function()
+            else sympy.factor_terms(sympy.expand_mul(pull, deep=False))
         )
+        at_example = {delta_Q_hat: local["delta_Q_hat"], Q_hat: local["Q_hat"], force: pull}
+        at_example = {symbol: value / engine.m for symbol, value in at_example.items()}
+        fields = notation | {engine.G: name["response"], **cavity}
 
-        def mean(integrand: Expr) -> Expr:
-            per_example = (integrand / engine.m).xreplace({engine.G: name["response"], **cavity})
-            return name["size"] * average(per_example)
+        def total(weight: Symbol, term: Expr) -> Expr:
+            if weight == ROLES["examples"]:
+                return average(term.xreplace(at_example).xreplace(fields))
+            term = term.xreplace(notation)
+            return sympy.factor(term) if self._isotropic else Sum(term, (name["index"], 1, name["modes"]))
 
-        rho = name["teacher_power"]
         right = {
-            "overlap_hat": (mean(name["field"] * force) + name["overlap"] * name["response_hat"]) / rho,
-            "norm_hat": mean(-local["Q_hat"]),
-            "response_hat": mean(local["delta_Q_hat"]),
+            unknown.name: side.xreplace(notation | {part: total(*part.args[1:]) for part in side.atoms(WeightedSum)})
+            for unknown, side in self._system.right_sides.items()
+            if self._intercept or unknown != ROLES["intercept"]
         }
-        if not any(value.has(ShownAverage, sympy.Integral) for value in right.values()):
+        if not any(right[role].has(ShownAverage, sympy.Integral) for role in UNKNOWNS):
             right["overlap_hat"] = sympy.factor(
                 right["overlap_hat"].xreplace({name["response_hat"]: right["response_hat"]})
             )
-        equations = {role: equation(name.symbols[role], name.sign(role) * value) for role, value in right.items()}
-        return equations | ({"intercept": equation(sympy.S.Zero, mean(force))} if self._intercept else {})
-
-    def _prior_side(self) -> dict[str, Eq]:
-        """The engine's operator equations (J22, J24), which are diagonal in the eigenfunctions."""
-        name, operators = self._names, self.theory.derivation.order_parameters
-        if self._isotropic:
-            eigenvalue = 1 / name["ridge"]
-            coefficient = sympy.sqrt(name["signal" if "signal" in name.symbols else "teacher_power"])
-        else:
-            eigenvalue, coefficient = (self.symbols[role][name["index"]] for role in ("eigenvalues", "teacher"))
-        diagonal = {"K": eigenvalue, "p": sympy.S.One, "delta_Q_hat": name["response_hat"]}
-        diagonal |= {"Q_hat": -name["norm_hat"], "R_hat": -name["overlap_hat"] * coefficient}
-        values = {OPERATORS[key]: value for key, value in diagonal.items()}
-        values[OPERATORS["G"]] = sympy.together(operators["G"].xreplace(values))
-        G, R, V = (operators[key].xreplace(values) for key in ("G", "R", "V"))
-        terms = {"overlap": coefficient * R, "norm": sympy.factor(R**2 + V), "response": G}
-        if not self._isotropic:
-            terms = {role: Sum(term, (name["index"], 1, name["modes"])) for role, term in terms.items()}
-        return {role: equation(name[role], term) for role, term in terms.items()}
+        left = {role: sympy.S.Zero if role == "intercept" else name.symbols[role] for role in right}
+        return {role: equation(left[role], name.sign(role) * value) for role, value in right.items()}
 
     @cached_property
     def _shown(self) -> tuple[list[Eq], list[Eq]]:
@@ -229,22 +231,27 @@ class SaddlePoint:
             return list(self.equations.values()), []
         short = {engine.R: name["mean"], engine.V: name["variance"]}
         local, over = self.theory.equations, [name["field"], engine.y]
-        if not self.theory.closed_form:
-            integrands = {symbol: MOMENT_INTEGRANDS[key] for key, symbol in derivation.moment_symbols.items()}
-            local = {key: value.xreplace(integrands) for key, value in derivation.moment_equations.items()}
+        if self._in_potential:
+            terms = lower(derivation).terms
+            local = {key: engine.m * _as_integrand(terms[key], local[key] / engine.m) for key in CONJUGATES}
             over.append(engine.w)
-        system = self._prior_side() | self._data_side(local, short, lambda part: ShownAverage(part, *over))
+        system = self._written(local, short, lambda part: ShownAverage(part, *over))
         definitions = [equation(short[key], value) for key, value in self._cavity().items()]
-        if not self.theory.closed_form:
+        if self._in_potential:
             definitions.append(
                 equation(MOMENT_INTEGRANDS["value"], self._potential().xreplace({engine.G: name["response"]}))
             )
         return list(system.values()), [*definitions, self._average.definition()]
 
+    @property
+    def _in_potential(self) -> bool:
+        """Whether the local equations are shown in L, for lack of a closed form."""
+        return self.theory.derivation.local.averages is None
+
     def _potential(self) -> Expr:
         if (closed := self.theory.derivation.local.potential) is not None:
             return closed
-        h, f, w, G = self.theory.energy, engine.f, engine.w, engine.G
+        h, f, w, G = self.theory.derivation.local.likelihood.energy, engine.f, engine.w, engine.G
         if self.theory.estimator == "map":
             return -Minimum(h + (f - w) ** 2 / (2 * G), f)
         return sympy.log(GaussianAverage(sympy.exp(-h), f, w, G).as_integral())
@@ -255,7 +262,7 @@ class SaddlePoint:
         normals = [(name["field"], zero, name["teacher_power"])]
         if self._average.definition().has(name["field_noise"]):
             normals.append((name["field_noise"], zero, sympy.S.One))
-        return normals + ([] if self.theory.closed_form else [(engine.w, name["mean"], name["variance"])])
+        return normals + ([(engine.w, name["mean"], name["variance"])] if self._in_potential else [])
 
     def __repr__(self) -> str:
         show = self._names.text
@@ -274,3 +281,12 @@ class SaddlePoint:
 
     def __reduce__(self) -> tuple[object, ...]:
         return SaddlePoint, self._arguments
+
+
+def _as_integrand(term: Expr, shown: Expr) -> Expr:
+    """What is averaged over w to give `term`. One that is no such average stays as it is shown."""
+    if term.has(GaussianAverage, Potential) or term.atoms(Moment) - set(MOMENT_SYMBOLS.values()):
+        return shown
+    if degree(term, list(MOMENT_SYMBOLS.values())) in (0, 1):
+        return with_averages(term, MOMENT_INTEGRANDS)
+    return with_averages(term, {name: ShownAverage(part, engine.w) for name, part in MOMENT_INTEGRANDS.items()})

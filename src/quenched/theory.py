@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 from sympy import Basic, Expr, Symbol, Tuple
 
+from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import as_derivation, derive_from, with_formula
 from quenched.derivation.likelihood import Likelihood
+from quenched.derivation.lowering import lower
 from quenched.derivation.printing import as_latex, as_text
+from quenched.derivation.replacing import LOCAL_SYMBOLS, replace_equations
 from quenched.derivation.steps import Step, Steps
 from quenched.derivation.variation import listed
-from quenched.expressions.symbols import G, R, V, m, y
 from quenched.support.results import Record
 
 if TYPE_CHECKING:
@@ -61,14 +63,22 @@ class Theory:
         return dict(self.derivation.order_parameters)
 
     @property
-    def replicon(self) -> Expr:
-        """m E[L''^2]. Replica symmetry is stable while G(x, x')^2 p(x') times this has no eigenvalue of 1 or more."""
+    def replicon(self) -> Expr | None:
+        """m E[L''^2]. Replica symmetry is stable while G(x, x')^2 p(x') times this has no eigenvalue of 1 or more.
+
+        It is None once `replace` has changed the equations that it is the stability of.
+        """
         return self.derivation.replicon
 
     @property
     def symbols(self) -> Mapping[str, Symbol]:
         """The engine's "m", "R", "V", "G" and "y". None of them equals a parameter of the same name."""
-        return {"m": m, "R": R, "V": V, "G": G, "y": y}
+        return dict(LOCAL_SYMBOLS)
+
+    @property
+    def operators(self) -> Mapping[str, Symbol]:
+        """The non-commuting "K", "G", "p", "delta_Q_hat", "Q_hat" and "R_hat" of `order_parameters`."""
+        return dict(OPERATORS)
 
     @property
     def parameters(self) -> Mapping[str, Symbol]:
@@ -83,7 +93,7 @@ class Theory:
     @property
     def closed_form(self) -> bool:
         """Whether no integral is left for quadrature."""
-        return self.derivation.local.averages is not None
+        return self.derivation.local.averages is not None and lower(self.derivation).closed
 
     @property
     def assumptions(self) -> tuple[Basic, ...]:
@@ -96,6 +106,27 @@ class Theory:
         from quenched.derivation.observables import derive_observables
 
         return derive_observables(self.derivation)
+
+    def replace(
+        self,
+        *,
+        equations: Mapping[str, Expr | str | float] | None = None,
+        order_parameters: Mapping[str, Expr | str | float] | None = None,
+    ) -> "Theory":
+        """A theory that prints, solves and exports with these right sides in place of the derived ones.
+
+        Each key stands alone: the others stay as they are shown. `equations` are in `symbols` and the names in h, and
+        `order_parameters` in `operators`, m and the parameters. A solution's free energy and replicon are None once
+        the equations no longer come from the bound.
+
+        Raises:
+            InputError: For an unknown key, a foreign symbol, or a form that no solver has.
+        """
+        from quenched.sites.formulas import check_compiles
+
+        changed = replace_equations(self.derivation, equations, order_parameters)
+        check_compiles(changed)
+        return Theory(changed)
 
     def compile(self, parameters: Mapping[str, float] | None = None, *, tolerance: float | None = None) -> "LocalModel":
         """The local terms as a function of arrays (R, V, G, y), for m = 1, to the relative `tolerance`."""
@@ -148,18 +179,24 @@ class Theory:
             "closed_form": self.closed_form,
             "assumptions": [as_text(relation) for relation in self.assumptions],
             "equations": {name: as_text(value) for name, value in self.equations.items()},
+            "order_parameters": {name: as_text(value) for name, value in self.order_parameters.items()},
+            "replaced": list(self.derivation.replaced),
             "equations_latex": {name: as_latex(value) for name, value in self.equations.items()},
             "steps": [step.to_dict() for step in self.steps],
         }
 
     def _heading(self) -> str:
         name = "" if self.likelihood.name is None else f"{self.likelihood.name}, "
-        return f"Theory ({name}{self.estimator})"
+        replaced = f"; {', '.join(self.derivation.replaced)} replaced" if self.derivation.replaced else ""
+        return f"Theory ({name}{self.estimator}{replaced})"
 
     def _summary(self) -> Step:
         form = "in closed form" if self.closed_form else "with integrals left for quadrature"
         rule = f"The variational equations, {form}. The derivation is in .steps."
-        equations = listed(self.equations) if self.closed_form else self.steps[-1].result
+        derived, (local, fields) = self.derivation.origin or self.derivation, self.derivation.changes()
+        lines = derived.steps[-1].result if derived.local.averages is None else listed(derived.equations)
+        changed = {line.lhs: line for line in listed({key: new.shown for key, new in local.items()} | fields)}
+        equations = ({line.lhs: line for line in lines} | changed).values()
         return Step(self._heading(), rule, Tuple(self.steps[0].result, *self.assumptions, *equations))
 
     def __repr__(self) -> str:

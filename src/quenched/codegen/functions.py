@@ -1,6 +1,7 @@
 """SymPy functions that exist to be compiled: stable forms, and kinks whose derivatives hold piece by piece."""
 
 from functools import reduce
+from typing import ClassVar
 
 import numpy as np
 import sympy
@@ -125,6 +126,19 @@ class Larger(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return Indicator(self.args[argindex - 1] - self.args[2 - argindex], sympy.S.Half)
+
+
+class Supplied(sympy.Function):
+    """A call of a method of its first argument, an object that the generated function is given."""
+
+    method: ClassVar[str]
+    is_real = True
+
+
+class Component(sympy.Function):
+    """Component(values, k): the k-th of the values that a `Supplied` call returns."""
+
+    is_real = True
 
 
 def gate_terms(energy: Expr, x: sympy.Symbol, row: set[sympy.Symbol]) -> Expr:

@@ -6,7 +6,18 @@ from itertools import combinations
 import sympy
 from sympy import Basic, Expr, Rational, Symbol, sqrt
 
-from quenched.codegen.functions import Indicator, Larger, LogMixture, Magnitude, Sigmoid, Signum, Softplus
+from quenched.codegen.functions import (
+    Indicator,
+    Larger,
+    LogMixture,
+    Magnitude,
+    Sigmoid,
+    Signum,
+    Softplus,
+    piece_by_piece,
+)
+from quenched.codegen.stable import stabilise
+from quenched.expressions.kinks import find_kinks
 from quenched.expressions.polynomials import quadratic
 
 _MAX_LANDMARKS = 12
@@ -20,6 +31,12 @@ def find_landmarks(energy: Expr, x: Symbol) -> list[tuple[Expr, Expr]]:
     found = [mark for node in dict.fromkeys(sympy.preorder_traversal(energy)) for mark in _marks(node, x)]
     real = (mark for mark in found if not any(part.has(sympy.I, sympy.zoo, sympy.nan) for part in mark))
     return list(dict.fromkeys(real))[:_MAX_LANDMARKS]
+
+
+def find_features(expression: Expr, x: Symbol) -> list[tuple[Expr, Expr]]:
+    """The landmarks of any integrand, after its kinks, which have the width 0."""
+    kinks = [(kink, sympy.S.Zero) for kink in find_kinks(expression, x)]
+    return kinks + find_landmarks(piece_by_piece(stabilise(expression, x)), x)
 
 
 def find_residuals(energy: Expr, x: Symbol) -> list[Expr]:

@@ -7,7 +7,7 @@ from functools import reduce
 import sympy
 from sympy import Basic, Expr, S, Symbol
 
-from quenched.codegen.functions import Indicator, Larger, Magnitude, Signum
+from quenched.codegen.functions import Component, Indicator, Larger, Magnitude, Signum, Supplied
 from quenched.errors import InputError
 from quenched.expressions.special import Special
 
@@ -159,6 +159,10 @@ class Printer:
         kind = type(node)
         if isinstance(node, Special):
             return self._call(node.numeric, *node.args)
+        if isinstance(node, Supplied):
+            return self._call(f"{self.print(node.args[0])}.{node.method}", *node.args[1:])
+        if kind is Component:
+            return f"{self.print(node.args[0])}[{int(node.args[1])}]"
         if kind is sympy.log and node.args[0].is_Add and S.One in node.args[0].args:
             return self._call("mpmath.log1p" if self.precise else "np.log1p", node.args[0] - 1)
         if kind is sympy.factorial:

@@ -156,7 +156,7 @@ def _starts(init: Solution | None) -> list[FixedPoint]:
 def _describe(problem: Problem, data: Distribution, kernel: KernelLike | None, loss: str) -> Record:
     """The settings that a curve carries, as plain JSON values."""
     return {
-        "likelihood": problem.model.likelihood.describe(),
+        "likelihood": problem.model.derivation.describe(),
         "estimator": problem.model.estimator,
         "parameters": {name: float(value) for name, value in problem.model.parameters.items()},
         "data": repr(data),

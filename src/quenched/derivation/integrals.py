@@ -4,7 +4,7 @@ from sympy import Derivative, Expr, Function, Tuple, expand, log, sqrt
 
 from quenched.derivation.ensemble import h
 from quenched.derivation.local import LocalForms
-from quenched.derivation.potential import L1, L2, MOMENT_INTEGRANDS, MOMENT_SYMBOLS, L
+from quenched.derivation.potential import L1, L2, MOMENT_INTEGRANDS, L, with_averages
 from quenched.derivation.steps import Step, equation
 from quenched.derivation.variation import listed
 from quenched.expressions.symbols import R, V, f, w, z
@@ -67,10 +67,11 @@ def integral_step(definition: Expr, equations: dict[str, Expr], energy: Expr, lo
         potential = definition.xreplace(dict.fromkeys(definition.atoms(h), energy))
         potential = potential.xreplace({part: part.as_integral() for part in potential.atoms(GaussianAverage)})
     averages = _over_z([part.xreplace({w: _FIELD}) for part in (L, L1, L2)], definition.has(Minimum))
-    values = {MOMENT_SYMBOLS[name]: value for name, value in averages.items()}
     return Step(
         "The equations for this h",
         "No rule closes the average over w = R + sqrt(V) z, so it stays an integral over the standard normal "
         "measure Dz, for quadrature.",
-        Tuple(equation(L, potential), *listed({name: value.xreplace(values) for name, value in equations.items()})),
+        Tuple(
+            equation(L, potential), *listed({name: with_averages(value, averages) for name, value in equations.items()})
+        ),
     )

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sympy import Dummy, Expr, Symbol, expand
+from sympy import Expr, Symbol
 
 from quenched.derivation import fluctuations
 from quenched.derivation.equations import Derivation
 from quenched.derivation.fluctuations import A2, A, d, d2, g, g2
-from quenched.derivation.potential import L1, L2, L
+from quenched.derivation.matching import match_moments
+from quenched.derivation.potential import L1, L2, trained_cumulant
 from quenched.derivation.quadratic import is_quadratic, specialise
 from quenched.derivation.stability import G2, G12, R2, V2, V12
 from quenched.derivation.steps import Step, Steps, label
@@ -35,29 +36,19 @@ class Observables:
         return self.steps._repr_markdown_()
 
 
-def _cumulant(field_order: int, shift_order: int) -> Expr:
-    """A derivative of the log of E[exp(t f - h(f + s))], f ~ N(w, G), at t = s = 0: a cumulant under J45.
-
-    Completing the square turns the factor exp(t f) into a shift of the mean by t G.
-    """
-    t, s = Dummy(real=True), Dummy(real=True)
-    generating = t * w + t**2 * G / 2 + L.xreplace({w: w + t * G + s})
-    return expand(generating.diff(t, field_order, s, shift_order).xreplace({t: 0, s: 0}))
-
-
 def cavity_estimator() -> dict[str, Expr]:
     """The cavity mean w and variance G in posterior averages at a training point (J56, J57)."""
     mean, force, stiffness, spread, covariance = _POSTERIOR
     # A shift s of f inside h brings down -h', and a second one var(h') - <h''>.
-    ratio = _cumulant(1, 1) / _cumulant(0, 2)
+    ratio = trained_cumulant(1, 1) / trained_cumulant(0, 2)
     variance = G / ratio * covariance / (stiffness - spread)
-    correction = (w - _cumulant(1, 0)) / -_cumulant(0, 1) * force
+    correction = (w - trained_cumulant(1, 0)) / -trained_cumulant(0, 1) * force
     return {"cavity_mean": mean + correction.xreplace({G: variance}), "cavity_variance": variance}
 
 
 def _on_training_set(derivation: Derivation) -> dict[str, Expr]:
-    energy, local = derivation.likelihood.energy, derivation.local
-    integrands = {"train_error": (_cumulant(1, 0) - y) ** 2, "train_posterior_variance": _cumulant(2, 0)}
+    energy, local = derivation.local.likelihood.energy, derivation.local
+    integrands = {"train_error": (trained_cumulant(1, 0) - y) ** 2, "train_posterior_variance": trained_cumulant(2, 0)}
     if is_quadratic(energy):
         averages = {name: fluctuations.over_cavity(value) for name, value in integrands.items()}
         return {name: specialise(value, energy, g, A, tidy=True) for name, value in averages.items()}
@@ -67,7 +58,7 @@ def _on_training_set(derivation: Derivation) -> dict[str, Expr]:
 
 
 def _fluctuation_steps(derivation: Derivation, second: dict[Symbol, Symbol]) -> list[tuple[str, str, dict[str, Expr]]]:
-    energy, terms = derivation.likelihood.energy, fluctuations.two_point_terms(derivation.estimator)
+    energy, terms = derivation.local.likelihood.energy, fluctuations.two_point_terms(derivation.estimator)
     here = {d: R - y, g: specialise(g, energy, g, A), A: specialise(A, energy, g, A)}
     values = here | {copy: value.xreplace(second) for copy, value in zip((d2, g2, A2), here.values(), strict=True)}
     training = {name: getattr(terms, name).xreplace(values) for name in ("train_error_square", "train_error_pair")}
@@ -114,11 +105,11 @@ def derive_observables(derivation: Derivation) -> Observables:
             cavity_estimator(),
         ),
     ]
-    if is_quadratic(derivation.likelihood.energy):
+    if derivation.variational and is_quadratic(derivation.local.likelihood.energy):
         parts += _fluctuation_steps(derivation, second)
     symbols = (m, R, V, G, y, *second.values(), V12, G12, *fluctuations.TRAIN_AVERAGES, *_POSTERIOR)
     return Observables(
-        Steps(Step(title, rule, listed(results)) for title, rule, results in parts),
+        Steps([*(Step(title, rule, listed(results)) for title, rule, results in parts), match_moments().step()]),
         {name: value for _, _, results in parts for name, value in results.items()},
         {symbol.name: symbol for symbol in symbols},
     )

@@ -1,35 +1,38 @@
 """The order-parameter equations: the moments of the trial measure in terms of its conjugates (J22-J26)."""
 
-from sympy import Expr, Function, Integral, Mul, Tuple, cancel
+from sympy import Expr, Function, Integral, Mul, S, Tuple, cancel, expand_mul
 
+from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.steps import Step, equation, label
-from quenched.derivation.variation import Q0, Q, Q0_hat, Q_hat, delta_Q_hat
-from quenched.expressions.symbols import R, Reserved, n
+from quenched.derivation.variation import Q0, Q, Q0_hat, Q_hat, Variation, delta_Q_hat
+from quenched.expressions.symbols import G, R, V, n
 from quenched.replicas import ReplicaSymmetric, ReplicaVector, replica_limit
-
-# Operators on functions of x. K and G have kernels; the others multiply by a function.
-OPERATORS = {name: Reserved(name, commutative=False) for name in ("K", "G", "p", "delta_Q_hat", "Q_hat", "R_hat")}
 
 _POINTS = [label(name) for name in ("x", "x'", "x''")]
 
 
 def _as_operator(conjugate: Expr) -> Expr:
     """A conjugate of the local Hamiltonian as an operator: the average over x brings in the density p."""
-    conjugate = cancel(conjugate).xreplace({Q0_hat: Q_hat + delta_Q_hat})
-    operators = {symbol: OPERATORS["p"] * OPERATORS[symbol.name] for symbol in conjugate.free_symbols}
-    return conjugate.expand().xreplace(operators)
+    conjugate = cancel(conjugate).xreplace({Q0_hat: Q_hat + delta_Q_hat}).expand()
+    operators = {symbol: OPERATORS[symbol.name] for symbol in conjugate.free_symbols}
+    return (OPERATORS["p"] * conjugate.xreplace(operators)).expand()
 
 
-def order_parameters(trial_energy: Expr) -> tuple[dict[str, Expr], list[Step]]:
-    """G, R and V as operator expressions, from <H0>_0 at finite n."""
+def order_parameters(variation: Variation, prior: Expr) -> tuple[dict[str, Expr], list[Step]]:
+    """G, R and V as operator expressions, from the exponent of Z0 at finite n and the precision of the prior."""
+    exponent = variation.exponent
     # H0 = f' Q_hat f / 2 + R_hat' f has n diagonal terms, n (n - 1) others, and n linear ones.
-    diagonal, off_diagonal = 2 * trial_energy.diff(Q0) / n, 2 * trial_energy.diff(Q) / (n * (n - 1))
+    diagonal, off_diagonal = 2 * exponent.diff(Q0) / n, 2 * exponent.diff(Q) / (n * (n - 1))
     coupling = ReplicaSymmetric(_as_operator(diagonal), _as_operator(off_diagonal))
-    force = ReplicaVector(_as_operator(trial_energy.diff(R) / n))
-    covariance = (ReplicaSymmetric(OPERATORS["K"] ** -1, 0) + coupling).inverse()
-    finite = {"G": covariance.transverse, "R": -(covariance @ force).common, "V": covariance.off_diagonal}
+    force = ReplicaVector(_as_operator(exponent.diff(R) / n))
+    covariance = (ReplicaSymmetric(prior, 0) + coupling).inverse()
+    # The fields are linear in the covariance, since it is Q0 and Q less R^2.
+    centred = {R: S.Zero, Q0: covariance.diagonal, Q: covariance.off_diagonal}
+    finite = {symbol.name: expand_mul(variation.fields[symbol].xreplace(centred), deep=False) for symbol in (G, V)}
+    finite = {"G": finite["G"], "R": -(covariance @ force).common, "V": finite["V"]}
     green = finite["G"]
-    limits = {name: replica_limit(value).subs(green, OPERATORS["G"]) for name, value in finite.items()}
+    scale, inverse = green.as_coeff_Mul()
+    limits = {name: replica_limit(value).subs(inverse, OPERATORS["G"] / scale) for name, value in finite.items()}
     limits["G"] = replica_limit(green)
     x, other, between = _POINTS
     written = [

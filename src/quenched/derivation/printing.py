@@ -30,12 +30,13 @@ _ENGINE_LATEX = {
     "<H>_0": r"\langle\mathcal{H}\rangle_0",
     "<H0>_0": r"\langle\mathcal{H}_0\rangle_0",
     "[Z^n]_D": "[Z_m^n]_D",
+    "g_sq": r"\overline{g^2}",
+    "Z0": "Z_0",
+    "cov(fPf/2)": r"\operatorname{cov}(\tfrac12 f P f(x), \tfrac12 f P f(x'))",
     "Xi_n": r"\Xi_n",
     "eps": r"\epsilon",
     "G12": "G(x, x')",
     "V12": "V(x, x')",
-    "E[L]": r"\mathbb{E}[L]",
-    "E[L']": r"\mathbb{E}[L']",
     "R2": "R'",
     "V2": "V'",
     "G2": "G'",
@@ -46,9 +47,6 @@ _ENGINE_LATEX = {
     "<h''>": r"\langle h''\rangle",
     "var(h')": r"\operatorname{var}(h')",
     "cov(f,h')": r"\operatorname{cov}(f, h')",
-    "E[-L'']": r"\mathbb{E}[-L'']",
-    "E[L'^2]": r"\mathbb{E}[L'^2]",
-    "E[L''^2]": r"\mathbb{E}[L''^2]",
 }
 
 _CAPITAL_GREEK = frozenset({"Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Psi", "Omega"})

@@ -2,14 +2,16 @@
 
 from functools import cache
 
-from sympy import Add, Dummy, Expr, Pow, S, exp, expand, factor, log
+from sympy import Add, Dummy, Expr, Pow, S, expand, factor, log
 
-from quenched.derivation.ensemble import h
+from quenched.derivation.general import Reduction
+from quenched.derivation.local.quadratics import Jet, envelope, log_width, quadratic_averages
+from quenched.derivation.potential import Potential, with_averages
 from quenched.derivation.steps import Step, equation
-from quenched.derivation.variation import MEASURE, listed, stationary
-from quenched.derivation.zero_temperature import temperature
-from quenched.expressions.symbols import G, R, f, m, y
-from quenched.replicas import GaussianAverage, replica_derivative, replica_limit
+from quenched.derivation.variation import listed
+from quenched.derivation.zero_temperature import leading
+from quenched.expressions.symbols import G, R, f, m, w, y
+from quenched.replicas import replica_derivative
 from quenched.replicas.wick import degree
 
 # h = top (f - centre)^2 / (2 bottom) + slope (f - centre) + level. The algebra runs on these five symbols and the
@@ -23,8 +25,11 @@ def is_quadratic(energy: Expr) -> bool:
     return degree(energy, [f]) in (1, 2)
 
 
-def _general(value: Expr, sloped: bool) -> Expr:
-    return _top * (value - _centre) ** 2 / (2 * _bottom) + int(sloped) * _slope * (value - _centre) + _level
+def _potential(sloped: bool, cold: bool) -> Jet:
+    """L for the general quadratic, by the rules that close any quadratic piece."""
+    bare, centred = envelope(_level, int(sloped) * _slope, _top / _bottom), {w: w - _centre}
+    width = S.Zero if cold else log_width(_top / _bottom).replace(log, lambda inner: log(expand(inner)))
+    return Jet(bare.value.xreplace(centred) - width, bare.slope.xreplace(centred), bare.curvature)
 
 
 def _coefficients(energy: Expr) -> dict[Dummy, Expr]:
@@ -47,16 +52,13 @@ def _tidy(expr: Expr) -> Expr:
 
 
 @cache
-def _template(hamiltonian: Expr, trial_energy: Expr, sloped: bool, cold: bool) -> tuple[Expr, dict[str, Expr]]:
-    """<H>_0 at finite n and the four equations, for the general quadratic."""
-
-    def energy(value: Expr, label: Expr) -> Expr:
-        return _general(value, sloped) / (temperature if cold else 1)
-
-    average = MEASURE.average(hamiltonian.replace(h, energy))
-    equations = stationary(replica_derivative(average), trial_energy)
-    thermal = {G: temperature * G} if cold else {}
-    return average.xreplace(thermal), {name: _tidy(value.xreplace(thermal)) for name, value in equations.items()}
+def _template(general: Reduction, sloped: bool, cold: bool) -> tuple[Expr, Expr, dict[str, Expr]]:
+    """For the general quadratic: <H>_0 at finite n, its limit, and the general equations with L put in."""
+    potential = _potential(sloped, cold)
+    closed = {part: potential.value.xreplace({G: part.args[2]}) for part in general.energy.atoms(Potential)}
+    average, averages = general.energy.xreplace(closed).doit(), quadratic_averages(potential)
+    equations = {name: _tidy(with_averages(value, averages)) for name, value in general.equations.items()}
+    return average, _tidy(leading(replica_derivative(average))[1]), equations
 
 
 def _normalise(free_energy: Expr, values: dict[Dummy, Expr]) -> Expr:
@@ -74,42 +76,39 @@ def _normalise(free_energy: Expr, values: dict[Dummy, Expr]) -> Expr:
     return m / 2 * Add(*(2 * term / m for term in Add.make_args(free_energy))).xreplace(values)
 
 
-def quadratic_equations(
-    energy: Expr, hamiltonian: Expr, trial_energy: Expr, orders: dict[str, int] | None
-) -> tuple[dict[str, Expr], list[Step]]:
-    """The four equations in closed form. `orders` holds the powers of eps at zero temperature, else None."""
+def quadratic_equations(energy: Expr, general: Reduction, cold: bool) -> tuple[dict[str, Expr], bool, list[Step]]:
+    """The four equations in closed form, whether the free energy is the general one with L put in, and the steps."""
     values = _coefficients(energy)
-    average, general = _template(hamiltonian, trial_energy, values[_slope] != 0, orders is not None)
-    limit = "Differentiate by n at n = 0 (N15)."
-    if orders is not None:
-        general = {
-            name: _tidy(replica_limit(expand(temperature ** orders[name] * value, deep=False), temperature))
-            for name, value in general.items()
-        }
-        limit = "Differentiate by n at n = 0, multiply by eps, and let eps -> 0 (J63)."
-    conjugates = {name: value.xreplace(values) for name, value in general.items() if name != "free_energy"}
-    free_energy = _normalise(general["free_energy"], values)
-    return {"free_energy": free_energy, **conjugates}, [
+    average, limit, equations = _template(general, values[_slope] != 0, cold)
+    conjugates = {name: value.xreplace(values) for name, value in equations.items() if name != "free_energy"}
+    free_energy = _normalise(limit, values)
+    rule = (
+        "Differentiate by n at n = 0, and keep the leading power of eps (J63)."
+        if cold
+        else "Differentiate by n at n = 0 (N15)."
+    )
+    steps = [
         Step(
             "Gaussian integral over the replicas",
-            "This h is quadratic in f. Complete the square in each eigenspace of the covariance: n - 1 times with "
-            "the thermal variance, and once with that plus n V.",
+            "This h is quadratic in f, so completing the square gives L, which is quadratic in w. Complete it again "
+            "in the average of exp(n L) over w.",
             equation("<H>_0", average.xreplace(values)),
         ),
-        Step("Free energy in closed form", limit, equation("free_energy", free_energy)),
+        Step("Free energy in closed form", rule, equation("free_energy", free_energy)),
         Step(
             "Variational equations in closed form",
-            "Make the bound stationary as before, now by plain differentiation (J47-J49).",
+            "Put that L into the variational equations (J47-J49).",
             listed(conjugates),
         ),
     ]
+    return {"free_energy": free_energy, **conjugates}, limit == equations["free_energy"], steps
 
 
 def specialise(expr: Expr, energy: Expr, slope: Expr, curvature: Expr, *, tidy: bool = False) -> Expr:
     """Replace the symbols `slope`, for L'(R), and `curvature`, for -L'', by their values for this quadratic h."""
     values = _coefficients(energy)
-    potential = log(GaussianAverage(exp(-_general(f, values[_slope] != 0)), f, R, G).doit())
-    expr = expr.xreplace({slope: _tidy(potential.diff(R)), curvature: _tidy(-potential.diff(R, 2))})
+    potential = _potential(values[_slope] != 0, False)
+    expr = expr.xreplace({slope: _tidy(potential.slope.xreplace({w: R})), curvature: _tidy(-potential.curvature)})
     if tidy:
         expr = _tidy(expr.xreplace({y: _centre}) if values[_centre] == y else expr)
     return expr.xreplace(values)

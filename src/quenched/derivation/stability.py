@@ -1,14 +1,16 @@
 """The replicon (de Almeida-Thouless) condition for the stability of replica symmetry."""
 
-from collections.abc import Callable
+from sympy import Add, Derivative, Dummy, Expr, Integer, KroneckerDelta, S, Sum, Tuple, exp, expand
 
-from sympy import Add, Expr, Mul, exp, expand
-
-from quenched.derivation.potential import L
+from quenched.derivation.ensemble import BoundParts
+from quenched.derivation.potential import L, split_exponent
 from quenched.derivation.steps import Step, equation, label
 from quenched.derivation.variation import Variation
-from quenched.expressions.symbols import G, R, V, n, w
+from quenched.errors import InputError
+from quenched.expressions.polynomials import coefficients
+from quenched.expressions.symbols import G, R, V, f, w
 from quenched.replicas import GaussianAverage, ReplicaGaussian, field, replica_limit
+from quenched.replicas.fields import Field
 
 G12, V12 = label("G12"), label("V12")
 R2, V2, G2 = label("R2"), label("V2"), label("G2")
@@ -16,36 +18,67 @@ R2, V2, G2 = label("R2"), label("V2"), label("G2")
 TWO_POINTS = ReplicaGaussian([R, R2], thermal=[[G, G12], [G12, G2]], disorder=[[V, V12], [V12, V2]])
 
 
-def _replicon_eigenvalue(entry: Callable[[int, int], Expr]) -> Expr:
-    """For a symmetric matrix on pairs of replicas, given its entry between the pairs (1, 2) and (a, b).
+# The replicon is the matrix P = (e1 - e2)(e3 - e4)' + its transpose, whose rows sum to 0. Adding delta P to the
+# covariance adds delta d^2/(ds dt) under an average (Price), where s and t shift the four replicas like this.
+_s, _t = Dummy("s", real=True), Dummy("t", real=True)
+_SHIFTS = {1: _s, 2: -_s, 3: _t, 4: -_t}
+_HIGHEST_POWER = 16
 
-    On perturbations whose rows sum to 0 it acts as M_(12)(12) - 2 M_(12)(13) + M_(12)(34).
-    """
-    return entry(1, 2) - 2 * entry(1, 3) + entry(3, 4)
 
+def replicon(bound: BoundParts, variation: Variation, measure: ReplicaGaussian) -> tuple[Expr, Step]:
+    """The kernel Lambda(x, x') of the replicon operator, from the second variation of the bound along P."""
+    shifted = measure.average(bound.hamiltonian.replace(lambda part: isinstance(part, Sum), _shift))
+    second = Add(*map(_second_variation, Add.make_args(replica_limit(_in_potential(shifted, variation.partition)))))
 
-def replicon(variation: Variation) -> tuple[Expr, Step]:
-    """The local factor m E[L''^2] of the replicon operator, and the step that finds it."""
-    power = variation.partition**n
-
-    def conjugate_response(a: int, b: int) -> Expr:
-        # By Price's theorem d/dQ_ab is d^2/df_a df_b under the average, and replica a's factor Z takes d/df_a as d/dw.
-        orders = [[1, 2, a, b].count(replica) for replica in {1, 2, a, b}]
-        return Mul(*(exp(L).diff(w, order) / exp(L) for order in orders)) * exp(n * L)
-
-    def moment_response(a: int, b: int) -> Expr:
-        here, there = field(1) * field(2), field(a, 1) * field(b, 1)
-        return TWO_POINTS.average(here) * TWO_POINTS.average(there) - TWO_POINTS.average(here * there)
-
-    marked = expand(replica_limit(_replicon_eigenvalue(conjugate_response))).factor()
-    weighted = [term for term in Add.make_args(variation.energy) if term.has(GaussianAverage)]
-    local = Add(*weighted).xreplace({power: marked})
-    nonlocal_part = expand(_replicon_eigenvalue(moment_response))
-    step = Step(
+    # f' P f / 2 is what a change of Q_hat along P adds to H0. Its covariance is the response of the trial measure.
+    here, there = ((field(1, point) - field(2, point)) * (field(3, point) - field(4, point)) for point in (0, 1))
+    covariance = expand(TWO_POINTS.average(here * there) - TWO_POINTS.average(here) * TWO_POINTS.average(there))
+    norm = here.xreplace({field(a): shift for a, shift in _SHIFTS.items()}).diff(_s).diff(_t)
+    kernel = -second * covariance / (bound.weight * norm**2)
+    return kernel, Step(
         "Stability of replica symmetry",
-        "Perturb Q_ab with rows that sum to 0 (the replicon). J19 turns that into a change of Q_hat_ab at x', and "
-        "Wick's theorem turns this back into a change of Q_ab at x. The solution is stable while the round trip, "
-        "the operator Lambda(x, x') p(x') with the average taken at x', has no eigenvalue of 1 or more.",
-        equation("Lambda", local * nonlocal_part),
+        "Add delta P to Q_ab, where the rows of P sum to 0 (the replicon). The second variation of <H>_0 turns that "
+        "into a change of Q_hat_ab at x', and the trial measure's covariance of f P f / 2 turns this back into a "
+        "change of Q_ab at x. The solution is stable while the round trip, the operator Lambda(x, x') p(x') with the "
+        "average taken at x', has no eigenvalue of 1 or more.",
+        Tuple(
+            equation(Derivative(label("<H>_0"), label("delta"), 2, evaluate=False), second),
+            equation("cov(fPf/2)", covariance),
+            equation("Lambda", kernel),
+        ),
     )
-    return local * nonlocal_part / G12**2, step
+
+
+def _second_variation(term: Expr) -> Expr:
+    """(d^2/ds dt)^2 at s = t = 0, of a polynomial in them or of its average."""
+    factor, average = term.as_independent(GaussianAverage, as_Add=False)
+    part = factor * average.expr if isinstance(average, GaussianAverage) else term
+    for shift in (_s, _t):
+        terms = coefficients(part, shift, _HIGHEST_POWER)
+        if terms is None:
+            raise InputError(f"No rule gives the second variation of {term}.")
+        part = 2 * terms[2] if len(terms) > 2 else S.Zero
+    return average.of(expand(part)) if isinstance(average, GaussianAverage) else expand(part)
+
+
+def _shift(loop: Sum) -> Expr:
+    """A sum over replicas, with the fields of the marked ones moved."""
+    if len(loop.variables) > 1:
+        moves = {
+            part: Add(*(KroneckerDelta(part.args[0], a) * by for a, by in _SHIFTS.items()))
+            for part in loop.atoms(Field)
+        }
+        return loop.xreplace({part: part + move for part, move in moves.items()})
+    terms = {a: loop.function.xreplace({loop.variables[0]: Integer(a)}) for a in _SHIFTS}
+    return loop + Add(*(term.xreplace({field(a): field(a) + _SHIFTS[a]}) - term for a, term in terms.items()))
+
+
+def _in_potential(average: Expr, partition: GaussianAverage) -> Expr:
+    """To shift a replica's field in its weight is to shift w, so its average is Z(w + shift), to second order."""
+    slope, bend = expand(exp(L).diff(w) / exp(L)), expand(exp(L).diff(w).diff(w) / exp(L))
+    own, known = split_exponent(partition.expr)[0], {}
+    for inner in (part for part in average.atoms(GaussianAverage) if part.mean == w):
+        exponent = split_exponent(inner.expr)[0]
+        shift = next(by for by in (0, *_SHIFTS.values()) if expand(exponent - own.xreplace({f: f + by})) == 0)
+        known[inner] = (exp(L) * (1 + shift * slope + shift**2 * bend / 2)).xreplace({G: inner.variance})
+    return average.xreplace(known)

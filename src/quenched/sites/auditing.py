@@ -96,11 +96,13 @@ def audit(
     results = []
     for R, V, G, y in chosen.tolist():
         compiled = tuple(float(term) for term in model(R, V, G, y, **row))
-        reference = reference_terms(model.likelihood, model.estimator, {**model.parameters, **row, "y": y}, R, V, G)
+        reference = reference_terms(
+            derivation.likelihood, derivation.estimator, {**model.parameters, **row, "y": y}, R, V, G
+        )
         results.append(AuditPoint(R, V, G, y, compiled, reference))
     values = "".join(f", {name} = {value:g}" for name, value in (model.parameters | row).items())
     required = min(6.0, round(-math.log10(model.tolerance) - 1, 1))
-    return Audit(f"{model.likelihood.describe()}, {model.estimator}{values}", tuple(results), required)
+    return Audit(f"{derivation.describe()}, {model.estimator}{values}", tuple(results), required)
 
 
 def _default_points(model: LocalModel, row: Mapping[str, float]) -> list[tuple[float, ...]]:

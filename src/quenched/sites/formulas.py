@@ -1,11 +1,9 @@
 """The expressions that the numerics need from a derivation, each compiled when it is first used."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import sympy
-from sympy import Basic, Expr, Symbol
+from sympy import Expr, Symbol
 
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import gate_terms, piece_by_piece
@@ -13,22 +11,18 @@ from quenched.codegen.landmarks import find_landmarks, find_residuals
 from quenched.codegen.stable import stable_cases
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import LocalForms
+from quenched.derivation.lowering import force, lower
+from quenched.derivation.operators import CONJUGATES
 from quenched.expressions.symbols import G, R, V, f, m, w, y
+from quenched.sites.runtime.nested import Nested
 from quenched.sites.runtime.probes import Generated
-from quenched.sites.runtime.sites import LocalMoments, LocalTerms
+from quenched.sites.runtime.sites import Conjugates, LocalMoments
+from quenched.sites.staging import SUPPLIER, Recipe, Staged
 
 RECIPES = (
-    *("energy", "averages", "potential", "admissible", "terms", "derivatives"),
+    *("equations", "loads", "averages", "potential", "admissible", "energy", "derivatives"),
     *("kinks", "switches", "landmarks", "residuals"),
 )
-
-
-class Recipe(NamedTuple):
-    """A function to generate: what it returns, its leading arguments with their names, and its results."""
-
-    summary: str
-    arguments: dict[Symbol, str]
-    results: Sequence[Basic]
 
 
 class Formulas:
@@ -41,25 +35,36 @@ class Formulas:
     support_probability: Generated | None
 
     def __init__(self, derivation: Derivation, local: LocalForms) -> None:
-        self.derivation, self.local, self.likelihood = derivation, local, derivation.likelihood
-        self.estimator = derivation.estimator
+        self.derivation, self.local, self.likelihood = derivation, local, local.likelihood
+        self.estimator, self.lowering = local.estimator, lower(derivation)
         self.variables = tuple(self.likelihood.variables)
         self.periodic = any(node.has(f) for node in self.likelihood.energy.atoms(sympy.sin, sympy.cos, sympy.tan))
-        self.trailing = (y, *self.likelihood.variables.values(), *self.likelihood.parameters.values())
+        self.row = (y, *self.likelihood.variables.values())
 
     def __getattr__(self, name: str) -> Generated:
         """The function of this name, compiled at its first use."""
         if name not in (*RECIPES, "support_probability"):
             raise AttributeError(name)
         recipe = self.recipe(name)
-        function = recipe and compile_bare(recipe.results, [*recipe.arguments, *self.trailing])
+        function = recipe and compile_bare(recipe.results, [*recipe.arguments, *self.trailing(name)])
         return vars(self).setdefault(name, function)
+
+    def trailing(self, name: str) -> tuple[Symbol, ...]:
+        """The last arguments of a function: the row, unless its labels have been averaged over, and the parameters."""
+        return *(() if name == "loads" else self.row), *self.likelihood.parameters.values()
+
+    @cached_property
+    def staged(self) -> Staged:
+        return Staged([self.lowering.terms[name] for name in Conjugates._fields], self.row)
+
+    @cached_property
+    def nested(self) -> list[Nested]:
+        return self.staged.compile_nested()
 
     @cached_property
     def stable_energy(self) -> Expr:
-        row = {y, *self.likelihood.variables.values()}
         cases = stable_cases(self.likelihood.energy, f)
-        return sympy.Piecewise(*((gate_terms(piece_by_piece(form), f, row), where) for form, where in cases))
+        return sympy.Piecewise(*((gate_terms(piece_by_piece(form), f, set(self.row)), where) for form, where in cases))
 
     def recipe(self, name: str) -> Recipe | None:
         """The function of this name, or None if the derivation has no closed form for it."""
@@ -81,12 +86,13 @@ class Formulas:
             case "residuals":
                 results = find_residuals(self.stable_energy, f)
                 return Recipe("Values whose changes of sign are further places where h may bend.", {f: "f"}, results)
-            case "terms":
-                moments = {self.derivation.moment_symbols[moment]: moment for moment in LocalMoments._fields}
-                terms = [
-                    self.derivation.moment_equations[term].xreplace({m: sympy.S.One}) for term in LocalTerms._fields
-                ]
-                return Recipe("free_energy, delta_Q_hat, Q_hat and R_hat for m = 1 (J19).", site | moments, terms)
+            case "equations":
+                summary = "free_energy, delta_Q_hat, Q_hat, R_hat (J19), the force and the replicon, each over m."
+                return Recipe(summary, {SUPPLIER: "site", m: "m"} | site, self.staged.results)
+            case "loads":
+                summary = "What J22 and J24 give the back end: the scale of G, source, noise, force and potential."
+                names = {symbol: symbol.name for symbol in (m, R, *CONJUGATES.values(), force)}
+                return Recipe(summary, names, self.lowering.loads)
             case "averages" if local.averages is not None:
                 results = [local.averages[moment] for moment in LocalMoments._fields]
                 return Recipe("E[L], E[L'], -E[L''], E[L'^2] and E[L''^2].", site, results)
@@ -97,3 +103,11 @@ class Formulas:
             case "support_probability" if local.support_probability is not None:
                 return Recipe("The chance that L' is not 0 (J68).", site, [local.support_probability])
         return None
+
+
+def check_compiles(derivation: Derivation) -> None:
+    """Refuse equations that hold something with no numerical form. An undefined h has none, and may still be shown."""
+    if not derivation.likelihood.is_abstract:
+        formulas = Formulas(derivation, derivation.local)
+        for name in ("equations", "loads", "nested"):
+            getattr(formulas, name)

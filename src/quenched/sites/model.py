@@ -10,6 +10,7 @@ from sympy import Expr
 
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import with_formula
+from quenched.derivation.lowering import Lowering
 from quenched.expressions.symbols import w
 from quenched.sites.formulas import Formulas
 from quenched.sites.observables import average_at_sites
@@ -31,11 +32,11 @@ class LocalModel(SiteModel):
 
     def __init__(self, derivation: Derivation, parameters: Mapping[str, float], tolerance: float) -> None:
         self.derivation, self.parameters = derivation, dict(parameters)
-        self.likelihood, self.estimator = derivation.likelihood, derivation.estimator
+        self.likelihood, self.estimator = derivation.local.likelihood, derivation.local.estimator
         self.local = derivation.local.at(self.parameters)
-        self.quadratic = self.local.curvature is not None and not self.local.curvature.has(w)
         values = tuple(self.parameters[name] for name in self.likelihood.parameters)
         super().__init__(_formulas(derivation, self.local), values, tolerance)
+        self.quadratic = self.local.curvature is not None and not self.local.curvature.has(w) and self.lowering.linear
 
     @cached_property
     def convex(self) -> bool | None:
@@ -53,8 +54,13 @@ class LocalModel(SiteModel):
 
     @property
     def closed_form(self) -> bool:
-        """Whether the moments need no quadrature, at the parameters that the theory assumes."""
-        return self.derivation.local.averages is not None
+        """Whether the equations need no quadrature, at the parameters that the theory assumes."""
+        return self.derivation.local.averages is not None and self.lowering.closed
+
+    @property
+    def lowering(self) -> Lowering:
+        """The equations as they are compiled."""
+        return self.formulas.lowering
 
     def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
         self.likelihood.check_labels(y, self.parameters, variables)
@@ -114,8 +120,8 @@ class LocalModel(SiteModel):
 
     def __repr__(self) -> str:
         values = "".join(f", {name}={value:g}" for name, value in self.parameters.items())
-        method = "closed form" if self.local.averages else f"quadrature to {self.tolerance:g}"
-        return f"LocalModel({self.likelihood.describe()}, {self.estimator}{values}; {method})"
+        method = "closed form" if self.local.averages and self.lowering.closed else f"quadrature to {self.tolerance:g}"
+        return f"LocalModel({self.derivation.describe()}, {self.estimator}{values}; {method})"
 
 
 def compile_model(

@@ -15,8 +15,7 @@ from sympy import Basic, Dummy, Expr, Symbol
 
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import piece_by_piece
-from quenched.codegen.landmarks import find_landmarks
-from quenched.codegen.stable import stabilise
+from quenched.codegen.landmarks import find_features
 from quenched.derivation.local.averages import gaussian_average
 from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
@@ -25,7 +24,7 @@ from quenched.expressions.symbols import R, V, f, user_symbol, y
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import SiteModel
-from quenched.sites.trained import TrainedSites
+from quenched.sites.trained import TrainedSites, after_training
 from quenched.support.arrays import Array, Indices, compact_rows, in_slices, stack_values
 from quenched.support.checks import one_of
 
@@ -132,8 +131,7 @@ class _Observable:
 
     @cached_property
     def _marks(self) -> Generated:
-        marks = [(kink, sympy.S.Zero) for kink in find_kinks(self.outer, f)]
-        marks += find_landmarks(piece_by_piece(stabilise(self.outer, f)), f)
+        marks = find_features(self.outer, f)
         return self._compile([x for mark in marks if not sympy.Tuple(*mark).has(*self.varying) for x in mark])
 
     def features(self, rows: Array) -> Features:
@@ -192,8 +190,8 @@ def _trained(observable: _Observable, model: SiteModel, fields: Array, rows: Arr
         return _gaussian(observable, R, V, G, rows, model.tolerance)
     if model.quadratic or observable.expression == variance:
         moments = model.moments(R, V, G, labels[0], **dict(zip(model.formulas.variables, labels[1:], strict=True)))
-        kept = np.maximum(1 - G * moments.curvature, 0)
-        return _gaussian(observable, R + G * moments.slope, V * kept**2, G * kept, rows, model.tolerance)
+        prediction, spread, gain = after_training(R, G, moments.slope, moments.curvature)
+        return _gaussian(observable, prediction, V * gain**2, spread, rows, model.tolerance)
     sites = TrainedSites(model, R, V, G, labels)
     kinks = observable.kinks(rows)
     if observable.stepwise:

@@ -1,11 +1,17 @@
 """What a site predicts once its example is in the training set (J45), as a function of the cavity field w."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
+from sympy import Dummy, factor_terms
 
+from quenched.codegen.compiler import compile_bare
+from quenched.derivation.potential import L1, L2, trained_cumulant
+from quenched.expressions import symbols
 from quenched.numerics.roots import bracketed_newton
 from quenched.sites.runtime.averaging import Features
+from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.proximal import has_one_well
 from quenched.sites.runtime.sites import SMALLEST_G, SiteModel
 from quenched.sites.runtime.tilted import Tilted
@@ -13,6 +19,21 @@ from quenched.support.arrays import Array, Indices, Numbers
 
 _REACH = 9.0  # in z: a crossing that is farther out has no weight
 _POINTS_AT_ONCE = 2048
+
+
+@cache
+def _cumulants() -> Generated:
+    mean, slope, curvature = trained_cumulant(1), Dummy(real=True), Dummy(real=True)
+    cumulants = (mean, trained_cumulant(2), mean.diff(symbols.w))
+    results = [factor_terms(cumulant.xreplace({L1: slope, L2: -curvature})) for cumulant in cumulants]
+    return compile_bare(results, [symbols.w, symbols.G, slope, curvature])
+
+
+def after_training(w: Array, G: Array, slope: Array, curvature: Array) -> tuple[Array, Array, Array]:
+    """From L' and -L'' at w: the prediction, its variance and its derivative by w, as the observables derive them."""
+    prediction, variance, gain = _cumulants()(w, G, slope, curvature)
+    # Both vanish where the example is fitted exactly, and rounding may take them below 0.
+    return prediction, np.maximum(variance, 0), np.maximum(gain, 0)
 
 
 class TrainedSites:
@@ -30,7 +51,8 @@ class TrainedSites:
         """The prediction w + G L', and its variance G + G^2 L''."""
         G = self.G[site]
         _, slope, curvature = self.model.potential(self.landscape, w, G, self.column[site])
-        return self.snapped(w + G * slope, site, np.abs(w)), G * np.maximum(1 - G * curvature, 0)
+        prediction, variance, _ = after_training(w, G, slope, curvature)
+        return self.snapped(prediction, site, np.abs(w)), variance
 
     def snapped(self, prediction: Array, site: Indices, size: Numbers = 0.0) -> Array:
         """A minimiser that is pinned to a kink, put exactly on it."""

@@ -12,7 +12,9 @@ from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import R, V, f, y
-from quenched.sites.formulas import RECIPES, Formulas, Recipe
+from quenched.sites.formulas import RECIPES, Formulas
+from quenched.sites.staging import Recipe
+from quenched.solvers.pool.rule import held_out_recipe
 from quenched.support.files import replacing
 
 __all__ = ["emit"]
@@ -29,7 +31,7 @@ _MODULE = Template('''\
 """Replica variational learning curves for one likelihood. Written by quenched; it needs only NumPy and SciPy.
 
     h(f, y) = $energy
-    estimator: $estimator
+    estimator: $estimator$changes
 
 With w = R + sqrt(V) z and z standard normal, the local terms for m = 1 are averages of
 
@@ -40,9 +42,9 @@ With w = R + sqrt(V) z and z standard normal, the local terms for m = 1 are aver
     terms = local_terms(R, V, G, y, $example)
     error = solve(K, y, 50, $example).test_error
 
-The formulas generated from h follow those two functions. The rest is the library's own quadrature and solver.
-The theory is that of Malzahn and Opper, "A statistical physics approach for the analysis of machine learning
-algorithms on real data", whose equations are cited as J19 and so on.
+The formulas generated from the equations follow those two functions. The rest is the library's own quadrature and
+linear algebra. The theory is that of Malzahn and Opper, "A statistical physics approach for the analysis of machine
+learning algorithms on real data", whose equations are cited as J19 and so on.
 """
 
 $imports
@@ -84,12 +86,15 @@ def solve(K, y, size, parameters=None, *, variables=None, sampling="holdout", to
         return float(np.mean(zero_one if (np.abs(y) == 1).all() else squared))
 
     return solve_gram(
-        lambda R, V, G: model.moments(R, V, G, y, **variables),
+        model,
+        variables,
         error,
         K,
         y,
         size,
-        zero_temperature=$zero_temperature,
+        held_out_rule=generated_held_out_site,
+        replaced=$replaced,
+        variational=$variational,
         sampling=sampling,
         tolerance=tolerance,
         max_iterations=max_iterations,
@@ -104,7 +109,7 @@ $members
 
 
 # $rule
-# Generated from h. A member of `formulas` that is None has no closed form, or is not needed.
+# Generated from h and the equations. A member of `formulas` that is None has no closed form, or is not needed.
 
 
 $generated
@@ -136,6 +141,9 @@ def _source(derivation: Derivation) -> str:
     library = bundle([*_ENTRY_POINTS, *(("quenched.expressions.numeric", name) for name in specials)])
     members = {"estimator": repr(derivation.estimator), "variables": "VARIABLES", "periodic": str(formulas.periodic)}
     members |= {name: f"generated_{name}" if name in recipes else "None" for name in (*RECIPES, "assumptions")}
+    pairs = (f"Nested(generated_integrand{k}, generated_features{k})" for k in range(len(formulas.staged.nested)))
+    members["nested"] = f"[{', '.join(pairs)}]"
+    shown = derivation.equations | derivation.order_parameters
     example = ", ".join(f"{name!r}: ..." for name in likelihood.parameters)
     return _MODULE.substitute(
         energy=_as_docstring(as_text(likelihood.energy)),
@@ -146,7 +154,9 @@ def _source(derivation: Derivation) -> str:
         labels=repr(likelihood.labels),
         ranges=_ranges(derivation),
         variables=repr(formulas.variables),
-        zero_temperature=derivation.estimator == "map",
+        changes="".join(f"\n    replaced: {key} = {_as_docstring(as_text(shown[key]))}" for key in derivation.replaced),
+        replaced=repr(derivation.replaced),
+        variational=formulas.lowering.variational,
         members="\n".join(f"        {name}={value}," for name, value in members.items()),
         rule="-" * 118,
         generated="\n\n".join(
@@ -163,7 +173,14 @@ def _recipes(formulas: Formulas) -> dict[str, Recipe]:
     row = {y: "y"} | {symbol: f"v{index}" for index, symbol in enumerate(likelihood.variables.values())}
     parameters = {symbol: f"p{index}" for index, symbol in enumerate(likelihood.parameters.values())}
     found = {name: formulas.recipe(name) for name in RECIPES}
-    recipes = {name: r._replace(arguments=r.arguments | row | parameters) for name, r in found.items() if r is not None}
+    recipes = {
+        name: recipe._replace(arguments=recipe.arguments | {x: (row | parameters)[x] for x in formulas.trailing(name)})
+        for name, recipe in found.items()
+        if recipe is not None
+    }
+    for index, (integrand, features) in enumerate(formulas.staged.nested):
+        recipes |= {f"integrand{index}": integrand, f"features{index}": features}
+    recipes["held_out_site"] = held_out_recipe()
     summary = "What the closed forms assume. For other parameters, quadrature takes their place."
     recipes["assumptions"] = Recipe(summary, parameters, formulas.local.assumptions)
     errors = [gaussian_average(NAMED_LOSSES[name], f, R, V) for name in ("squared", "zero_one")]

@@ -1,6 +1,7 @@
 """The two halves of a pass on a table or a density, and the loop between them. It needs only NumPy.
 
 The sites turn fields into their conjugates (J19), and the prior's side turns those back into fields (J22, J24).
+Both are compiled from the derived equations: a back end has only the primitives that `Loads` names.
 """
 
 from collections.abc import Callable
@@ -8,9 +9,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from quenched.sites.runtime.sites import LocalMoments
+from quenched.sites.runtime.sites import Conjugates, Loads
 from quenched.solvers.loop import Iteration, Output, iterate
 from quenched.support.arrays import Array
+
+NEGATIVE_VARIANCE = "The equations make V, which is a variance, negative. Check the signs of Q_hat and of V's equation."
 
 
 class Fields(NamedTuple):
@@ -35,30 +38,28 @@ class Coordinates(NamedTuple):
         return Fields(self.R, self.deviation**2, np.exp(self.log_G))
 
 
-class Conjugates(NamedTuple):
-    """The conjugates at each site, and the moments that they come from.
+class Local(NamedTuple):
+    """The compiled equations at each site: the conjugates, and what the order-parameter equations make of them."""
 
-    `force` is -(R_hat + R delta_Q_hat), kept apart because that sum cancels where the noise is small.
-    """
-
-    delta_Q_hat: Array
-    Q_hat: Array
-    R_hat: Array
-    force: Array
-    moments: LocalMoments
+    conjugates: Conjugates
+    loads: Loads
 
 
-def form_conjugates(moments: LocalMoments, R: Array, size: float = 1.0) -> Conjugates:
-    """J19, for `size` examples."""
-    delta_Q_hat, force = size * moments.curvature, size * moments.slope
-    return Conjugates(delta_Q_hat, -size * moments.slope_squared, -force - R * delta_Q_hat, force, moments)
+def for_each_field(inverses: list[Output]) -> list[Output]:
+    """The inverse that G, R and V each use, from one for each of `Loads.potentials`."""
+    return inverses * (3 // len(inverses))
+
+
+def is_negative(variance: Array, noise: Array) -> bool:
+    """Whether the noise, which derived equations keep above 0, has made V negative by more than rounding."""
+    return bool(noise.min() < 0 and variance.min() < -1e-6 * np.abs(variance).max())
 
 
 class PriorSide(Protocol[Output]):
     """The Gaussian half of the equations for one kind of data, at one size."""
 
-    def respond(self, conjugates: Conjugates, fields: Fields) -> tuple[Fields, Output]:
-        """The next fields, from the conjugates of `fields`; and whatever else is worth keeping of the pass."""
+    def respond(self, local: Local, fields: Fields) -> tuple[Fields, Output]:
+        """The next fields, from the equations at `fields`; and whatever else is worth keeping of the pass."""
 
     def residual(self, state: Coordinates, image: Coordinates, last: Output) -> float:
         """How far a pass moved the fields, relative to what matters in them."""
@@ -68,7 +69,7 @@ class PriorSide(Protocol[Output]):
 
 
 def find_fields(
-    conjugates: Callable[[Fields], Conjugates],
+    local: Callable[[Fields], Local],
     prior: PriorSide[Output],
     start: Fields,
     *,
@@ -82,7 +83,7 @@ def find_fields(
         fields = Coordinates(*state).fields()
         if not np.isfinite(fields).all():
             raise FloatingPointError("the fields are not finite")
-        image, last = prior.respond(conjugates(fields), fields)
+        image, last = prior.respond(local(fields), fields)
         return np.array(image.coordinates()), last
 
     return iterate(

@@ -19,7 +19,7 @@ from quenched.expressions.kinks import find_kinks
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.numerics.rules import normal_pdf, panel_nodes
-from quenched.sites.runtime.sites import LocalMoments
+from quenched.sites.runtime.sites import Conjugates
 from quenched.solvers.site import Site
 from quenched.solvers.two_point import MatrixTwoPoint, Pairs, TwoPoint
 from quenched.support.arrays import Array, Numbers, in_slices
@@ -33,8 +33,9 @@ _TRIANGLE = np.sqrt(2) * np.array([[np.cos(a), np.sin(a)] for a in 2 * np.pi * n
 class Fluctuations:
     """A solved problem whose test examples are drawn as its training examples are.
 
-    R, V and Q_hat are vectors over the sites of `two_point`. Row i of `labels` holds the labels that can occur at
-    site i, and row i of `chances` their probabilities. Each method returns None where its result does not apply.
+    R, V and the `noise` that V is made of are vectors over the sites of `two_point`.
+    Row i of `labels` holds the labels that can occur at site i, and row i of `chances` their probabilities.
+    Each method returns None where its result does not apply.
     """
 
     model: Site
@@ -42,7 +43,7 @@ class Fluctuations:
     size: float
     R: Array
     V: Array
-    Q_hat: Array
+    noise: Array
     labels: Array
     chances: Array
     variables: Mapping[str, Array] = field(default_factory=dict)
@@ -55,7 +56,7 @@ class Fluctuations:
         bias = self._over_labels(self.R[:, None] - self.labels)
 
         def integrand(pairs: Pairs) -> Array:
-            V1, V2, V12 = pairs.sandwich(-self.Q_hat)
+            V1, V2, V12 = pairs.sandwich(self.noise)
             G1, G2, G12 = pairs.G
             return covariance(self.size, pairs.first(bias), 0, 0, V1, G1, pairs.second(bias), 0, 0, V2, G2, V12, G12)
 
@@ -70,8 +71,8 @@ class Fluctuations:
         one, square, pair = (
             _compiled(self.model.estimator, name) for name in ("train_error", "train_error_square", "train_error_pair")
         )
-        G, moments = self.two_point.G[:, None], self._moments
-        site = self.R[:, None] - self.labels, moments.slope, moments.curvature, self.V[:, None], G
+        G, local = self.two_point.G[:, None], self._conjugates
+        site = self.R[:, None] - self.labels, local.force, local.delta_Q_hat, self.V[:, None], G
         mean, power = (self._mean(term(self.size, *site, *site, 0, 0)) for term in (one, square))
 
         def connected(*arguments: Numbers) -> Array:
@@ -108,22 +109,24 @@ class Fluctuations:
         return None if failed else _finite(2 * self.two_point.average(integrand))
 
     @cached_property
-    def _moments(self) -> LocalMoments:
+    def _conjugates(self) -> Conjugates:
         variables = {name: values[:, None] for name, values in self.variables.items()}
-        return self.model.moments(self.R[:, None], self.V[:, None], self.two_point.G[:, None], self.labels, **variables)
+        return self.model.conjugates(
+            self.size, self.R[:, None], self.V[:, None], self.two_point.G[:, None], self.labels, **variables
+        )
 
     @cached_property
     def _gaussian(self) -> bool:
         """Whether L is quadratic, with a curvature that is the same for all the labels of a site."""
         if not self.model.quadratic:
             return False
-        curvature = np.broadcast_to(self._moments.curvature, self.labels.shape)
+        curvature = np.broadcast_to(self._conjugates.delta_Q_hat, self.labels.shape)
         return bool(np.allclose(curvature, curvature[:, :1], rtol=1e-12, atol=0))
 
     @cached_property
     def _shrinkage(self) -> Array:
         """A G, which is 1 without noise. Interpolating it, rather than A, keeps that exact."""
-        return self._over_labels(self._moments.curvature) * self.two_point.G
+        return self._over_labels(self._conjugates.delta_Q_hat) * self.two_point.G
 
     @property
     def _interpolates(self) -> bool:
@@ -136,7 +139,7 @@ class Fluctuations:
         That is enough, since the integrands for two points have degree 2 in each.
         """
         d = self.R[:, None] - self.labels
-        e = d + self.two_point.G[:, None] * self._moments.slope
+        e = d + self.two_point.G[:, None] * self._conjugates.force
         mean_d, mean_e = self._over_labels(d), self._over_labels(e)
         if self.labels.shape[1] == 1:
             return [(mean_d, mean_e)]
@@ -149,7 +152,7 @@ class Fluctuations:
 
     def _pair_average(self, integrand: Callable[..., Array], pairs: Pairs) -> Array:
         """Average an integrand in the symbols of `TwoPointTerms` over the labels at both points."""
-        V, G = pairs.sandwich(-self.Q_hat), pairs.G
+        V, G = pairs.sandwich(self.noise), pairs.G
         ends = []
         for at, variance, response in zip((pairs.first, pairs.second), V, G, strict=False):
             curvature, points = at(self._shrinkage) / response, [(at(d), at(e)) for d, e in self._label_points]
@@ -165,7 +168,7 @@ class Fluctuations:
         *coefficients, remainder = np.hstack([self._hermite_coefficients(loss, part) for part in parts])
 
         def integrand(pairs: Pairs) -> Array:
-            V1, V2, V12 = pairs.sandwich(-self.Q_hat)
+            V1, V2, V12 = pairs.sandwich(self.noise)
             correlation = np.clip(V12 / np.sqrt(np.maximum(V1 * V2, 1e-300)), -1, 1)
             total = np.zeros_like(correlation)
             for term in coefficients[::-1]:

@@ -10,6 +10,8 @@ from sympy import Expr
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
 
+REPLACED_ADVICE = "The replaced equations may have no solution at this size. Check their signs, or try a smaller size."
+
 # The methods of `Fluctuations`. The two scatters take the loss.
 TwoPointQuantity = Literal[
     "test_error_std", "train_error_std", "free_energy_correction", "posterior_variance_correction"
@@ -100,6 +102,10 @@ class Problem(ABC):
     def two_point(self, point: FixedPoint, quantity: TwoPointQuantity, *loss: Expr) -> float | None:
         """A quantity that needs G(x, x'): a scatter (J33, J43) or a correction (J51)."""
         return None
+
+    def describes(self, quantity: TwoPointQuantity) -> bool:
+        """J33 needs only a Gaussian measure. The others expand about a stationary point of the bound."""
+        return self.model.lowering.gaussian if quantity == "test_error_std" else self.model.lowering.variational
 
     def margin(self, point: FixedPoint) -> float | None:
         """J71, for a hard constraint under map: 1 / sqrt(2 F). Override it where sizes are in other units."""

@@ -6,14 +6,17 @@ from typing import Protocol, Self
 from numpy.typing import ArrayLike
 from sympy import Expr
 
+from quenched.derivation.equations import Derivation
 from quenched.derivation.likelihood import Likelihood
-from quenched.sites.runtime.sites import LocalMoments, LocalPotential
+from quenched.derivation.lowering import Lowering
+from quenched.sites.runtime.sites import Conjugates, Loads, LocalPotential
 from quenched.support.arrays import Array
 
 
 class Site(Protocol):
     """The derived local problem of one example, at given parameters. Arguments broadcast; row variables go by name."""
 
+    derivation: Derivation
     likelihood: Likelihood
     estimator: str
     parameters: dict[str, float]
@@ -21,7 +24,11 @@ class Site(Protocol):
 
     @property
     def quadratic(self) -> bool:
-        """Whether L'' is constant in w."""
+        """Whether L'' is constant in w, and the equations as linear in the fields as that makes the derived ones."""
+
+    @property
+    def lowering(self) -> Lowering:
+        """What is known of the equations' form."""
 
     @property
     def convex(self) -> bool | None:
@@ -29,12 +36,15 @@ class Site(Protocol):
 
     @property
     def closed_form(self) -> bool:
-        """Whether the moments need no quadrature."""
+        """Whether the equations need no quadrature."""
 
-    def moments(
-        self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
-    ) -> LocalMoments:
-        """The averages of L and its derivatives over w = R + sqrt(V) z."""
+    def conjugates(
+        self, size: float, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
+    ) -> Conjugates:
+        """The compiled local equations (J19), each over the size."""
+
+    def loads(self, size: float, R: Array, conjugates: Conjugates) -> Loads:
+        """The compiled order-parameter equations (J22, J24), as far as they are local."""
 
     def pointwise(self, w: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike) -> LocalPotential:
         """L and its derivatives at the field w."""

@@ -8,11 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.sites.runtime.sites import LocalMoments, SiteModel
-from quenched.solvers.fields import form_conjugates
+from quenched.sites.runtime.probes import Generated
+from quenched.sites.runtime.sites import SiteModel
+from quenched.solvers.fields import Fields, Local
 from quenched.solvers.pool.dense import DenseField
-from quenched.solvers.pool.matching import Draw, total_free_energy
-from quenched.solvers.pool.passes import check_positive_semidefinite, find_pool_fields, prior_fields, prior_scale
+from quenched.solvers.pool.matching import total_free_energy
+from quenched.solvers.pool.passes import (
+    check_positive_semidefinite,
+    find_pool_fields,
+    pool_draw,
+    prior_fields,
+    prior_scale,
+    why_impossible,
+)
 from quenched.support.arrays import Array, stack_values
 from quenched.support.checks import finite_array, one_of, positive_number
 
@@ -23,11 +31,12 @@ class Prediction:
 
     R and V are the mean and the variance over training sets of the prediction at each row, and G is the posterior
     variance there, or the response under "map". `test_error` is zero-one for labels of -1 and +1, and else squared.
+    `free_energy` is None where the equations do not come from it.
     """
 
     size: float
     test_error: float
-    free_energy: float
+    free_energy: float | None
     R: Array
     V: Array
     G: Array
@@ -76,13 +85,16 @@ class StandaloneModel(SiteModel):
 
 
 def solve_gram(
-    moments: Callable[[Array, Array, Array], LocalMoments],
+    model: SiteModel,
+    variables: Mapping[str, ArrayLike],
     error: Callable[[Array, Array], float],
     K: ArrayLike,
     y: ArrayLike,
     size: float,
     *,
-    zero_temperature: bool,
+    held_out_rule: Generated,
+    replaced: tuple[str, ...],
+    variational: bool,
     sampling: str,
     tolerance: float,
     max_iterations: int,
@@ -98,20 +110,26 @@ def solve_gram(
         raise InputError(f"Size {size:g} leaves no row to test on: the largest size is {rows - 1}.")
     prior = prior_scale(np.diagonal(K))
     check_positive_semidefinite(K)
-    draw = Draw(size / (rows - holdout), holdout)
+    draw = pool_draw(size, rows, held_out_rule if holdout else None, replaced)
+
+    def local(fields: Fields) -> Local:
+        conjugates = model.conjugates(size, *fields, y, **variables)
+        return Local(conjugates, model.loads(size, fields.R, conjugates))
+
     result = find_pool_fields(
-        lambda fields: form_conjugates(moments(*fields), fields.R),
-        lambda s: DenseField(K, s),
+        local,
+        lambda s, stiff: DenseField(K, s, stiff=stiff),
         draw,
         prior,
         prior_fields(prior),
         tolerance=positive_number(tolerance, "tolerance"),
         max_iterations=max_iterations,
     )
-    if not result.converged:
-        raise ConvergenceError(
-            f"No solution at size {size:g}: the residual is {result.residual:.2g} after {result.iterations} passes."
-        )
-    R, V, G = result.last.fields
-    free_energy = total_free_energy(result.last, moments(R, V, G).value, draw, zero_temperature)
+    if (cause := why_impossible(result.output, draw, prior, result.converged)) or not result.converged:
+        cause = cause or f"The residual is {result.residual:.2g} after {result.iterations} passes."
+        raise ConvergenceError(f"No solution at size {size:g}. {cause}")
+    (R, V, G), free_energy = result.last.fields, None
+    if variational:
+        cold = model.formulas.estimator == "map"
+        free_energy = total_free_energy(result.last, local(result.last.fields).conjugates.free_energy, draw, cold)
     return Prediction(size, error(R, V), free_energy, R, V, G, result.residual, result.iterations)

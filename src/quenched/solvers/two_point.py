@@ -25,7 +25,7 @@ class Pairs:
     G: Triple
     first: Callable[[Array], Array]  # from values at the sites to values at x
     second: Callable[[Array], Array]  # and at x'
-    sandwich: Callable[[Array], Triple]  # from t at the sites to [G(., z) t(z) G(z, .)]_z, which is V for t = -Q_hat
+    sandwich: Callable[[Array], Triple]  # from t at the sites to [G(., z) t(z) G(z, .)]_z, which is V for its noise
 
 
 class TwoPoint(ABC):

@@ -19,6 +19,7 @@ from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
 from quenched.sites.model import compile_model
+from quenched.sites.trained import after_training
 from quenched.support.arrays import Array
 
 
@@ -39,7 +40,7 @@ def dense_cavities(theory: Derivation, energy: Energy, pool: Pool, kernel: Kerne
 
     def tilt(w: Array, c: Array, guess: Moments | None) -> Moments:
         local = model.pointwise(w, c, pool.y, **variables)
-        return Moments(local.value, w + c * local.slope, c - c * c * local.curvature)
+        return Moments(local.value, *after_training(w, c, local.slope, local.curvature)[:2])
 
     prior = Prior(pool.gram(kernel), intercept=intercept)
     fit = train(prior, energy.at(pool.y, variables), theory.estimator, names=pool.rows, tilt=tilt, tolerance=1e-5)
@@ -90,6 +91,6 @@ def low_rank_cavities(
     with keeping_warnings():
         solution = solve(theory, pool, len(pool) - 1, method="low_rank", **options)
     variables = pool.values_of(theory.likelihood.variables)
-    slope = compile_model(theory, energy.parameters).pointwise(solution.R, solution.G, pool.y, **variables).slope
-    fitted = solution.R + solution.G * slope
+    local = compile_model(theory, energy.parameters).pointwise(solution.R, solution.G, pool.y, **variables)
+    fitted = after_training(solution.R, solution.G, local.slope, local.curvature)[0]
     return Cavities(solution.R, solution.G, fitted, solution.free_energy, list(solution.warnings))

@@ -103,6 +103,11 @@ def leave_one_out(
     require_pool(pool)
     intercept = true_or_false(intercept, "intercept")
     theory, kernel = as_derivation(theory, estimator), as_kernel(kernel)
+    if theory.replaced:
+        raise InputError(
+            f"Leave-one-out trains on h itself, so it would ignore the replaced {', '.join(theory.replaced)}. To solve "
+            "the equations as they stand, use solve at the size N - 1, or select with criterion='error'."
+        )
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
     score = loss_function(loss_expression(loss, pool.binary))
     require_trainable(energy, theory.estimator, pool.y, pool.values_of(theory.likelihood.variables))

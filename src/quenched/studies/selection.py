@@ -149,7 +149,7 @@ def select(
     trial = Trial(theory, pool, kernel, parameter_values(parameters), size, targets)
     options = {"loss": loss, "intercept": intercept, "method": method, "max_memory": max_memory}
     settings = {
-        "likelihood": theory.likelihood.describe(),
+        "likelihood": theory.describe(),
         "estimator": theory.estimator,
         "loss": loss_name(loss, pool.binary),
         "intercept": bool(intercept),

@@ -155,7 +155,7 @@ def sweep(
     trial = Trial(theory, data, kernel, parameter_values(parameters), size, find_targets(axes, owners, "size"))
     if (size is None) != (("size", "size") in trial.targets.values()):
         raise InputError("Give the number of examples once: as size=, or as 'size' in the grid.")
-    settings = {"likelihood": theory.likelihood.describe(), "estimator": theory.estimator, "size": size}
+    settings = {"likelihood": theory.describe(), "estimator": theory.estimator, "size": size}
     summarise = partial(Sweep, settings=settings | {"loss": loss_name(options.get("loss"), data.binary)})
     measure = partial(_measure, _read_averages(averages, axes), options)
     result = run_grid(measure, trial, axes, summarise, chain=_CHAIN, n_jobs=n_jobs, progress=progress)

@@ -1,1 +1,1 @@
-"""Equations in finitely many scalars: their notation, and their averages over a teacher's labels."""
+"""Equations in finitely many scalars: any such system, that of a teacher and a student, and how it is written."""

@@ -8,25 +8,27 @@ import sympy
 from sympy import Basic, Eq, Expr
 
 from quenched.derivation.defects import find_defect, witnesses
+from quenched.derivation.ensemble import h
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local.cases import solve_cases
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
-from quenched.derivation.potential import MOMENT_INTEGRANDS
+from quenched.derivation.potential import MOMENT_INTEGRANDS, read_potential
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.probing import satisfies, sign_at
 from quenched.expressions.symbols import G, f, w, y
+from quenched.replicas import Minimum
 
 
 @dataclass(frozen=True, eq=False)
 class LocalForms:
     """L and its derivatives in w, G and y, and their averages in R, V, G and y. What is not closed is None.
 
-    `averages` is stable, also at V = 0. `readable_averages` is the same, written with Phi and NormalPdf.
-    The forms hold for parameters that meet `assumptions`, and are NaN for rows that fail `row_condition`.
-    `convex` is None unless h is piecewise quadratic.
+    `likelihood` has the energy that the potential holds. `averages` is stable, also at V = 0. `readable_averages` is
+    the same, written with Phi and NormalPdf. The forms hold for parameters that meet `assumptions`, and are NaN for
+    rows that fail `row_condition`. `convex` is None unless h is piecewise quadratic.
     """
 
     likelihood: Likelihood
@@ -51,6 +53,17 @@ class LocalForms:
         if all(satisfies(relation, sign_at(relation.lhs, values)) for relation in self.assumptions):
             return self
         return _solve_piecewise(self.likelihood, self.estimator, tuple(values.items()))
+
+
+def solve_potential(potential: Expr, likelihood: Likelihood) -> LocalForms:
+    """Solve the local problem that `potential` poses for an undefined h, with this h put in."""
+    energy = read_potential(potential).energy
+    energy = energy.xreplace(
+        {call: likelihood.energy.xreplace(dict(zip((f, y), call.args, strict=True))) for call in energy.atoms(h)}
+    )
+    if energy != likelihood.energy:
+        likelihood = replace(likelihood, energy=energy, name=None)
+    return solve_local(likelihood, "map" if potential.has(Minimum) else "bayes")
 
 
 @lru_cache(maxsize=128)

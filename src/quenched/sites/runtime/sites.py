@@ -1,7 +1,7 @@
 """The local terms of one likelihood at given parameters, from its generated formulas and, where needed, quadrature."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from quenched.errors import ConvergenceError, InputError
 from quenched.sites.runtime.averaging import average_over_z, fixed_nodes
 from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.nested import Nested, Supplier
 from quenched.sites.runtime.probes import EnergyFormulas, Generated
 from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.sites.runtime.table import bayes_potential
@@ -20,6 +21,7 @@ TIGHT_TOLERANCE = 1e-9
 SMALLEST_G = 1e-100  # quadrature reaches G = 0 as a limit
 _SITES_AT_ONCE = 2048
 _LANDSCAPES_KEPT = 24
+_IN_EQUATIONS = "An equation divides by 0 there, is not real, or holds an integral that diverges."
 
 
 class LocalTerms(NamedTuple):
@@ -29,6 +31,34 @@ class LocalTerms(NamedTuple):
     delta_Q_hat: Array
     Q_hat: Array
     R_hat: Array
+
+
+class Conjugates(NamedTuple):
+    """The local equations and the replicon's local factor, each over m.
+
+    `force` is -(R_hat + R delta_Q_hat), compiled apart because that sum cancels where the noise is small.
+    """
+
+    free_energy: Array
+    delta_Q_hat: Array
+    Q_hat: Array
+    R_hat: Array
+    force: Array
+    replicon: Array
+
+
+class Loads(NamedTuple):
+    """What the order-parameter equations ask of a back end. All but `scale` are over m.
+
+    With I(U) the inverse of K^-1 + p U: G = scale I(U), R = I(U) p source and V = I(U) p noise I(U). `potentials` has
+    one U for all three, or one for each. `force` is source - R U.
+    """
+
+    scale: float
+    source: Array
+    noise: Array
+    force: Array
+    potentials: Array
 
 
 class LocalMoments(NamedTuple):
@@ -54,16 +84,35 @@ class SiteFormulas(EnergyFormulas, Protocol):
 
     estimator: str  # either "bayes" or "map"
     variables: tuple[str, ...]  # the names of the row variables
-    terms: Generated  # R, V, G and the five moments -> the four terms
+    equations: Generated  # a `SiteSupplier`, m, R, V, G -> the `Conjugates`
+    loads: Generated  # m, R and four conjugates, with no row -> the `Loads`
     averages: Generated | None  # R, V, G -> the five moments, if they are closed
     potential: Generated | None  # w, G -> [L, L', -L''], if L is closed
     admissible: Generated | None  # -> [whether the closed forms hold for this row], if they may not
+
+    @property
+    def nested(self) -> Sequence[Nested]:
+        """The averages in the equations that have no name."""
+
+
+class SiteSupplier(Supplier):
+    """It also has a site's own averages and potential. Their last arguments are y and the row variables."""
+
+    def __init__(self, model: "SiteModel") -> None:
+        super().__init__(model.formulas.nested, model.tolerance)
+        self.model = model
+
+    def moments(self, R: Array, V: Array, G: Array, y: Array, *row: Array) -> LocalMoments:
+        return self.model.moments(R, V, G, y, **dict(zip(self.model.formulas.variables, row, strict=True)))
+
+    def pointwise(self, w: Array, G: Array, y: Array, *row: Array) -> LocalPotential:
+        return self.model.pointwise(w, G, y, **dict(zip(self.model.formulas.variables, row, strict=True)))
 
 
 class SiteModel:
     """Evaluates the local problem. All arguments broadcast, and row variables are given by name."""
 
-    # A subclass that knows the derivation says more: the parameters by name, and whether L'' is constant in w.
+    # A subclass that knows the derivation says more: the parameters by name, and whether the equations are linear.
     parameters: dict[str, float]
     quadratic = False
 
@@ -79,22 +128,41 @@ class SiteModel:
         for name, value in (("V", V), ("G", G)):
             if (lowest := np.min(value, initial=0)) < 0:
                 raise InputError(f"{name} is a variance and cannot be negative, but holds {lowest:g}.")
-        shape, _, labels = self.flatten((R, V, G), y, variables)
+        labels = self.flatten((R, V, G), y, variables)[2]
         if labels.size:
             self.check_labels(labels[0], dict(zip(self.formulas.variables, labels[1:], strict=True)))
         try:
-            moments = self.moments(R, V, G, y, **variables)
+            terms = np.array(self.conjugates(1.0, R, V, G, y, **variables)[:4])
         except ConvergenceError as error:
             raise InputError(str(error)) from None
-        with np.errstate(all="ignore"):
-            rows = (row.reshape(shape) for row in labels)
-            terms = stack_values(self.formulas.terms(R, V, G, *moments, *rows, *self.values), shape)
         if not np.isfinite(terms).all():
             raise InputError("A local term is infinite. Check for a width of 0 in h, or rescale R, V, G and y.")
         return LocalTerms(*terms)
 
     def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
         """Refuse labels outside the likelihood's domain. A subclass knows the domain."""
+
+    def conjugates(
+        self, size: float, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
+    ) -> Conjugates:
+        """The compiled equations for `size` examples, each over that size. The arguments are not checked."""
+        values = [np.asarray(x, float) for x in (R, V, G, y, *(variables[name] for name in self.formulas.variables))]
+        with np.errstate(all="ignore"):
+            terms = self.formulas.equations(SiteSupplier(self), np.float64(size), *values, *self.values)
+            result = stack_values(terms, np.broadcast(*values).shape)
+            if not math.isfinite(result[:5].sum()):
+                _, fields, labels = self.flatten((R, V, G), y, variables)
+                self._require_finite(result[:5].reshape(5, -1), ("R", "V", "G"), fields, labels, _IN_EQUATIONS)
+        return Conjugates(*result)
+
+    def loads(self, size: float, R: Array, conjugates: Conjugates) -> Loads:
+        """The compiled order-parameter equations, as far as they are local."""
+        with np.errstate(all="ignore"):
+            scale, *local = self.formulas.loads(np.float64(size), R, *conjugates[1:5], *self.values)
+        if not 0 < scale < np.inf:
+            raise InputError(f"G is a variance, but its equation multiplies a covariance by {scale:g}.")
+        stacked = stack_values(local, conjugates.force.shape)
+        return Loads(float(scale), stacked[0], stacked[1], stacked[2], stacked[3:])
 
     def moments(
         self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
@@ -104,23 +172,19 @@ class SiteModel:
         with np.errstate(all="ignore"):
             if (averages := self.formulas.averages) is not None and self.is_admissible(labels):
                 result = self._closed_averages(averages, fields, labels)
-            else:
+            elif fields[1].any() or not fields[2].all():
                 result = self.in_batches(self._average, 5, fields, labels)
+            else:  # with V = 0 there is nothing to average over
+                jet = self._pointwise(fields[::2], labels)
+                result = np.concatenate([jet, jet[1:] ** 2])
             self._require_finite(result[:4], ("R", "V", "G"), fields, labels)
         return LocalMoments(*result.reshape(5, *shape))
 
     def pointwise(self, w: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike) -> LocalPotential:
         """L, L' and -L'' at the field w."""
         shape, fields, labels = self.flatten((w, G), y, variables)
-
-        def at_fields(landscape: Landscape, column: Indices, w: Array, G: Array) -> Array:
-            return self.potential(landscape, w[None], G, column)[:, 0]
-
         with np.errstate(all="ignore"):
-            if (potential := self.formulas.potential) is not None and self.is_admissible(labels):
-                result = stack_values(potential(*fields, *labels, *self.values), labels.shape[1:])
-            else:
-                result = self.in_batches(at_fields, 3, fields, labels)
+            result = self._pointwise(fields, labels)
             self._require_finite(result, ("w", "G"), fields, labels)
         return LocalPotential(*result.reshape(3, *shape))
 
@@ -200,6 +264,14 @@ class SiteModel:
         minimum = lowest_minimum(landscape, w.ravel(), np.tile(G, len(w)), np.tile(column, len(w)), self.tolerance / 10)
         return np.array(minimum[1:]).reshape(3, *w.shape)
 
+    def _pointwise(self, fields: Array, labels: Array) -> Array:
+        def at_fields(landscape: Landscape, column: Indices, w: Array, G: Array) -> Array:
+            return self.potential(landscape, w[None], G, column)[:, 0]
+
+        if (potential := self.formulas.potential) is not None and self.is_admissible(labels):
+            return stack_values(potential(*fields, *labels, *self.values), labels.shape[1:])
+        return self.in_batches(at_fields, 3, fields, labels)
+
     def _closed_averages(self, averages: Generated, fields: Array, labels: Array) -> Array:
         result = stack_values(averages(*fields, *labels, *self.values), labels.shape[1:])
         if not fields[2].all():
@@ -239,7 +311,9 @@ class SiteModel:
             result[4, by_parts & jumps & delta] = np.inf
         return result[:5]
 
-    def _require_finite(self, result: Array, names: tuple[str, ...], fields: Array, labels: Array) -> None:
+    def _require_finite(
+        self, result: Array, names: tuple[str, ...], fields: Array, labels: Array, cause: str = ""
+    ) -> None:
         if math.isfinite(result.sum()):
             return
         # L alone may be infinite: a Gaussian without its normalisation has finite derivatives at zero noise.
@@ -250,8 +324,8 @@ class SiteModel:
         pairs = zip((*names, "y", *self.formulas.variables), (*fields[:, site], *labels[:, site]), strict=True)
         where = ", ".join(f"{name} = {value:g}" for name, value in pairs)
         problem = "integral may diverge" if self.formulas.estimator == "bayes" else "minimum may not exist"
-        raise ConvergenceError(
-            f"The local terms are not finite at {where}. The {problem} there, or h overflows or cancels in floating "
-            "point. Check that h is bounded below and finite for some f, that G is above 0, and that h takes no "
-            "logarithm of a difference that rounds to 0."
+        cause = cause or (
+            f"The {problem} there, or h overflows or cancels in floating point. Check that h is bounded below and "
+            "finite for some f, that G is above 0, and that h takes no logarithm of a difference that rounds to 0."
         )
+        raise ConvergenceError(f"The local terms are not finite at {where}. {cause}")

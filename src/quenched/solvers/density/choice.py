@@ -29,7 +29,7 @@ def first_grid(model: Site, density: Density, kernel: Kernel, settings: Settings
     if (
         not general
         and is_one_period(kernel, density)
-        and (count := _fourier_sites(model, density, kernel, homogeneous))
+        and (count := _fourier_sites(model, density, kernel, size, homogeneous))
     ):
         return FourierGrid(kernel, density.interval[0], count, _MOST_SITES)
 
@@ -64,7 +64,7 @@ def is_one_period(kernel: Kernel, density: Density) -> TypeGuard[PeriodicKernel]
     return hasattr(kernel, "fourier_eigenvalues") and density.uniform and abs(high - low - 1) < 1e-14
 
 
-def _fourier_sites(model: Site, density: Density, kernel: PeriodicKernel, homogeneous: bool) -> int:
+def _fourier_sites(model: Site, density: Density, kernel: PeriodicKernel, size: float, homogeneous: bool) -> int:
     """The number of sites that the Fourier back end starts with, or 0 where it does not serve."""
     teacher = density.teacher_at(density.interval[0] + (np.arange(_PROBES) + 0.5) / _PROBES)
     if np.ptp(teacher) == 0 and not len(density.breaks):
@@ -73,7 +73,7 @@ def _fourier_sites(model: Site, density: Density, kernel: PeriodicKernel, homoge
         return 0
     labels = SiteLabels(model, density.channel, teacher)
     if not homogeneous:
-        curvature = labels.averages(np.zeros(_PROBES), np.zeros(_PROBES), np.ones(_PROBES)).curvature
+        curvature = labels.conjugates(size, np.zeros(_PROBES), np.zeros(_PROBES), np.full(_PROBES, 0.7)).delta_Q_hat
         if np.ptp(curvature) > 1e-13 * np.abs(curvature).max():
             return 0
     amplitudes = np.abs(fft.rfft(labels.mean))

@@ -62,8 +62,8 @@ class DenseGrid(PanelGrid):
             shift[own] = (split - self.kernel(x) @ lengths) / lengths
         return shift if np.abs(shift / self.prior).max() > 1e-11 else np.zeros_like(shift)
 
-    def field(self, delta_Q_hat: Array) -> "NystromField":
-        return NystromField(self, self.weights * delta_Q_hat)
+    def field(self, potential: Array) -> "NystromField":
+        return NystromField(self, self.weights * potential)
 
 
 def _factorise(gram: Array, diagonal: Array) -> tuple[Array, float]:

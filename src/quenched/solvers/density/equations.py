@@ -1,4 +1,4 @@
-"""J19, J22 and J24 on one grid, as an update for the fixed-point loop."""
+"""The compiled equations on one grid, as an update for the fixed-point loop."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from quenched.distributions.density import Density
+from quenched.sites.runtime.sites import Conjugates, Loads
 from quenched.solvers.density.grid import Grid, GridField
 from quenched.solvers.density.labels import SiteLabels
-from quenched.solvers.fields import Conjugates, Coordinates, Fields, find_fields, form_conjugates
+from quenched.solvers.fields import Coordinates, Fields, Local, find_fields, for_each_field, is_negative
 from quenched.solvers.loop import Iteration
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
@@ -28,11 +29,13 @@ class Profile(NamedTuple):
 
 @dataclass(frozen=True)
 class GridPass:
-    """One turn from the fields to their conjugates (J19) and back (J22, J24)."""
+    """One turn from the fields to their conjugates and back. `field` is the inverse in the equation for G."""
 
     fields: Fields
     conjugates: Conjugates
+    loads: Loads
     field: GridField
+    negative: bool
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class GridEquations:
         fields = fields._replace(G=np.maximum(fields.G, self.floor))
         with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
             prior = _GridPrior(self, tolerance)
-            ended = find_fields(self.conjugates, prior, fields, tolerance=tolerance, max_iterations=max_iterations)
+            ended = find_fields(self.local, prior, fields, tolerance=tolerance, max_iterations=max_iterations)
         return GridSolution(self, ended, ended.converged)
 
     def mean(self, values: Array) -> float:
@@ -91,29 +94,35 @@ class GridEquations:
     def smoothed(self, values: Array) -> Array:
         return np.full(len(values), self.mean(values)) if self.homogeneous else values
 
-    def conjugates(self, fields: Fields) -> Conjugates:
-        """J19. Its `moments` stay those of each site, even where the conjugates are averaged over x."""
-        local = self.labels.averages(*fields)
-        smooth = local._replace(
-            curvature=self.smoothed(local.curvature), slope_squared=self.smoothed(local.slope_squared)
-        )
-        return form_conjugates(smooth, fields.R, self.size)._replace(moments=local)
+    def local(self, fields: Fields) -> Local:
+        conjugates = self.labels.conjugates(self.size, *fields)
+        if self.homogeneous:
+            stiffness = self.smoothed(conjugates.delta_Q_hat)
+            # The force stays that of each site.
+            R_hat = conjugates.R_hat + fields.R * (conjugates.delta_Q_hat - stiffness)
+            conjugates = conjugates._replace(delta_Q_hat=stiffness, Q_hat=self.smoothed(conjugates.Q_hat), R_hat=R_hat)
+        return Local(conjugates, self.model.loads(self.size, fields.R, conjugates))
 
     def free_energy(self, last: GridPass) -> float:
-        """J16 at n -> 0: the local terms, plus -ln Z0 - <H0> of the trial measure."""
-        V, G = last.fields.V, last.field.G
-        norm = last.field.norm(-last.conjugates.R_hat) - self.mean(last.conjugates.delta_Q_hat * V)
-        thermal = (
-            last.field.log_det - self.mean(last.conjugates.delta_Q_hat * G) if self.model.estimator == "bayes" else 0.0
-        )
-        return (norm + thermal) / 2 - self.size * self.mean(last.conjugates.moments.value)
+        """J16 at n -> 0: the local free energy, plus -ln Z0 - <H0> of the trial measure."""
+        potential, field = self.size * last.loads.potentials[0], last.field
+        norm = field.norm(self.size * last.loads.source) - self.mean(potential * last.fields.V)
+        thermal = field.log_det - self.mean(potential * field.G) if self.model.estimator == "bayes" else 0.0
+        return (norm + thermal) / 2 + self.size * self.mean(last.conjugates.free_energy)
 
     def replicon(self, last: GridPass) -> float:
         """1 minus the largest factor by which a pass multiplies a small difference between replicas."""
-        factor = self.size * last.conjugates.moments.curvature_squared
+        factor = self.size * last.conjugates.replicon
         if self.homogeneous and np.isfinite(factor).all():
             return 1 - self.mean(last.field.squared(self.smoothed(factor)))
         return 1 - last.field.largest_eigenvalue(factor)
+
+    def spread(self, last: GridPass) -> float:
+        """It needs each site's own potential, which `homogeneous` has averaged away."""
+        loads = last.loads
+        if self.homogeneous:
+            loads = self.model.loads(self.size, last.fields.R, self.labels.conjugates(self.size, *last.fields))
+        return last.field.spread(self.size, loads.potentials[0])
 
     def errors(self, fields: Fields) -> list[tuple[Array, float]]:
         """Profiles whose averages must be accurate, each with the level below which it is only rounding."""
@@ -128,18 +137,20 @@ class GridEquations:
 
 @dataclass(frozen=True)
 class _GridPrior:
-    """J22 and J24 on the grid of `equations`."""
+    """The primitives of the order-parameter equations, on the grid of `equations`."""
 
     equations: GridEquations
     tolerance: float
 
-    def respond(self, conjugates: Conjugates, fields: Fields) -> tuple[Fields, GridPass]:
-        field = self.equations.grid.field(conjugates.delta_Q_hat)
-        # V is a sum of positive terms, so only rounding or a grid that is about to be refined can make it negative.
-        R, V = field.mean(-conjugates.R_hat), np.abs(field.squared(-conjugates.Q_hat))
+    def respond(self, local: Local, fields: Fields) -> tuple[Fields, GridPass]:
+        size, loads = self.equations.size, local.loads
+        for_G, for_R, for_V = for_each_field([self.equations.grid.field(size * U) for U in loads.potentials])
+        R, V = for_R.mean(size * loads.source), for_V.squared(size * loads.noise)
         # Without noise G may go to 0. A smooth floor at the level of rounding keeps the iteration defined.
-        image = Fields(R, V, self.equations.smoothed(np.hypot(field.G, self.equations.floor)))
-        return image, GridPass(image, conjugates, field)
+        G = loads.scale * self.equations.smoothed(np.hypot(for_G.G, self.equations.floor))
+        # V is a sum of positive terms, so only rounding or a grid that is about to be refined can make it negative.
+        image = Fields(R, np.abs(V), G)
+        return image, GridPass(image, *local, for_G, is_negative(V, loads.noise))
 
     def residual(self, state: Coordinates, image: Coordinates, last: GridPass) -> float:
         scale, change = self._scale(image, self.tolerance), Coordinates(*np.abs(np.subtract(image, state)))

@@ -46,8 +46,8 @@ class FourierGrid(Grid):
             self.head = min(self.head, int(np.flatnonzero(self.eigenvalues > negligible)[-1]))
             self.eigenvalues = self.eigenvalues[: self.head + count // 2 + 1]
 
-    def field(self, delta_Q_hat: Array) -> "FourierField":
-        return FourierField(self, float(delta_Q_hat.mean()))
+    def field(self, potential: Array) -> "FourierField":
+        return FourierField(self, float(potential.mean()))
 
     def interpolate(self, values: Array, x: Array) -> Array:
         from scipy.interpolate import make_interp_spline

@@ -19,13 +19,13 @@ _BLOCK = 50_000
 
 
 class GridField(TwoPoint):
-    """The Gaussian measure J23, whose covariance is G = (K^-1 + p delta_Q_hat)^-1 (J24, J25)."""
+    """The inverse G = (K^-1 + p U)^-1, for a potential U: its diagonal, and what it does to a function."""
 
-    log_det: float  # ln det(1 + K p delta_Q_hat)
+    log_det: float  # ln det(1 + K p U)
 
     @abstractmethod
     def mean(self, source: Array) -> Array:
-        """[G(x, x') source(x')]_{x'}, which is R for the source -R_hat (J22)."""
+        """[G(x, x') source(x')]_{x'}."""
 
     @abstractmethod
     def norm(self, source: Array) -> float:
@@ -33,7 +33,7 @@ class GridField(TwoPoint):
 
 
 class Grid(ABC):
-    """Sites x with probabilities `weights`, and a way to solve J24 on them."""
+    """Sites x with probabilities `weights`, and a way to invert K^-1 + p U on them."""
 
     x: Array
     weights: Array
@@ -50,8 +50,8 @@ class Grid(ABC):
         """Drop large arrays that can be computed again."""
 
     @abstractmethod
-    def field(self, delta_Q_hat: Array) -> GridField:
-        """Solve J24. Raises ArithmeticError or LinAlgError where K^-1 + U is not positive."""
+    def field(self, potential: Array) -> GridField:
+        """Raises ArithmeticError or LinAlgError where K^-1 + p U is not positive."""
 
     @abstractmethod
     def doubled(self) -> Self | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from quenched.distributions.labels.base import Channel
 from quenched.numerics.rules import panel_nodes
-from quenched.sites.runtime.sites import LocalMoments
+from quenched.sites.runtime.sites import Conjugates
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
@@ -17,16 +17,19 @@ class SiteLabels:
         self.y, self.chances = channel.nodes(teacher, tolerance)
         self.mean = (self.y * self.chances).sum(axis=1)
         # Where h depends on y - f alone, Gaussian noise on y is the same as more variance of f, with no quadrature.
-        self.folded_noise = channel.additive_noise if model.likelihood.depends_on_residual else None
+        folds = model.likelihood.depends_on_residual and model.lowering.averaged
+        self.folded_noise = channel.additive_noise if folds else None
 
-    def averages(self, R: Array, V: Array, G: Array) -> LocalMoments:
-        """The local moments at each site, averaged over its labels."""
+    def conjugates(self, size: float, R: Array, V: Array, G: Array) -> Conjugates:
+        """The local equations at each site, averaged over its labels."""
         if self.folded_noise is not None:
-            moments = self.model.moments(R, V + self.folded_noise, G, self.teacher)
-            return LocalMoments(*(np.broadcast_to(moment, R.shape) for moment in moments))
+            return self.model.conjugates(size, R, V + self.folded_noise, G, self.teacher)
         site, node = np.nonzero(self.chances > 1e-13)
-        moments, chances = self.model.moments(R[site], V[site], G[site], self.y[site, node]), self.chances[site, node]
-        return LocalMoments(*(np.bincount(site, chances * moment, len(R)).astype(float) for moment in moments))
+        terms, chances = (
+            self.model.conjugates(size, R[site], V[site], G[site], self.y[site, node]),
+            self.chances[site, node],
+        )
+        return Conjugates(*(np.bincount(site, chances * term, len(R)).astype(float) for term in terms))
 
     def nodes_near(self, R: Array, V: Array) -> tuple[Array, Array]:
         """Labels and their chances, placed to average a loss that has a kink at y = f, where f is Normal(R, V)."""

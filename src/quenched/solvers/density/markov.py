@@ -45,8 +45,8 @@ class MarkovGrid(PanelGrid):
         self.drift, self.diffusion = markov_coefficients(kernel) or (np.nan, np.nan)
         self.pdf = self.weights / panels.lengths
 
-    def field(self, delta_Q_hat: Array) -> "MarkovField":
-        return MarkovField(self, self.pdf * delta_Q_hat)
+    def field(self, potential: Array) -> "MarkovField":
+        return MarkovField(self, self.pdf * potential)
 
 
 class MarkovField(GridField):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sympy import Expr
 
+from quenched.derivation.operators import CONJUGATES
 from quenched.distributions.base import require_fresh
 from quenched.distributions.density import Density
 from quenched.errors import InfeasibleError, InputError
@@ -14,13 +15,14 @@ from quenched.expressions.symbols import user_symbol
 from quenched.kernels import Kernel, Precomputed
 from quenched.numerics.panels import Panels
 from quenched.numerics.roots import level_crossings
+from quenched.sites.runtime.sites import Loads
 from quenched.solvers.density.equations import GridEquations, GridSolution, Profile
 from quenched.solvers.density.grid import Grid
 from quenched.solvers.density.labels import SiteLabels
 from quenched.solvers.density.refinement import WORRYING_ERROR, Refinement
-from quenched.solvers.fields import Conjugates, Fields
+from quenched.solvers.fields import NEGATIVE_VARIANCE, Fields
 from quenched.solvers.fluctuations import Fluctuations
-from quenched.solvers.problem import FixedPoint, Problem, Settings, TwoPointQuantity, WeightedSites
+from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, TwoPointQuantity, WeightedSites
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 from quenched.support.checks import one_of
@@ -32,12 +34,12 @@ _METHODS = ("auto", "dense", "low_rank", "homogeneous")
 class DensityState:
     grid: Grid
     fields: Fields
-    conjugates: Conjugates
+    loads: Loads
     consistent: bool  # G(x, x) is the diagonal of G(x, x'), as J43 and J53 need
 
 
 class DensityProblem(Problem):
-    """J19, J22 and J24 for inputs on an interval."""
+    """The equations for inputs on an interval."""
 
     def __init__(self, model: Site, density: Density, kernel: Kernel, settings: Settings) -> None:
         self.model = model.with_tolerance(min(1e-7, settings.tolerance or 1))
@@ -50,7 +52,7 @@ class DensityProblem(Problem):
         self.kernel(density.interval)
         teacher = density.teacher_at(density.quadrature(64)[0])
         model.likelihood.check_labels(density.channel.typical_labels(teacher), model.parameters)
-        self.finite_energy = self._has_finite_energy()
+        self.finite_energy = model.lowering.variational and self._has_finite_energy()
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         known = [Profile(p.state.grid.x, p.state.fields) for p in history if isinstance(p.state, DensityState)]
@@ -61,9 +63,13 @@ class DensityProblem(Problem):
                 f"At size {size:g} the response has fallen to the level of rounding: no function that {self.kernel!r} "
                 "allows fits these labels. Use a likelihood that tolerates errors, such as hinge with a finite C."
             )
+        if solved.ended.output is not None and solved.last.negative:
+            return FixedPoint(size, False, np.inf, work.iterations, failure=NEGATIVE_VARIANCE)
         if solved.converged:
             return self._fixed_point(solved, work.iterations, work.errors[-1] if work.errors else np.inf)
         failure = "Raise max_iterations or tolerance, or allow for more noise in h."
+        if self.model.derivation.replaced:
+            failure = REPLACED_ADVICE
         if solved.ended.output is None:
             failure = "At the start the local terms are not finite, or K^-1 + U is not positive. Rescale the teacher."
         return FixedPoint(size, False, solved.ended.residual, work.iterations, failure=failure)
@@ -83,15 +89,15 @@ class DensityProblem(Problem):
 
     def two_point(self, point: FixedPoint, quantity: TwoPointQuantity, *loss: Expr) -> float | None:
         state = _state(point)
-        if quantity != "test_error_std" and not state.consistent:
+        if not self.describes(quantity) or (quantity != "test_error_std" and not state.consistent):
             return None
         if quantity == "free_energy_correction" and not self.finite_energy:
             return None
         labels = SiteLabels(self.model, self.density.channel, self.density.teacher_at(state.grid.x))
-        R, V, field = state.fields.R, state.fields.V, state.grid.field(state.conjugates.delta_Q_hat)
+        R, V, field = state.fields.R, state.fields.V, state.grid.field(point.size * state.loads.potentials[0])
         state.grid.release()
         fluctuations = Fluctuations(
-            self.model, field, point.size, R, V, state.conjugates.Q_hat, *labels.nodes_near(R, V)
+            self.model, field, point.size, R, V, point.size * state.loads.noise, *labels.nodes_near(R, V)
         )
         return getattr(fluctuations, quantity)(*loss)
 
@@ -102,7 +108,7 @@ class DensityProblem(Problem):
         if self.kernel.diagonal([low])[0] > 0 or self.density.pdf_at(near)[0] * (high - low) < 1e-3:
             return True
         labels, zero = SiteLabels(self.model, self.density.channel, self.density.teacher_at(near)), np.zeros(1)
-        wide, narrow = (labels.averages(zero, zero, zero + G).value[0] for G in (1e-14, 1e-16))
+        wide, narrow = (labels.conjugates(1.0, zero, zero, zero + G).free_energy[0] for G in (1e-14, 1e-16))
         return bool(abs(narrow) < 50 * (abs(wide) + 1))
 
     def _fixed_point(self, solved: GridSolution, iterations: int, error: float) -> FixedPoint:
@@ -110,11 +116,7 @@ class DensityProblem(Problem):
         grid, size, fields = equations.grid, equations.size, last.fields
         error = max(error, self._label_error(equations, fields))
         shown = {"R": fields.R, "V": fields.V, "G": fields.G, "points": grid.x}
-        shown |= {
-            "delta_Q_hat": last.conjugates.delta_Q_hat,
-            "Q_hat": last.conjugates.Q_hat,
-            "R_hat": last.conjugates.R_hat,
-        }
+        shown |= {name: size * getattr(last.conjugates, name) for name in CONJUGATES}
         consistent = not solved.at_rounding and (not equations.homogeneous or np.ptp(last.field.G) == 0)
         point = FixedPoint(
             size,
@@ -125,10 +127,10 @@ class DensityProblem(Problem):
             free_energy=equations.free_energy(last) if self.finite_energy else None,
             fields={name: values[grid.weights > 0] for name, values in shown.items()},
             numbers={"discretisation_error": error},
-            replicon=equations.replicon(last),
-            spread=last.field.spread(size, last.conjugates.moments.curvature),
+            replicon=equations.replicon(last) if self.model.lowering.has_replicon else None,
+            spread=equations.spread(last) if self.model.lowering.gaussian else None,
             warnings=self._warnings(solved, error),
-            state=DensityState(grid, fields, last.conjugates, consistent),
+            state=DensityState(grid, fields, last.loads, consistent),
         )
         grid.release()
         return point
@@ -147,7 +149,7 @@ class DensityProblem(Problem):
             )
         if not self.density.channel.finite_variance:
             texts.append("The labels have no finite variance, so a squared error means nothing. Use a bounded loss.")
-        if not self.finite_energy:
+        if self.model.lowering.variational and not self.finite_energy:
             texts.append(
                 f"The free energy is infinite, and is left out: at x = {self.density.interval[0]:g} the prior pins f "
                 "to 0, which the likelihood forbids there. The other results hold."
@@ -159,8 +161,8 @@ class DensityProblem(Problem):
         if equations.labels.folded_noise is not None or self.density.channel.discrete:
             return 0.0
         finer = SiteLabels(self.model, self.density.channel, equations.labels.teacher, 1e-12)
-        both = [labels.averages(fields.R, fields.V, fields.G) for labels in (equations.labels, finer)]
-        coarse, fine = (np.array([equations.mean(a.curvature), equations.mean(a.slope_squared)]) for a in both)
+        both = [labels.conjugates(equations.size, *fields) for labels in (equations.labels, finer)]
+        coarse, fine = (np.array([equations.mean(a.delta_Q_hat), equations.mean(a.Q_hat)]) for a in both)
         return float(np.max(np.abs(coarse - fine) / (np.abs(fine) + 1e-300)))
 
 

@@ -105,9 +105,9 @@ class Refinement:
         last, target = solved.last, self._target(solved.equations.grid)
         profiles = [profile + rounding / target for profile, rounding in solved.equations.errors(last.fields)]
         if self.finite_energy:
-            profiles.append(np.hypot(last.conjugates.moments.value, 1))
+            profiles.append(np.hypot(last.conjugates.free_energy, 1))
         if not self.model.quadratic:
-            profiles.append(last.conjugates.delta_Q_hat * last.fields.G + 1e-9)
+            profiles.append(solved.equations.size * last.conjugates.delta_Q_hat * last.fields.G + 1e-9)
         return profiles
 
     def _difference(self, coarse: GridSolution, fine: GridSolution) -> float:
@@ -121,6 +121,6 @@ class Refinement:
         if self.finite_energy:
             # The free energy is a sum of m terms of either sign, and may pass through 0.
             first, second = old.free_energy(coarse.last), new.free_energy(fine.last)
-            scale = abs(second) + new.size * new.mean(np.abs(fine.last.conjugates.moments.value)) + 1
+            scale = abs(second) + new.size * new.mean(np.abs(fine.last.conjugates.free_energy)) + 1
             changes.append(abs(second - first) / scale)
         return max(changes)

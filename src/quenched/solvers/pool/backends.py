@@ -13,7 +13,7 @@ from quenched.solvers.pool.matching import GaussianField
 from quenched.solvers.pool.passes import check_positive_semidefinite, prior_scale
 from quenched.solvers.pool.pivoting import Block, PivotedCholesky
 from quenched.solvers.problem import Settings
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Mask
 from quenched.support.checks import one_of
 from quenched.support.memory import available_memory, readable_bytes
 
@@ -115,16 +115,16 @@ class Backends:
                 return Choice(count, rank, error, capped=True)
             count, rank = count + 1, rank + len(block.rows)
 
-    def field(self, choice: Choice, s: Array, rounding: float) -> GaussianField:
+    def field(self, choice: Choice, rounding: float, s: Array, stiff: Mask) -> GaussianField:
         """The field for site variances `s`: in single precision if that keeps its relative error below `rounding`."""
         single = self.settings.method != "dense" and len(s) > _ALWAYS_DENSE and self._single_error(s) < rounding
         if choice.blocks is not None:
             return LowRankField(self._low_rank_kernel(choice.blocks, single), s)
         if not single or self._single_gram is None:
-            return DenseField(self.gram, s, self.settings.intercept)
+            return DenseField(self.gram, s, self.settings.intercept, stiff)
         # Weaker sites than this change the couplings by less than rounding does, and their squares would underflow.
         weakest = self.prior / _SINGLE_EPSILON
-        return DenseField(self._single_gram, np.clip(s, -weakest, weakest), self.settings.intercept)
+        return DenseField(self._single_gram, np.clip(s, -weakest, weakest), self.settings.intercept, stiff)
 
     def _single_error(self, s: Array) -> float:
         """Rounding perturbs K by about eps sqrt(N) K(x, x) in norm, which counts against the sharpest site."""

@@ -12,10 +12,12 @@ class DenseField:
     """The couplings and cavity responses for site variances `s`, in the precision of the symmetric matrix `K`.
 
     K + diag s is scaled to a unit diagonal before it is inverted, so that sites of any strength keep their digits.
-    `intercept` adds a constant with a flat prior.
+    `intercept` adds a constant with a flat prior. `stiff` marks the sites that sharpen their rows: by default those
+    with s above 0.
     """
 
-    def __init__(self, K: Array, s: Array, intercept: bool = False) -> None:
+    def __init__(self, K: Array, s: Array, intercept: bool = False, stiff: Mask | None = None) -> None:
+        stiff = s > 0 if stiff is None else stiff
         K = K.T if K.flags.c_contiguous else K
         prior = np.diagonal(K).astype(float)
         scale = 1 / np.sqrt(prior + np.abs(s))
@@ -23,7 +25,7 @@ class DenseField:
         work = K * narrow
         work *= narrow[:, None]
         np.fill_diagonal(work, (prior + s) * scale**2)
-        inverse, self.log_det = _lower_inverse(work) if s.min() > 0 else _signed_inverse(work, s > 0)
+        inverse, self.log_det = _lower_inverse(work) if stiff.all() else _signed_inverse(work, stiff)
 
         self._leverage = np.zeros_like(s)
         if intercept:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from quenched.solvers.fields import Fields
-from quenched.solvers.pool.matching import Draw, GaussianField, PoolPass, feedback, force_variance
+from quenched.solvers.pool.matching import Draw, GaussianField, PoolPass
 from quenched.support.arrays import Array, Numbers
 
 _EXACT_ROWS = 1500
@@ -23,8 +23,7 @@ def spread(last: PoolPass, draw: Draw) -> float:
     spread_i^2 = sum_j w_j A_j^2 G_ij^4 / G_ii^2, with w = p (1 - p) for holdout and m / N for population sampling.
     It is taken on up to 1024 rows, and on fewer once it is four standard errors below the level that warns.
     """
-    G, kept, rows = last.fields.G, _kept(last, draw), len(last.fields.G)
-    weight = feedback(last.conjugates, np.ones(rows), draw)
+    G, kept, rows, weight = last.fields.G, _kept(last, draw), len(last.fields.G), last.sites.feedback
     order = np.random.default_rng(0).permutation(rows)[:1024]
     squares: list[float] = []
     for start in range(0, len(order), _PROBES):
@@ -41,23 +40,21 @@ def spread(last: PoolPass, draw: Draw) -> float:
     return float(np.sqrt(np.mean(squares)))
 
 
-def amplification(last: PoolPass, draw: Draw) -> float:
+def amplification(last: PoolPass) -> float:
     """The share of the sites' noise that is V itself fed back. Near 1, V is large and sensitive to everything."""
-    V, conjugates = last.fields.V, last.conjugates
-    total = force_variance(conjugates, V, draw).sum()
+    V, total = last.fields.V, last.sites.noise.sum()
     measurable = total > 0 and V.sum() > 1e-15 * (last.fields.R @ last.fields.R)
-    return float(feedback(conjugates, V, draw).sum() / total) if measurable else 0.0
+    return float(last.sites.feedback @ V / total) if measurable else 0.0
 
 
 def replicon(last: PoolPass, draw: Draw) -> float:
     """1 minus the largest eigenvalue of G_ij^2 times the variance of row j's stiffness."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    moments, kept, G = last.conjugates.moments, _kept(last, draw), last.fields.G
-    if np.isinf(moments.curvature_squared).any():
+    variance, kept, G = last.sites.replicon, _kept(last, draw), last.fields.G
+    if np.isinf(variance).any():
         # The minimiser of a non-convex h jumps, so L'' holds a delta function and its square has no mean.
         return -np.inf
-    variance = draw.rate * (moments.curvature_squared - (draw.rate * moments.curvature**2 if draw.holdout else 0))
     root = np.sqrt(np.maximum(variance, 0.0))
 
     def apply(x: Array) -> Array:
@@ -78,10 +75,10 @@ def held_out_scatter(last: PoolPass, size: float, expected_loss: Callable[[Field
     leaves the test set, and its force moves every other row's loss. Those two effects are summed over rows; the pair
     terms are the second-order fluctuation of the field, and the rows' effect on each other's forces.
     """
-    (r, v, c), moments, field = last.fields, last.conjugates.moments, last.field
+    (r, v, c), loads, field = last.fields, last.local.loads, last.field
     rows = len(r)
     left, p = rows - size, size / rows
-    g, A = moments.slope, moments.curvature
+    g, A = loads.force, loads.potentials[0]
 
     # Differences are exact for the squared loss, and smooth a kink where v is too small to do so.
     step = np.maximum(0.3 * np.sqrt(v), 0.05 * np.sqrt(np.mean(r**2 + v)) or 1.0)
@@ -91,12 +88,11 @@ def held_out_scatter(last: PoolPass, size: float, expected_loss: Callable[[Field
 
     influence = field.couple(slope) / rows
     gain = influence * A + slope / left
-    nonlinear_force = np.maximum(moments.slope_squared - g**2 - v * A**2, 0.0)
+    nonlinear_force = np.maximum(loads.noise - g**2 - v * A**2, 0.0)
     nonlinear_loss = np.maximum(loss_variance - slope**2 * v, 0.0)
     single = np.var(influence * g - loss / left) + np.mean(gain**2 * v + nonlinear_loss / left**2)
     own = np.maximum(nonlinear_loss - (bend * v) ** 2 / 2, 0.0).sum() / rows**2 + p * influence**2 @ nonlinear_force
-    noise = force_variance(last.conjugates, v, Draw(size / (rows - 1), True))
-    pair = _covariance_form(field, noise, bend) / (2 * rows**2)
+    pair = _covariance_form(field, last.sites.noise, bend) / (2 * rows**2)
     mutual = (p * (1 - p)) ** 2 * (gain * g) @ field.couple_squared(gain * g)
     return float(np.sqrt(max(p * (1 - p) * rows * single + own + pair + mutual, 0.0)))
 

@@ -2,18 +2,19 @@
 
 Each row enters as a Gaussian site of variance s. With P = (K + diag s)^-1, row i has the cavity response
 c_i = 1 / P_ii - s_i, and feels row j through the coupling C_ij = -P_ij / (P_ii P_jj), with C_ii = 0. Written in these
-terms, nothing divides by a site's precision, which may be zero or negative, and K is never inverted. The conjugates are
+terms, nothing divides by a site's precision, which may be zero or negative, and K is never inverted. The loads are
 those of one example, which a `Draw` weights.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from quenched.solvers.fields import Conjugates, Fields
-from quenched.support.arrays import Array, Indices, Numbers
+from quenched.sites.runtime.probes import Generated
+from quenched.solvers.fields import Fields, Local, for_each_field, is_negative
+from quenched.support.arrays import Array, Indices, Mask, Numbers
 
 # Guards at the level of rounding, relative to K(x, x): the weakest site, the sharpest site and the smallest response.
 WEAKEST_SITE = 1e-30
@@ -42,78 +43,130 @@ class GaussianField(Protocol):
         """The mean of the unpenalised constant, where the field has one, for the drive that gives r = C drive."""
 
 
+# From the site variances, and whether each site is stiff (a positive precision in its row's cavity), to their field.
+Factorise = Callable[[Array, Mask], GaussianField]
+
+
+class RowSites(NamedTuple):
+    """The Gaussian site of each row: it pulls the field to `target`, with the variance `variance`."""
+
+    stiffness: Array  # the mean of -L'' over training sets
+    variance: Array
+    target: Array
+    noise: Array  # the variance of the row's force, less the part that is linear in its field
+    feedback: Array  # the derivative of that by V
+    replicon: Array  # the variance of the row's stiffness
+
+
 @dataclass(frozen=True)
 class Draw:
-    """How training sets are drawn. `rate` is how often a row is trained on: m / (N - 1) for holdout, else m / N."""
+    """How training sets of `size` rows are drawn.
 
+    `rate` is how often a row is trained on: m / (N - 1) for holdout, else m / N. Holdout has the compiled moment
+    matching as its `rule`. `derived` equations are averages of one potential, and so obey its inequalities.
+    """
+
+    size: float
     rate: Numbers
-    holdout: bool
+    rule: Generated | None
+    derived: bool = True
+
+    @property
+    def holdout(self) -> bool:
+        return self.rule is not None
+
+    def sites(self, local: Local, fields: Fields, prior: Array, index: int = 0) -> RowSites:
+        """The sites for one of the potentials."""
+        loads, p = local.loads, self.rate
+        # A row's cavity is in the units of G, and the sites are in those of the kernel.
+        unit = loads.scale if self.holdout else 1.0
+        A = loads.potentials[index] / unit
+        A = np.where(np.abs(p * A) * prior < WEAKEST_SITE, WEAKEST_SITE / (p * prior), A)
+        if self.rule is None:
+            return RowSites(
+                p * A, 1 / (p * A), loads.source / A, p * loads.noise, p * A**2, p * local.conjugates.replicon
+            )
+        g = loads.force / unit
+        linear = g**2 + fields.V * A**2
+        # Bessel's inequality makes the excess non-negative, and it is exactly 0 for a quadratic h.
+        excess = loads.noise / unit**2 - linear
+        excess = np.where((excess if self.derived else np.abs(excess)) > 1e-13 * linear, excess, 0.0)
+        variance, *others = self.rule(p, A, g, excess, local.conjugates.replicon, *fields)
+        return RowSites(p * A, variance / unit, *others)
 
 
 @dataclass(frozen=True)
 class PoolPass:
-    """What one pass computed: `fields` are its result, from these `conjugates`."""
+    """What one pass computed: `fields` are its result, from `local` and the `sites` that match it."""
 
     fields: Fields
-    conjugates: Conjugates
+    local: Local
+    sites: RowSites
     field: GaussianField
     site_variance: Array
     drive: Array
+    negative: bool
 
 
-def force_variance(conjugates: Conjugates, V: Array, draw: Draw) -> Array:
-    """The variance over training sets of the force that a row exerts, less the part that is linear in its field."""
-    if not draw.holdout:
-        return draw.rate * -conjugates.Q_hat
-    linear = conjugates.force**2 + V * conjugates.delta_Q_hat**2
-    # Bessel's inequality makes the excess non-negative, and it is exactly 0 for a quadratic h.
-    excess = -conjugates.Q_hat - linear
-    return draw.rate * ((1 - draw.rate) * linear + np.where(excess > 1e-13 * linear, excess, 0.0))
+class _Inverse:
+    """The primitives on a table. Holdout leaves each row's own site out of its fields; population sampling does not.
 
+    A stiff site has a variance above 0 unless it takes more from its row's variance than there is. `literal` lets it.
+    """
 
-def feedback(conjugates: Conjugates, V: Array, draw: Draw) -> Array:
-    """The part of `force_variance` that is V itself, fed back."""
-    return draw.rate * (1 - draw.rate if draw.holdout else 1) * conjugates.delta_Q_hat**2 * V
+    def __init__(self, sites: RowSites, factorise: Factorise, draw: Draw, prior: Array, literal: bool) -> None:
+        stiff, sharpest = sites.stiffness > 0, SHARPEST_SITE * prior
+        raised = stiff & (sites.variance < sharpest) & ~(literal & (sites.variance < -sharpest))
+        self.variance = np.where(raised, sharpest, sites.variance)
+        self.field = factorise(self.variance, stiff)
+        c = np.maximum(self.field.response, SMALLEST_RESPONSE * prior)
+        self.width = c + self.variance
+        self.kept: Numbers = 1.0 if draw.holdout else self.variance / self.width
+        self.own: Numbers = 0.0 if draw.holdout else c
+        self.diagonal = self.kept * c
 
+    def apply(self, sites: RowSites) -> Array:
+        drive = sites.target / self.width
+        return self.kept * self.field.couple(drive) + self.own * drive
 
-def site_variances(conjugates: Conjugates, G: Array, draw: Draw, prior: Array) -> tuple[Array, Array]:
-    """The stiffness a = rate A of each row, and the variance s of the Gaussian site that matches it."""
-    stiffness = draw.rate * conjugates.delta_Q_hat
-    stiffness = np.where(np.abs(stiffness) * prior < WEAKEST_SITE, WEAKEST_SITE / prior, stiffness)
-    variance = 1 / stiffness - G if draw.holdout else 1 / stiffness
-    return stiffness, np.where(stiffness > 0, np.maximum(variance, SHARPEST_SITE * prior), variance)
+    def sandwich(self, sites: RowSites) -> tuple[Array, bool]:
+        """V, and whether it is really negative. If it is so only by rounding, it is 0."""
+        noise = sites.noise / (sites.stiffness * self.width) ** 2
+        others, own = self.kept**2 * self.field.couple_squared(noise), self.own**2 * noise
+        if noise.min() >= 0:
+            return np.maximum(others, 0.0) + own, False
+        return np.maximum(others + own, 0.0), is_negative(others + own, noise)
 
 
 def take_pass(
     fields: Fields,
-    conjugates: Conjugates,
-    factorise: Callable[[Array], GaussianField],
+    local: Local,
+    factorise: Factorise,
     draw: Draw,
     prior: Array,
-    refresh: Callable[[Fields], Conjugates] | None = None,
+    *,
+    refresh: Callable[[Fields], Local] | None = None,
+    literal: bool = False,
 ) -> PoolPass:
-    """Match a site to each row's conjugates (J19), and find the fields that these sites produce (J22, J24).
+    """Match a site to each row's loads, and find the fields that these sites produce.
 
-    With `refresh`, V is computed from conjugates taken again at the new R and G, which saves about one pass a solve.
+    With `refresh`, V is computed from equations taken again at the new R and G, which saves about one pass a solve.
     """
-    stiffness, variance = site_variances(conjugates, fields.G, draw, prior)
-    field = factorise(variance)
-    c = np.maximum(field.response, SMALLEST_RESPONSE * prior)
-    drive = (fields.R + draw.rate * conjugates.force / stiffness) / (c + variance)
-    r = field.couple(drive)
-    # Population sampling works with the marginal fields, in which a row also feels its own site.
-    kept, own = (1.0, 0.0) if draw.holdout else (variance / (c + variance), c)
-    R, G = kept * r + own * drive, kept * c
-    if refresh is not None:
-        conjugates = refresh(Fields(R, fields.V, G))
-        stiffness = site_variances(conjugates, G, draw, prior)[0]
-    noise = force_variance(conjugates, fields.V, draw) / (stiffness * (c + variance)) ** 2
-    V = kept**2 * np.maximum(field.couple_squared(noise), 0.0) + own**2 * noise
-    return PoolPass(Fields(R, V, G), conjugates, field, variance, drive)
+    matched = [draw.sites(local, fields, prior, index) for index in range(len(local.loads.potentials))]
+    for_G, for_R, for_V = for_each_field([_Inverse(sites, factorise, draw, prior, literal) for sites in matched])
+    sites, mean_sites, _ = for_each_field(matched)
+    R, G = for_R.apply(mean_sites), local.loads.scale * for_G.diagonal
+    if refresh is not None and len(matched) == 1:
+        fields = Fields(R, fields.V, G)
+        local = refresh(fields)
+        matched = [draw.sites(local, fields, prior)]
+    V, negative = for_V.sandwich(matched[-1])
+    drive = sites.target / for_G.width
+    return PoolPass(Fields(R, V, G), local, matched[0], for_G.field, for_G.variance, drive, negative)
 
 
-def total_free_energy(last: PoolPass, local_value: Array, draw: Draw, zero_temperature: bool) -> float:
-    """-[ln Z]: the Gaussian part plus the sites, less their overlap. `local_value` is E[L] at `last.fields`.
+def total_free_energy(last: PoolPass, local: Array, draw: Draw, zero_temperature: bool) -> float:
+    """-[ln Z]: the Gaussian part plus the sites, less their overlap. `local` is the local free energy at `last.fields`.
 
     It is stationary in the sites, so its error is of second order in the residual.
     """
@@ -122,5 +175,5 @@ def total_free_energy(last: PoolPass, local_value: Array, draw: Draw, zero_tempe
     precision = 1 / (G + s) if draw.holdout else 1 / s
     force = last.drive - precision * R if draw.holdout else last.drive / (1 - G / s) - precision * R
     entropy = last.field.log_det - (0.0 if draw.holdout else np.sum(np.log1p(-G / s) + G / s))
-    energy = 0.5 * (force @ R - precision @ V) - np.sum(draw.rate * local_value)
+    energy = 0.5 * (force @ R - precision @ V) + np.sum(draw.rate * local)
     return float(energy if zero_temperature else energy + 0.5 * entropy)

@@ -1,14 +1,15 @@
 """The fixed point of the equations on a table. It needs only NumPy and SciPy."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.solvers.fields import Conjugates, Coordinates, Fields, find_fields
+from quenched.sites.runtime.probes import Generated
+from quenched.solvers.fields import NEGATIVE_VARIANCE, Coordinates, Fields, Local, find_fields
 from quenched.solvers.loop import Iteration
-from quenched.solvers.pool.matching import Draw, GaussianField, PoolPass, feedback, force_variance, take_pass
+from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, Factorise, PoolPass, take_pass
 from quenched.support.arrays import Array
 
 POOL_TOLERANCE = 3e-3
@@ -36,9 +37,19 @@ def prior_fields(prior: Array, quadratic: bool = False) -> Fields:
     return Fields(np.zeros_like(prior), (0.0 if quadratic else 0.1) * prior, prior)
 
 
+def pool_draw(size: float, rows: int, rule: Generated | None, replaced: Collection[str]) -> Draw:
+    """Holdout if there is a `rule`, and else population sampling. `replaced` lists the keys that a user changed."""
+    if rule is not None and (changed := [key for key in replaced if key in Fields._fields]):
+        raise InputError(
+            f"This theory replaces {', '.join(changed)} in order_parameters=, which describe drawing with replacement "
+            "and not held-out rows. Use sampling='population', or replace only equations=."
+        )
+    return Draw(size, size / (rows - (rule is not None)), rule, set(replaced) <= {"free_energy"})
+
+
 def find_pool_fields(
-    conjugates: Callable[[Fields], Conjugates],
-    factorise: Callable[[Array], GaussianField],
+    local: Callable[[Fields], Local],
+    factorise: Factorise,
     draw: Draw,
     prior: Array,
     start: Fields,
@@ -50,35 +61,61 @@ def find_pool_fields(
 ) -> Iteration[PoolPass]:
     """Iterate `take_pass`.
 
-    Two short cuts apply when h is `quadratic`, so that V obeys a linear equation and the conjugates are cheap: see
-    `take_pass` and `_overall_growth`.
+    Two short cuts apply when h is `quadratic`, so that V obeys a linear equation and the equations are cheap: see
+    `take_pass` and `_overall_growth`. A site that is `too_sharp` is held at a variance of 0 on the way only.
     """
 
-    def where_finite(fields: Fields) -> Conjugates:
+    def where_finite(fields: Fields) -> Local:
         try:
-            return conjugates(fields)
+            return local(fields)
         except ConvergenceError as error:  # the loop steps back from this one
             raise FloatingPointError(str(error)) from error
 
-    side = _PoolPrior(factorise, draw, prior, where_finite if quadratic else None)
-    with np.errstate(all="ignore"):
-        return find_fields(
-            where_finite, side, start, tolerance=tolerance, max_iterations=max_iterations, damping=damping
+    def run(start: Fields, passes: int, literal: bool) -> Iteration[PoolPass]:
+        side = _PoolPrior(factorise, draw, prior, where_finite if quadratic else None, literal)
+        with np.errstate(all="ignore"):
+            return find_fields(where_finite, side, start, tolerance=tolerance, max_iterations=passes, damping=damping)
+
+    held = run(start, max_iterations, False)
+    if not held.converged or not too_sharp(held.last, draw, prior):
+        return held
+    freed = run(held.last.fields, max_iterations - held.iterations, True)
+    return replace(freed, output=freed.output or held.output, iterations=held.iterations + freed.iterations)
+
+
+def too_sharp(last: PoolPass, draw: Draw, prior: Array) -> bool:
+    """Whether p G A is above 1 at some row. Derived equations pass that only by the error of their quadrature."""
+    sites = last.sites
+    return not draw.derived and bool(((sites.stiffness > 0) & (sites.variance < -SHARPEST_SITE * prior)).any())
+
+
+def why_impossible(last: PoolPass | None, draw: Draw, prior: Array, converged: bool) -> str:
+    """What replaced equations can ask for that no Gaussian measure has, or nothing."""
+    if last is not None and last.negative:
+        return NEGATIVE_VARIANCE
+    if last is not None and not converged and too_sharp(last, draw, prior):
+        return (
+            "At some rows delta_Q_hat takes more from the variance G than there is, so no Gaussian site matches a "
+            "held-out row. Use sampling='population', or a smaller size."
         )
+    return ""
 
 
 @dataclass(frozen=True)
 class _PoolPrior:
     """The `PriorSide` on a table. Only a quadratic h has `refresh`."""
 
-    factorise: Callable[[Array], GaussianField]
+    factorise: Factorise
     draw: Draw
     prior: Array
-    refresh: Callable[[Fields], Conjugates] | None
+    refresh: Callable[[Fields], Local] | None
+    literal: bool
 
-    def respond(self, conjugates: Conjugates, fields: Fields) -> tuple[Fields, PoolPass]:
-        last = take_pass(fields, conjugates, self.factorise, self.draw, self.prior, self.refresh)
-        growth = 1.0 if self.refresh is None else _overall_growth(fields.V, last, self.draw)
+    def respond(self, local: Local, fields: Fields) -> tuple[Fields, PoolPass]:
+        last = take_pass(
+            fields, local, self.factorise, self.draw, self.prior, refresh=self.refresh, literal=self.literal
+        )
+        growth = 1.0 if self.refresh is None else _overall_growth(fields.V, last)
         return last.fields._replace(V=last.fields.V * growth), last
 
     def residual(self, state: Coordinates, image: Coordinates, last: PoolPass) -> float:
@@ -92,10 +129,10 @@ class _PoolPrior:
         return Coordinates(np.ones(1), np.ones(1), np.array([_error_unit(last)]))
 
 
-def _overall_growth(before: Array, last: PoolPass, draw: Draw) -> float:
+def _overall_growth(before: Array, last: PoolPass) -> float:
     """The factor by which V would go on changing if it kept its shape: the sum of the series for its slowest mode."""
-    total = force_variance(last.conjugates, before, draw).sum()
-    old, new = (total - feedback(last.conjugates, V, draw).sum() for V in (before, last.fields.V))
+    total = last.sites.noise.sum()
+    old, new = (total - last.sites.feedback @ V for V in (before, last.fields.V))
     return old / new if 0.1 * total < new and 0.5 * new < old < 2 * new else 1.0
 
 
@@ -103,7 +140,8 @@ def _error_unit(last: PoolPass) -> float:
     """How far a prediction typically is from what its label asks for, or the size of a prediction if that is less."""
     R, V, G = last.fields
     size = (R @ R + V.sum()) / len(R)
-    stiffness = last.conjugates.delta_Q_hat @ last.conjugates.delta_Q_hat
-    misfit = -last.conjugates.Q_hat.sum() / stiffness if stiffness > 0 else size
+    conjugates = last.local.conjugates
+    stiffness, power = conjugates.delta_Q_hat @ conjugates.delta_Q_hat, -conjugates.Q_hat.sum()
+    misfit = power / stiffness if stiffness > 0 and power > 0 else size
     # The first floor is the rounding of R. The second serves where R and V vanish, as for targets that are all zero.
     return float(np.sqrt(max(min(size, misfit), 1e-16 * size, 1e-40 * G.mean())))

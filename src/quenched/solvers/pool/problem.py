@@ -7,18 +7,19 @@ from functools import cached_property
 import numpy as np
 from sympy import Expr
 
+from quenched.derivation.operators import CONJUGATES
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel
-from quenched.solvers.fields import Fields, form_conjugates
+from quenched.solvers.fields import Fields
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics, feasibility
 from quenched.solvers.pool.backends import Backends, Choice
-from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, PoolPass, total_free_energy
-from quenched.solvers.pool.passes import POOL_TOLERANCE
+from quenched.solvers.pool.matching import SHARPEST_SITE, PoolPass, total_free_energy
+from quenched.solvers.pool.passes import POOL_TOLERANCE, why_impossible
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolSearch, PoolState, warm_start
-from quenched.solvers.problem import FixedPoint, Problem, Settings, TwoPointQuantity
+from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, TwoPointQuantity
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
 from quenched.support.threads import tuned_threads
@@ -57,40 +58,45 @@ class PoolProblem(Problem):
         least = max((rank for smaller, rank in self._ranks.items() if smaller <= size), default=1)
         result, choice = self.search.find(size, warm_start(size, history, len(self.rows.y)), least)
         self._check_not_collapsed(size, result)
-        if not result.converged:
-            return FixedPoint(size, False, result.residual, result.iterations, failure=self._why_failed(result))
+        cause = why_impossible(result.output, draw, self.backends.prior, result.converged)
+        if cause or not result.converged:
+            residual = np.inf if result.converged else result.residual
+            return FixedPoint(size, False, residual, result.iterations, failure=cause or self._why_failed(result))
 
         self._ranks[size] = 1 if choice.blocks is None else choice.rank
         fields = result.last.fields
-        last = replace(result.last, conjugates=self.rows.conjugates(fields))
+        local, lowering = self.rows.local(size, fields), self.model.lowering
+        last = replace(result.last, local=local, sites=draw.sites(local, fields, self.backends.prior))
         numbers: dict[str, float] = {} if choice.blocks is None else {"rank": choice.rank}
         if self.settings.intercept:
             numbers["intercept"] = last.field.intercept(last.drive)
-        free_energy = total_free_energy(last, last.conjugates.moments.value, draw, self.model.estimator == "map")
+        # Without noise, a repeated label has infinite density.
+        has_energy, cold = lowering.variational and self.rows.merged is None, self.model.estimator == "map"
         return FixedPoint(
             size,
             True,
             result.residual,
             result.iterations,
             sites=self.rows.test_sites(fields, size),
-            # Without noise, a repeated label has infinite density.
-            free_energy=free_energy if self.rows.merged is None else None,
+            free_energy=total_free_energy(last, local.conjugates.free_energy, draw, cold) if has_energy else None,
             fields=self._shown_fields(size, last),
             numbers=numbers,
-            replicon=None if self.model.convex else diagnostics.replicon(last, draw),
-            spread=diagnostics.spread(last, draw),
-            warnings=tuple(filter(None, [*warnings, *self._warnings(last, draw, choice)])),
+            replicon=None if self.model.convex or not lowering.has_replicon else diagnostics.replicon(last, draw),
+            spread=diagnostics.spread(last, draw) if lowering.gaussian else None,
+            warnings=tuple(filter(None, [*warnings, *self._warnings(last, choice)])),
             state=PoolState(fields, None if choice.blocks is None else choice.rank),
         )
 
     def replicon(self, point: FixedPoint) -> float | None:
-        if point.replicon is not None:
+        if point.replicon is not None or not self.model.lowering.has_replicon:
             return point.replicon
         return diagnostics.replicon(self._revisit(point), self.rows.draw(point.size))
 
     def two_point(self, point: FixedPoint, quantity: TwoPointQuantity, *loss: Expr) -> float | None:
         """J33, J43 and J51 describe independent draws, so holdout has only a scatter of its own."""
         rows = len(self.pool)
+        if not self.describes(quantity):
+            return None
         if self.rows.holdout:
             return self._held_out_scatter(point, *loss) if quantity == "test_error_std" else None
         if rows > _TWO_POINT_ROWS or not (self.model.quadratic or quantity == "test_error_std"):
@@ -98,16 +104,18 @@ class PoolProblem(Problem):
         from quenched.solvers.fluctuations import Fluctuations
         from quenched.solvers.two_point import MatrixTwoPoint
 
-        pairs = MatrixTwoPoint(np.full(rows, 1 / rows), diagnostics.marginal_covariance(self._revisit(point)))
-        R, V, Q_hat = (np.asarray(point.fields[name]) for name in ("R", "V", "Q_hat"))
+        last = self._revisit(point)
+        pairs = MatrixTwoPoint(np.full(rows, 1 / rows), diagnostics.marginal_covariance(last))
+        R, V, noise = last.fields.R, last.fields.V, point.size * last.local.loads.noise
         labels = self.rows.y[:, None]
         fluctuations = Fluctuations(
-            self.model, pairs, point.size, R, V, Q_hat, labels, np.ones_like(labels), self.rows.variables
+            self.model, pairs, point.size, R, V, noise, labels, np.ones_like(labels), self.rows.variables
         )
         return getattr(fluctuations, quantity)(*loss)
 
     def _held_out_scatter(self, point: FixedPoint, loss: Expr) -> float | None:
-        if self.rows.merged is not None:
+        # Its terms take the force to be that of one potential.
+        if self.rows.merged is not None or not self.rows.draw(point.size).derived:
             return None
 
         def expected_loss(fields: Fields, power: int) -> Array:
@@ -116,18 +124,17 @@ class PoolProblem(Problem):
         return diagnostics.held_out_scatter(self._revisit(point), point.size, expected_loss)
 
     def _shown_fields(self, size: float, last: PoolPass) -> dict[str, Numbers | None]:
-        conjugates = form_conjugates(last.conjugates.moments, last.fields.R, size)
-        shown = last.fields._asdict() | {name: getattr(conjugates, name) for name in ("delta_Q_hat", "Q_hat", "R_hat")}
+        shown = last.fields._asdict() | {name: size * getattr(last.local.conjugates, name) for name in CONJUGATES}
         return {"points": self.pool.X, **{name: self.rows.for_each_row(values) for name, values in shown.items()}}
 
-    def _warnings(self, last: PoolPass, draw: Draw, choice: Choice) -> list[str | None]:
-        found = [self.rows.repeat_warning(last.fields, last.conjugates.moments, self.backends.prior)]
+    def _warnings(self, last: PoolPass, choice: Choice) -> list[str | None]:
+        found = [self.rows.repeat_warning(last.fields, last.local.conjugates.delta_Q_hat, self.backends.prior)]
         if choice.capped:
             found.append(
                 f"The memory cap stopped the low-rank kernel at rank {choice.rank}, where its error may be"
                 f" {choice.error:.1%}, above the tolerance of {self.search.tolerance:g}. Raise max_memory."
             )
-        if self.search.echoes(last, draw):
+        if self.search.echoes(last):
             found.append(
                 "Most of the prediction's variance is its own echo, as happens with little noise at a size near the"
                 " kernel's rank. The predicted error can be far too low. Add noise, or check by simulation."
@@ -168,6 +175,8 @@ class PoolProblem(Problem):
     def _why_failed(self, result: Iteration[PoolPass]) -> str:
         if result.output is None:
             return "The equations are not finite at the start. Check the scale of the labels and of the kernel."
+        if self.model.derivation.replaced:
+            return REPLACED_ADVICE
         if not self.model.convex:
             return "h is not convex, and replica symmetry may be broken here. Try a smaller size or a wider likelihood."
         if self.rows.constrained:

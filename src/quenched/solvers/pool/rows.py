@@ -1,15 +1,16 @@
 """A table's rows as the solver sees them: checked against the likelihood, and merged where they are one example."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel, Precomputed
-from quenched.sites.runtime.sites import LocalMoments
-from quenched.solvers.fields import Conjugates, Fields, form_conjugates
+from quenched.solvers.fields import Fields, Local
 from quenched.solvers.pool.matching import Draw
+from quenched.solvers.pool.passes import pool_draw
+from quenched.solvers.pool.rule import held_out_rule
 from quenched.solvers.problem import WeightedSites
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Indices
@@ -74,19 +75,22 @@ class Rows:
         self.constrained = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
         self.merged: Groups | None = None
         self.inputs, self.y = inputs, pool.y
+        derived = self.draw(1.0).derived
         if self.groups.repeats:
             self._check_constraints()
-            if model.quadratic:
+            if model.quadratic and derived:
                 self._handle_exact_labels(kernel.diagonal(inputs).mean())
 
-    def conjugates(self, fields: Fields) -> Conjugates:
-        """Those of one example, at each site."""
-        return form_conjugates(self.model.moments(*fields, self.y, **self.variables), fields.R)
+    def local(self, size: float, fields: Fields) -> Local:
+        """The equations for one example in `size`, at each site."""
+        conjugates = self.model.conjugates(size, *fields, self.y, **self.variables)
+        return Local(conjugates, self.model.loads(size, fields.R, conjugates))
 
     def draw(self, size: float) -> Draw:
         """How often each site is trained on, at this size."""
-        rate = size / (len(self.pool) - self.holdout)
-        return Draw(rate if self.merged is None else 1 - (1 - rate) ** self.merged.counts, self.holdout)
+        rule = held_out_rule() if self.holdout else None
+        draw = pool_draw(size, len(self.pool), rule, self.model.derivation.replaced)
+        return draw if self.merged is None else replace(draw, rate=1 - (1 - draw.rate) ** self.merged.counts)
 
     def test_sites(self, fields: Fields, size: float) -> WeightedSites:
         """One site for each row. A merged row has a second, for when a copy was trained on and it is known exactly."""
@@ -111,14 +115,14 @@ class Rows:
         """A vector over the sites as one over the table's rows."""
         return values if self.merged is None else values[self.merged.index]
 
-    def repeat_warning(self, fields: Fields, moments: LocalMoments, prior: Array) -> str | None:
+    def repeat_warning(self, fields: Fields, curvature: Array, prior: Array) -> str | None:
         """Copies of a row move together, which the theory ignores. That matters when a row is fitted almost exactly."""
         if self.merged is not None or not self.groups.repeats or not self.holdout:
             return None
-        sharp = (self.groups.counts[self.groups.index] > 1) & (fields.G * moments.curvature > 0.5)
+        sharp = (self.groups.counts[self.groups.index] > 1) & (fields.G * curvature > 0.5)
         if not self.constrained:
             # With few examples G is large, and exceeds even a large noise 1 / A - G.
-            sharp &= moments.curvature * (fields.G + 0.05 * prior) > 1
+            sharp &= curvature * (fields.G + 0.05 * prior) > 1
         if sharp.mean() < 0.05:
             return None
         return (
@@ -132,18 +136,18 @@ class Rows:
             self._refuse(pair, "Use a soft loss, such as hinge with a finite C, or remove one of them.")
 
     def _handle_exact_labels(self, prior: float) -> None:
-        """A quadratic h is a target and a noise variance for each row: read them off its moments."""
+        """A quadratic h is a target and a noise variance for each row: read them off its equations."""
         zero, probe = np.zeros(len(self.pool)), _NO_NOISE * prior
-        moments = self.model.moments(zero, zero, zero + probe, self.y, **self.variables)
-        exact = moments.curvature * (_LITTLE_NOISE * prior + 2 * probe) > 1
+        local = self.model.conjugates(1.0, zero, zero, zero + probe, self.y, **self.variables)
+        exact = local.delta_Q_hat * (_LITTLE_NOISE * prior + 2 * probe) > 1
         if not exact.any():
             return
-        self._targets = moments.slope / np.where(exact, moments.curvature, np.inf)
-        slack = np.where(exact, 3 * np.sqrt(np.abs(1 / np.where(exact, moments.curvature, 1) - probe)), np.inf)
+        self._targets = local.force / np.where(exact, local.delta_Q_hat, np.inf)
+        slack = np.where(exact, 3 * np.sqrt(np.abs(1 / np.where(exact, local.delta_Q_hat, 1) - probe)), np.inf)
         slack += 1e-12 * np.abs(self._targets)
         if pair := self.groups.conflict(self._targets - slack, self._targets + slack):
             self._refuse(pair, "That needs more noise than this. Raise the noise, or average such rows.")
-        if self.holdout and (moments.curvature * 2.001 * probe > 1).all():
+        if self.holdout and (local.delta_Q_hat * 2.001 * probe > 1).all():
             self.merged, first = self.groups, self.groups.first
             self.inputs, self.y = self.inputs[first], self.y[first]
             self.variables = {name: value[first] for name, value in self.variables.items()}

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from quenched.solvers.fields import Conjugates, Fields
+from quenched.solvers.fields import Fields, Local
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool.backends import Backends, Choice, Demand
 from quenched.solvers.pool.diagnostics import amplification
@@ -66,29 +67,28 @@ class PoolSearch:
         result, choice = self._converge(draw, start, least=least)
         if not result.converged and self.max_iterations is None:
             result, choice = self._approach(size, result, choice)
-        if result.converged and self.echoes(result.last, draw):
+        if result.converged and self.echoes(result.last):
             # The iteration is then slow, and a small residual can hide a large error.
             further = self._iterate(draw, result.last.fields, choice, self.tolerance / 300, spent=result.iterations)
             result = replace(further, converged=True) if further.residual < result.residual else result
         return result, choice
 
-    def echoes(self, last: PoolPass, draw: Draw) -> bool:
+    def echoes(self, last: PoolPass) -> bool:
         """Whether V mostly feeds on itself, as it does near the kernel's rank."""
-        return bool(self.rows.model.quadratic) and amplification(last, draw) > 0.7
+        return bool(self.rows.model.quadratic) and amplification(last) > 0.7
 
     def revisit(self, size: float, fields: Fields, rank: int | None) -> PoolPass:
         """One more pass at a solution, for diagnostics."""
-        draw, conjugates, rows = self.rows.draw(size), self.rows.conjugates(fields), len(fields.R)
+        draw, local, rows = self.rows.draw(size), self.rows.local(size, fields), len(fields.R)
         # A lower rank than the solve's own will do, unless signs or the two-point matrices depend on it.
-        least = 1 if draw.holdout and not self.rows.pool.binary else rank or rows
-        demand = self._demand(fields, draw, conjugates)
+        least = 1 if draw.holdout and draw.derived and not self.rows.pool.binary else rank or rows
+        demand = self._demand(fields, draw, local)
         choice = self.backends.choose(
             demand, _DIAGNOSTIC_TOLERANCE, exact=least == rows, least=least, most=rank or rows
         )
         rounding = 0.0 if _nearly_all(draw) else self.tolerance / 3
-        last = take_pass(
-            fields, conjugates, lambda s: self.backends.field(choice, s, rounding), draw, self.backends.prior
-        )
+        factorise = partial(self.backends.field, choice, rounding)
+        last = take_pass(fields, local, factorise, draw, self.backends.prior, literal=not draw.derived)
         return replace(last, fields=fields)
 
     def _converge(
@@ -98,7 +98,7 @@ class PoolSearch:
         exact, cold = careful or _nearly_all(draw), start is None
         rounding, rank_tolerance = 0.0 if exact else self.tolerance / 3, 1.5 * self.tolerance
         start = start or prior_fields(self.backends.prior, self.rows.model.quadratic)
-        demand = self._demand(start, draw, self.rows.conjugates(start), cold=cold)
+        demand = self._demand(start, draw, self.rows.local(draw.size, start), cold=cold)
         # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
         choice = self.backends.choose(demand, rank_tolerance, exact=exact, least=least, most=64 if cold else np.inf)
         spent = 0
@@ -107,7 +107,7 @@ class PoolSearch:
             if not result.converged or choice.blocks is None:
                 return result, choice
             start, spent = result.last.fields, result.iterations
-            demand = self._demand(start, draw, result.last.conjugates)
+            demand = self._demand(start, draw, result.last.local)
             # A rank that only just misses is not worth another solve.
             needed = self.backends.choose(demand, 1.3 * rank_tolerance, least=choice.rank, most=3 * choice.rank)
             if needed.blocks == choice.blocks:
@@ -137,8 +137,8 @@ class PoolSearch:
         careful: bool = False,
     ) -> Iteration[PoolPass]:
         result = find_pool_fields(
-            self.rows.conjugates,
-            lambda s: self.backends.field(choice, s, rounding),
+            partial(self.rows.local, draw.size),
+            partial(self.backends.field, choice, rounding),
             draw,
             self.backends.prior,
             start,
@@ -149,12 +149,14 @@ class PoolSearch:
         )
         return replace(result, iterations=spent + result.iterations)
 
-    def _demand(self, fields: Fields, draw: Draw, conjugates: Conjugates, *, cold: bool = False) -> Demand:
-        A, sensitivity = np.abs(conjugates.delta_Q_hat), None
+    def _demand(self, fields: Fields, draw: Draw, local: Local, *, cold: bool = False) -> Demand:
+        loads = local.loads
+        A, sensitivity = np.abs(loads.potentials).max(axis=0), None
         if self.rows.pool.binary and not cold:
-            sensitivity = draw.rate * -conjugates.Q_hat / (fields.R**2 + fields.V + 1e-200)
-        fit = float(np.mean(fields.G * A))
-        return Demand(draw.rate * A, draw.rate * conjugates.force, float(fields.G.mean()), fit, sensitivity)
+            sensitivity = draw.rate * np.abs(loads.noise) / (fields.R**2 + fields.V + 1e-200)
+        response = fields.G / loads.scale
+        fit = float(np.mean(response * A))
+        return Demand(draw.rate * A, draw.rate * loads.force, float(response.mean()), fit, sensitivity)
 
 
 def _nearly_all(draw: Draw) -> bool:

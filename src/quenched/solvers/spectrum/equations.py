@@ -1,11 +1,4 @@
-"""The closed system at one size: the label-averaged local terms, joined to the prior's side.
-
-With g = L' and A = -L'' averaged over the cavity field, the teacher's field s and the label,
-
-    response_hat = m E[A]      norm_hat = m E[g^2]      overlap_hat = m E[s g] / rho + response_hat overlap / rho
-
-and an unpenalised intercept makes E[g] = 0.
-"""
+"""The compiled system at one size, as a map from the solver's unknowns to their next values."""
 
 import math
 from collections.abc import Sequence
@@ -15,15 +8,12 @@ from scipy.special import ndtr
 
 from quenched.distributions.channels import Channel
 from quenched.numerics.rules import normal_pdf, order_for
-from quenched.sites.runtime.sites import LocalMoments
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum import threshold
-from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns
-from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Probe, Switch
+from quenched.solvers.spectrum.prior import LEAST_NOISE, ModePrior, Student, Unknowns
+from quenched.solvers.spectrum.quadrature import Examples, NodeLayout, Nodes, Probe, Switch
 from quenched.support.arrays import Array
 
-#: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
-_LEAST_NOISE = 1e-60
 _CHEAP_TOLERANCE = 1.5e-3
 
 
@@ -34,16 +24,20 @@ class SpectrumEquations:
         self.model, self.channel, self.prior, self.size = model, channel, prior, size
         #: If h depends on y - f alone and y - s is Gaussian, so is y - w. One site is then exact, and by Stein's lemma
         #: overlap_hat equals response_hat.
-        self.one_site = channel.additive_noise is not None and bool(model.likelihood.depends_on_residual)
+        residual = model.likelihood.depends_on_residual and model.lowering.averaged and prior.system.tied
+        self.one_site = channel.additive_noise is not None and bool(residual)
         self.shortcut = None
         if channel.threshold is not None and threshold.applies(model, channel):
-            self.shortcut = threshold.Threshold(model, channel.threshold, prior.rho)
+            self.shortcut = threshold.Threshold(model, channel.threshold, prior.rho, size)
         #: The entries of the state that are unknown.
         self.intercept, self.gain_is_free = intercept, prior.rho > 0 and not self.one_site
         self.free = np.array(Unknowns(depth=True, gain=self.gain_is_free, log_noise=True, level=intercept))
 
     def at(self, size: float) -> "SpectrumEquations":
         return SpectrumEquations(self.model, self.channel, self.prior, size, self.intercept)
+
+    def student(self, state: Unknowns) -> Student:
+        return self.prior.student(self.size, state)
 
     def complete(self, state: Unknowns) -> Unknowns:
         """`state`, with the entries that are not unknown filled in."""
@@ -55,12 +49,13 @@ class SpectrumEquations:
         prior = self.prior
         field = 1.0 if self.channel.binary else math.sqrt(prior.rho + (self.channel.additive_noise or 0)) or 1.0
         state = Unknowns(math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, 0.0)
-        log_noise = math.log(0.5 * field / math.sqrt(prior.student(state).V))
+        variance = self.student(state).V
+        log_noise = math.log(0.5 * field / math.sqrt(variance if variance > LEAST_NOISE else 1.0))
         return self.complete(state._replace(gain=0.5 * field / math.sqrt(prior.rho or 1), log_noise=log_noise))
 
     def units(self, state: Unknowns) -> Unknowns:
         """A change in each entry of the state that changes the student's field by about its own size."""
-        student, rho = self.prior.student(state), self.prior.rho or 1.0
+        student, rho = self.student(state), self.prior.rho or 1.0
         field = math.sqrt(student.slope**2 * rho + student.V)
         width = field
         if self.prior.pivot and self.channel.threshold is not None:
@@ -69,56 +64,55 @@ class SpectrumEquations:
         return Unknowns(1.0, max(abs(state.gain), field / math.sqrt(rho)), 1.0, width + 0.1 * abs(state.level))
 
     def nodes(self, state: Unknowns, tolerance: float) -> Nodes | None:
-        """The nodes that `averages` needs near `state`."""
+        """The nodes that `examples` needs near `state`."""
         if self.one_site:
             return None
-        return self.nodes_for(self.prior.student(state), tolerance)
+        return self.nodes_for(self.student(state), tolerance)
 
     def nodes_for(self, student: Student, tolerance: float) -> Nodes:
         if self.shortcut is not None:
             return self.shortcut.nodes(student, tolerance)
-        return place_nodes(self.model, self.channel, self.prior.rho, student, tolerance)
+        return place_nodes(self.model, self.size, self.channel, self.prior.rho, student, tolerance)
 
-    def averages(self, students: list[Student], nodes: Nodes | None) -> tuple[LocalMoments, Array]:
-        """The five moments, and the alignment E[s g] / rho, for each student."""
-        if self.shortcut is not None and nodes is not None:
-            return self.shortcut.averages(students, nodes)
-        slope, intercept, V, G, unlearned = (
-            np.array([[getattr(student, name)] for student in students])
-            for name in ("slope", "intercept", "V", "G", "unlearned")
-        )
-        weight: Array
-        if nodes is None:
-            spread = V + unlearned**2 * self.prior.rho + (self.channel.additive_noise or 0.0)
-            moments, weight = self.model.moments(intercept, spread, G, np.zeros(1)), np.ones(1)
-            alignment = (unlearned * moments.curvature)[:, 0]
-        else:
-            moments, weight = self.model.moments(slope * nodes.field + intercept, V, G, nodes.y), nodes.weight
-            alignment = moments.slope @ (weight * nodes.field) / (self.prior.rho or 1)
-        return LocalMoments(*(moment @ weight for moment in moments)), alignment
+    def examples(self, students: list[Student], nodes: Nodes) -> Examples:
+        """The local equations at the nodes, for each student."""
+        if self.shortcut is not None:
+            return self.shortcut.examples(students, nodes)
+        slope, intercept, V, G = np.array([[s.slope, s.intercept, s.V, s.G] for s in students]).T[:, :, None]
+        local = self.model.conjugates(self.size, slope * nodes.field + intercept, V, G, nodes.y)
+        return Examples(nodes.weight, nodes.field, local)
+
+    def examples_at(self, states: list[Unknowns], students: list[Student], nodes: Nodes | None) -> Examples:
+        """The same, or without nodes at the one site. That says nothing of s, and needs to say nothing."""
+        if nodes is not None:
+            return self.examples(students, nodes)
+        intercept, V, G, lag = np.array([[s.intercept, s.V, s.G, s.lag] for s in students]).T[:, :, None]
+        unlearned = np.exp([[-state.depth] for state in states]) + lag  # 1 - slope
+        spread = V + unlearned**2 * self.prior.rho + (self.channel.additive_noise or 0.0)
+        return Examples(np.ones(1), np.zeros(1), self.model.conjugates(self.size, intercept, spread, G, 0.0))
 
     def changes(self, states: list[Unknowns], nodes: Nodes | None) -> Array:
         """Image less state, with a row for each of `states`. The local terms are evaluated in one call."""
-        students = [self.prior.student(state) for state in states]
-        mean, alignment = self.averages(students, nodes)
+        students, largest, rho = [self.student(state) for state in states], self.prior.largest, self.prior.rho or 1.0
+        weight, field, local = self.examples_at(states, students, nodes)
         depth, gain, log_noise, _ = np.array(states).T
         lag = np.array([student.lag for student in students])
-        rate = self.size * self.prior.largest
-        stiffness = rate * mean.curvature
+        response_hat, norm_hat, drift, force = self.prior.system.examples(
+            self.size, rho, gain, lag, weight, field, local.delta_Q_hat, local.Q_hat, local.force
+        )
         # A non-convex h can ask for a negative response on the way. This keeps the direction, and moves no fixed point.
-        shrinkage = np.maximum(1 + stiffness, 0.05 * np.exp(depth))
+        shrinkage = np.maximum(1 + largest * response_hat, 0.05 * np.exp(depth))
         # Below this, y - R is rounding error. Two classes are never fitted that closely, however sharp the student.
         rounding = 0.0 if self.one_site else 1e-14 if self.channel.binary else 1e-8
-        least = _LEAST_NOISE + rounding * np.abs(gain) * math.sqrt(self.prior.rho)
+        least = LEAST_NOISE + rounding * np.abs(gain) * math.sqrt(self.prior.rho)
         blank = self.prior.rho == 0 and self.channel.additive_noise == 0 and not self.model.quadratic
         if blank or (self.model.convex is not True and not self.one_site):
             # With every label 0, or a symmetry f -> -f, the student may be 0, and L' is then all numerical error.
-            thermal = np.sqrt(self.prior.largest * np.exp(-depth))
+            thermal = np.sqrt(largest * np.exp(-depth))
             least = least + (1e-5 * thermal if self.model.estimator == "bayes" else 1e-8 * math.sqrt(self.prior.rho))
-        noise = np.hypot(self.prior.largest * np.sqrt(self.size * np.abs(mean.slope_squared)) / shrinkage, least)
-        alignment = alignment - self.prior.pivot * mean.slope / (self.prior.rho or 1)
-        pull = rate * alignment - lag * stiffness - gain
-        steps = [np.log(shrinkage) - depth, pull / shrinkage, np.log(noise) - log_noise, rate * mean.slope / shrinkage]
+        noise = np.hypot(largest * np.sqrt(np.abs(norm_hat)) / shrinkage, least)
+        pull = largest * (drift - self.prior.pivot * force / rho) - gain
+        steps = [np.log(shrinkage) - depth, pull / shrinkage, np.log(noise) - log_noise, largest * force / shrinkage]
         return np.stack(steps, axis=-1)
 
 
@@ -140,7 +134,13 @@ def is_costly(model: Site, channel: Channel) -> bool:
 
 
 def place_nodes(
-    model: Site, channel: Channel, rho: float, student: Student, tolerance: float, switches: Sequence[Switch] = ()
+    model: Site,
+    size: float,
+    channel: Channel,
+    rho: float,
+    student: Student,
+    tolerance: float,
+    switches: Sequence[Switch] = (),
 ) -> Nodes:
     """Nodes over s and y that resolve the local terms."""
     order = order_for(tolerance)
@@ -148,10 +148,12 @@ def place_nodes(
         # The error of a panel falls geometrically with the order, so a cheap rule can choose the panels.
         tolerance = max(tolerance, min(tolerance ** (4 / order), _CHEAP_TOLERANCE))
     model = model.with_tolerance(max(tolerance / 10, model.tolerance))
-    return NodeLayout(channel, rho, student, tolerance, switches).nodes(probe(model, channel, student), order=order)
+    return NodeLayout(channel, rho, student, tolerance, switches).nodes(
+        probe(model, size, channel, student), order=order
+    )
 
 
-def probe(model: Site | None, channel: Channel, student: Student) -> Probe:
+def probe(model: Site | None, size: float, channel: Channel, student: Student) -> Probe:
     """The integrands that nodes must resolve: those of the equations, and the zero-one or the absolute error.
 
     Without a model, only the error.
@@ -167,11 +169,8 @@ def probe(model: Site | None, channel: Channel, student: Student) -> Probe:
             error = np.abs(y - R) + 2 * spread * (normal_pdf(distance) - distance * ndtr(-distance))
         if model is None:
             return error[None]
-        moments = model.moments(R, student.V, student.G, y)
-        slope = moments.slope
-        # The root mean square of L' sets the scale for its mean, which may be all rounding error.
-        return np.array(
-            [slope + 2 * np.sqrt(np.abs(moments.slope_squared)), moments.curvature, moments.slope_squared, error]
-        )
+        local = model.conjugates(size, R, student.V, student.G, y)
+        # The root mean square of the force sets the scale for its mean, which may be all rounding error.
+        return np.array([local.force + 2 * np.sqrt(np.abs(local.Q_hat)), local.delta_Q_hat, local.Q_hat, error])
 
     return values

@@ -112,7 +112,7 @@ class _Stepper:
         near = self.anchor is not None and _length(self.step) < _NEAR
         fine = self.fine or near or self.tolerance >= _COARSE or self.equations.one_site
         if self.placed_at is not None and fine == self.fine:
-            now, then = self.equations.prior.student(state), self.equations.prior.student(self.placed_at)
+            now, then = self.equations.student(state), self.equations.student(self.placed_at)
             drift = abs(now.slope - then.slope) * self.equations.prior.rho**0.5 + abs(now.intercept - then.intercept)
             if max(drift / (now.V**0.5 + 0.1 * units.level), _length(np.log([now.V / then.V, now.G / then.G]))) < (
                 0.05 if fine else 0.5

@@ -1,17 +1,22 @@
-"""The prior's side of the equations (J22, J24), which is diagonal in the kernel's eigenfunctions."""
+"""The prior's side of the system: from the conjugates, through the kernel's modes, to the student."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from quenched.distributions.spectrum import Spectrum
-from quenched.support.arrays import Array
+from quenched.solvers.spectrum.compiling import CompiledSpectrum
+from quenched.support.arrays import Array, stack_values
+
+#: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
+LEAST_NOISE = 1e-60
 
 
 class Unknowns(NamedTuple):
-    """The conjugates, in coordinates in which any values are a valid Gaussian. G_1 is the largest response."""
+    """The conjugates, in coordinates of order 1. 1 / G_1 is response_hat plus 1 over the top eigenvalue."""
 
     depth: float  # ln(lambda_1 / G_1)
     gain: float  # overlap_hat G_1
@@ -29,8 +34,7 @@ class Student:
     """Given the teacher's field s, the cavity field is Normal(slope s + intercept, V), with the response G.
 
     `variance` is the part of V that changes with the training set (J21). The rest comes from the modes that the student
-    shrinks by different amounts. `unlearned` is the share of the teacher's power that shrinkage takes away, and
-    `lag` is what the slope falls short of the best learned mode's.
+    shrinks by different amounts. `lag` is what the slope falls short of the gain.
     """
 
     slope: float
@@ -38,20 +42,28 @@ class Student:
     V: float
     G: float
     variance: float
-    unlearned: float
     lag: float = 0.0
 
     def mean(self, field: Array) -> Array:
         return self.slope * field + self.intercept
 
 
+class Modes(NamedTuple):
+    """For each mode: its share of the teacher's coefficient, the gain less that, its variance and its response."""
+
+    share: Array
+    lag: Array
+    variance: Array
+    response: Array
+
+
 class ModePrior:
-    """Mode k has the response G_k = lambda_k / (1 + lambda_k response_hat).
+    """The compiled equations of the modes, summed over a spectrum whose eigenvalues are multiplied by `amplitude`."""
 
-    Its coefficient has mean overlap_hat teacher_k G_k and variance norm_hat G_k^2.
-    """
-
-    def __init__(self, spectrum: Spectrum, amplitude: float = 1.0, pivot: float = 0.0) -> None:
+    def __init__(
+        self, spectrum: Spectrum, system: CompiledSpectrum, values: Sequence[float], amplitude: float, pivot: float
+    ) -> None:
+        self.system, self.values = system, values
         self.pivot = pivot
         spanned = spectrum.eigenvalues > 0
         power = spectrum.degeneracies * spectrum.teacher**2
@@ -67,45 +79,31 @@ class ModePrior:
         self.outside = spectrum.outside + float(power[~spanned].sum())
         self.rho = spectrum.teacher_power
 
-    def shrinkage(self, depth: float) -> Array:
-        """lambda_k / G_k, at depth = ln(lambda_1 / G_1)."""
-        return 1 - self.ratios + self.ratios * math.exp(depth)
-
-    def student(self, state: Unknowns) -> Student:
-        depth, gain, log_noise, level = state
-        kept = 1 / self.shrinkage(depth)
-        relative = self.ratios * math.exp(depth) * kept
-        lost = (1 - self.ratios) * kept  # 1 - relative, without the cancellation
-        rho = self.rho or 1.0
-        mean, mean_lost = float(self.power @ relative) / rho, float(self.power @ lost + self.outside) / rho
-        deviation = lost - mean_lost if mean > 0.5 else relative - mean
-        variance = math.exp(2 * log_noise) * float(self.counts @ relative**2)
-        return Student(
-            slope=gain * mean,
-            intercept=level - gain * mean * self.pivot,
-            V=variance + gain**2 * (float(self.power @ deviation**2) + self.outside * mean**2),
-            G=self.largest * math.exp(-depth) * float(self.counts @ relative),
-            variance=variance,
-            unlearned=float(self.power @ kept + self.outside) / rho,
-            lag=gain * mean_lost,
+    def modes(self, size: float, state: Unknowns, ratios: Array) -> Modes:
+        """At eigenvalues that are these `ratios` of the largest."""
+        coordinates = np.array([math.expm1(state.depth), state.gain, math.exp(state.log_noise)])
+        return Modes(
+            *stack_values(self.system.modes(size, self.largest, ratios, *coordinates, *self.values), ratios.shape)
         )
 
-    def responses(self, depth: float) -> Array:
-        """G_k."""
-        return self.largest * self.ratios / self.shrinkage(depth)
+    def student(self, size: float, state: Unknowns) -> Student:
+        modes, rho = self.modes(size, state, self.ratios), self.rho or 1.0
+        slope = float(self.power @ modes.share) / rho
+        lag = (float(self.power @ modes.lag) + self.outside * state.gain) / rho
+        # norm - overlap^2 / rho, as a sum of squares about the slope. The smaller terms lose the fewer digits.
+        deviation = modes.lag - lag if abs(lag) < abs(slope) else modes.share - slope
+        # A variance below 0 is reported at the end. One of 0, as with the equation V = 0, is as good as the least.
+        variance = abs(float(self.counts @ modes.variance)) or LEAST_NOISE**2
+        V = variance + float(self.power @ deviation**2) + self.outside * slope**2
+        return Student(slope, state.level - slope * self.pivot, V, float(self.counts @ modes.response), variance, lag)
 
-    def free_energy(self, state: Unknowns, estimator: str) -> float:
-        """What the prior adds to -m E[L] at a fixed point.
+    def free_energy(self, modes: Modes, potential: float, estimator: str) -> float:
+        """-ln Z0 - <H0> of the trial measure, whose potential is U.
 
-        It is sum_k [(overlap_hat teacher_k)^2 / lambda_k - response_hat norm_hat] G_k^2 / 2. At finite temperature,
-        sum_k [ln(1 + lambda_k response_hat) - response_hat G_k] / 2 is added.
+        It is sum_k [R_k^2 / lambda_k - U V_k] / 2. Finite temperature adds sum_k [ln(1 + lambda_k U) - U G_k] / 2.
         """
-        depth, gain, log_noise, _ = state
-        shrinkage, stiffness = self.shrinkage(depth), math.expm1(depth)
-        boost = math.exp(depth) / shrinkage
-        signal = gain**2 * (self.power @ (self.ratios * boost**2))
-        noise = stiffness * math.exp(2 * log_noise) * (self.counts @ (self.ratios * boost) ** 2)
-        total = (signal - noise) / self.largest
+        eigenvalues = self.largest * self.ratios
+        total = self.power @ (modes.share**2 / eigenvalues) - potential * (self.counts @ modes.variance)
         if estimator == "bayes":
-            total += self.counts @ (np.log1p(self.ratios * stiffness) - self.ratios * stiffness / shrinkage)
+            total += self.counts @ (np.log1p(eigenvalues * potential) - potential * modes.response)
         return float(total) / 2

@@ -4,22 +4,25 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from sympy import Expr
 
 from quenched.codegen import vectorise
+from quenched.derivation.lowering import force
 from quenched.distributions.base import require_fresh
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import ConvergenceError, InfeasibleError, InputError
 from quenched.expressions.kinks import switches
 from quenched.expressions.symbols import f, user_symbol, y
-from quenched.solvers.fields import form_conjugates
+from quenched.sites.runtime.sites import Conjugates
+from quenched.solvers.fields import NEGATIVE_VARIANCE
 from quenched.solvers.loop import Iteration
-from quenched.solvers.problem import FixedPoint, Problem, Settings, WeightedSites
+from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, WeightedSites
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum.capacity import capacity
+from quenched.solvers.spectrum.compiling import CompiledSpectrum, compile_spectrum
 from quenched.solvers.spectrum.equations import SpectrumEquations, pivot, place_nodes, probe
 from quenched.solvers.spectrum.newton import Linearisation
 from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns, named
@@ -27,7 +30,10 @@ from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
 from quenched.solvers.spectrum.search import SpectrumSearch
 from quenched.support.arrays import Array, Numbers
+from quenched.systems.teacher import ROLES, Q_hat, delta_Q_hat
 
+# An eigenvalue that stands for a prior with no ridge.
+_FLAT = 1e100
 _HEAVY_TAILS = (
     "The labels have no finite variance, so a squared error is really infinite. Use a bounded loss, or compare the "
     "student with the teacher through average('(f - teacher)^2')."
@@ -53,6 +59,19 @@ class SpectrumProblem(Problem):
         self.model, self.spectrum = model.with_tolerance(min(self.tolerance, 1e-3)), spectrum
         self._feasible, self._softened = spectrum.rank, False
 
+    @cached_property
+    def system(self) -> CompiledSpectrum:
+        return compile_spectrum(self.model.derivation.order_parameters)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "system"}
+
+    def prepare(self, sizes: Array) -> None:
+        """The system is compiled here, and a G that is no variance refused."""
+        _ = self.system
+        zero = np.zeros(1)
+        self.model.loads(float(sizes[0]), zero, Conjugates(*[zero] * len(Conjugates._fields)))
+
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         self._soften(size)
         if size >= self.spectrum.rank:
@@ -72,7 +91,8 @@ class SpectrumProblem(Problem):
         point = self._read_off(equations, result)
         if (
             self._softened
-            and (point.replicon or 0) < 1e-9
+            and point.replicon is not None
+            and point.replicon < 1e-9
             and self._student(point).variance > 1e-6 * self.spectrum.teacher_power
         ):
             return FixedPoint(size, False, result.residual, result.iterations, failure=self._advice(size))
@@ -86,32 +106,32 @@ class SpectrumProblem(Problem):
         if not cuts:
             return point.sites
         channel, rho = self.spectrum.channel, self.spectrum.teacher_power
-        return _sites(place_nodes(self.model, channel, rho, student, max(self.tolerance, 1e-6), cuts), student)
+        return _sites(
+            place_nodes(self.model, point.size, channel, rho, student, max(self.tolerance, 1e-6), cuts), student
+        )
 
     def right_sides(self, size: float, values: Mapping[str, float]) -> dict[str, float]:
-        """What the equations give for each order parameter and conjugate at `values`, and m E[L'] as "intercept"."""
-        spectrum, rho = self.spectrum, self.spectrum.teacher_power
-        slope = values["overlap"] / rho if rho else 0.0
-        V = max(values["norm"] - slope * values["overlap"], 1e-300)
-        student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, 1 - slope)
+        """The system as it is printed, by role, at `values`. That of "intercept" is the mean force."""
         equations = self._equations(size, 1.0)
-        nodes = equations.nodes_for(student, self.tolerance)
-        mean, alignment = equations.averages([student], nodes)
-        hats = form_conjugates(mean, np.zeros(1), size)
         prior = equations.prior
-        precisions = 0 * prior.ratios if spectrum.ridgeless else 1 / (prior.largest * prior.ratios)
-        responses = 1 / (precisions + values["response_hat"])
-        return {
-            "overlap": values["overlap_hat"] * float(prior.power @ responses),
-            "norm": float(
-                (values["overlap_hat"] ** 2 * prior.power + values["norm_hat"] * prior.counts) @ responses**2
-            ),
-            "response": float(prior.counts @ responses),
-            "overlap_hat": size * alignment.item() + slope * values["response_hat"],
-            "norm_hat": -hats.Q_hat.item(),
-            "response_hat": hats.delta_Q_hat.item(),
-            "intercept": hats.force.item(),
+        slope = values["overlap"] / prior.rho if prior.rho else 0.0
+        V = max(values["norm"] - slope * values["overlap"], 1e-300)
+        student = Student(slope, values.get("intercept", 0.0), V, values["response"], V)
+        weight, field, local = equations.examples([student], equations.nodes_for(student, self.tolerance))
+        known: dict[str, Numbers] = {**values, "size": size, "teacher_power": prior.rho or 1.0}
+        known |= {
+            "examples": weight,
+            "field": field,
+            "modes": prior.counts,
+            "teacher": np.sqrt(prior.power / prior.counts),
         }
+        known["eigenvalues"] = (
+            np.full_like(prior.ratios, _FLAT) if self.spectrum.ridgeless else prior.largest * prior.ratios
+        )
+        numbers = {ROLES[role]: value for role, value in known.items()}
+        numbers |= {delta_Q_hat: local.delta_Q_hat, Q_hat: local.Q_hat, force: local.force}
+        sides = self.system.whole.at(numbers | dict(zip(self.system.parameters, prior.values, strict=True)))
+        return {unknown.name: np.asarray(side).item() for unknown, side in sides.items()}
 
     def _switches(self, expressions: Sequence[Expr], student: Student) -> list[Switch]:
         teacher = user_symbol("teacher")
@@ -128,12 +148,13 @@ class SpectrumProblem(Problem):
         return found
 
     def _student(self, point: FixedPoint) -> Student:
-        return self._prior(_state(point).amplitude).student(_state(point).unknowns)
+        return self._prior(_state(point).amplitude).student(point.size, _state(point).unknowns)
 
     def _prior(self, amplitude: float) -> ModePrior:
         spectrum = self.spectrum
         boundary = pivot(self.model, spectrum.channel, spectrum.teacher_power) if self.settings.intercept else 0.0
-        return ModePrior(spectrum, amplitude, boundary)
+        values = [np.float64(self.model.parameters[symbol.name]) for symbol in self.system.parameters]
+        return ModePrior(spectrum, self.system, values, amplitude, boundary)
 
     def _equations(self, size: float, amplitude: float) -> SpectrumEquations:
         return SpectrumEquations(
@@ -175,6 +196,8 @@ class SpectrumProblem(Problem):
         self._feasible = size
 
     def _advice(self, size: float) -> str:
+        if self.model.derivation.replaced:
+            return REPLACED_ADVICE
         if self.model.convex is not True:
             return "The energy is not convex, and there may be no stable replica-symmetric solution at this size."
         if abs(size / self.spectrum.rank - 1) < 1e-3:
@@ -183,18 +206,19 @@ class SpectrumProblem(Problem):
 
     def _read_off(self, equations: SpectrumEquations, result: Iteration[Linearisation]) -> FixedPoint:
         state, prior, size, spectrum = named(result.image), equations.prior, equations.size, self.spectrum
-        student, responses = prior.student(state), prior.responses(state.depth)
+        student, modes, lowering = equations.student(state), prior.modes(size, state, prior.ratios), self.model.lowering
         nodes = result.last.nodes
-        hats = form_conjugates(equations.averages([student], nodes)[0], np.zeros(1), size)
+        local = equations.examples_at([state], [student], nodes).mean()
+        if local.Q_hat.item() > 0 or prior.counts @ modes.variance < 0:
+            return FixedPoint(size, False, math.inf, result.iterations, failure=NEGATIVE_VARIANCE)
         if nodes is None or equations.shortcut is not None:
             layout = NodeLayout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
             place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
-            nodes = place(probe(self.model if nodes is None else None, spectrum.channel, student))
-        response_hat, norm_hat = hats.delta_Q_hat.item(), -hats.Q_hat.item()
+            nodes = place(probe(self.model if nodes is None else None, size, spectrum.channel, student))
+        response_hat, norm_hat = size * local.delta_Q_hat.item(), -size * local.Q_hat.item()
         overlap_hat = float(state.gain * math.exp(state.depth) / prior.largest)
         amplitude = prior.largest / float(spectrum.eigenvalues.max())
-        ratios = spectrum.eigenvalues / spectrum.eigenvalues.max()
-        shrinkage = 1 - ratios + ratios * math.exp(state.depth)
+        shares = prior.modes(size, state, spectrum.eigenvalues / spectrum.eigenvalues.max()).share
         numbers = {
             "overlap": student.slope * prior.rho,
             "norm": student.slope**2 * prior.rho + student.V,
@@ -204,14 +228,19 @@ class SpectrumProblem(Problem):
             "response_hat": response_hat,
         } | ({"intercept": student.intercept} if self.settings.intercept else {})
         fields: dict[str, Numbers] = {
-            "R": overlap_hat * spectrum.teacher * prior.largest * ratios / shrinkage,
+            "R": shares * spectrum.teacher,
             "V": student.variance,
             "G": student.G,
             "delta_Q_hat": response_hat,
             "Q_hat": -norm_hat,
             "R_hat": -overlap_hat * spectrum.teacher,
         }
-        free_energy: float | None = prior.free_energy(state, self.model.estimator) - size * hats.moments.value.item()
+        free_energy: float | None = None
+        if lowering.variational:
+            # The modes were found at the state's own response_hat, which the equations give only to the tolerance.
+            own = local._replace(delta_Q_hat=np.array([math.expm1(state.depth) / prior.largest / size]))
+            potential = size * self.model.loads(size, np.zeros(1), own).potentials.item()
+            free_energy = prior.free_energy(modes, potential, self.model.estimator) + size * local.free_energy.item()
         if spectrum.ridgeless:
             if state.depth < 0.5 * math.log(amplitude * prior.ratios.min()) and size < spectrum.rank:
                 numbers["response"] = fields["G"] = math.inf
@@ -219,7 +248,9 @@ class SpectrumProblem(Problem):
             free_energy = free_energy if self.model.estimator == "map" else None
         if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
-        replicon = 1 - size * hats.moments.curvature_squared.item() * float(prior.counts @ responses**2)
+        replicon = 1 - size * local.replicon.item() * float(prior.counts @ modes.response**2)
+        # For a perceptron it falls as 1 / alpha^2. Within the tolerance of 0, its sign says nothing.
+        replicon = 0.0 if -10 * self.tolerance < replicon < 0 else replicon
         return FixedPoint(
             size,
             True,
@@ -229,8 +260,7 @@ class SpectrumProblem(Problem):
             free_energy=free_energy,
             fields=fields,
             numbers=numbers,
-            # For a perceptron it falls as 1 / alpha^2. Within the tolerance of 0, its sign says nothing.
-            replicon=0.0 if -10 * self.tolerance < replicon < 0 else replicon,
+            replicon=replicon if lowering.has_replicon else None,
             warnings=() if spectrum.channel.finite_variance else (_HEAVY_TAILS,),
             state=SpectrumState(state, amplitude),
         )
@@ -261,6 +291,11 @@ def _has_average(expression: Expr) -> bool:
 
 def _check(model: Site, spectrum: Spectrum, settings: Settings) -> None:
     require_fresh(spectrum, settings.sampling, model.likelihood.variables)
+    if spectrum.per_dimension and model.lowering.depends_on_size:
+        raise InputError(
+            "On an isotropic Spectrum m is infinite and a size is m / d, so the local equations must be in proportion "
+            "to m, and the others free of it. Use spectrum.in_dimension(d) for equations that are not."
+        )
     if settings.method != "auto":
         raise InputError(f"method={settings.method!r} applies only to a Pool. A Spectrum has one solver: leave it out.")
     if model.likelihood.is_classification and not spectrum.binary:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from quenched.numerics.rules import (
     order_for,
     subdivide,
 )
+from quenched.sites.runtime.sites import Conjugates
 from quenched.solvers.spectrum.prior import Student
 from quenched.support.arrays import Array, Indices
 
@@ -40,6 +42,17 @@ class Nodes:
     field: Array
     y: Array
     weight: Array
+
+
+class Examples(NamedTuple):
+    """The local equations at nodes, with a row for each student. A node stands for the teacher's field `field`."""
+
+    weight: Array
+    field: Array
+    conjugates: Conjugates
+
+    def mean(self) -> Conjugates:
+        return Conjugates(*((self.weight * term).sum(axis=-1) for term in self.conjugates))
 
 
 class NodeLayout:

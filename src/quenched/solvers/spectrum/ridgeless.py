@@ -39,7 +39,7 @@ def remove_ridge(
         result = replace(result, iterations=spent)
         if not result.converged:
             return equations, result, _NO_LIMIT if growing else ""
-        student = equations.prior.student(named(result.image))
+        student = equations.student(named(result.image))
         if previous is not None:
             change = _change(previous, student, equations.prior.rho, 30 * tolerance * (size >= spectrum.rank))
             # What is left is in proportion to the ridge, and so far less than the last change.

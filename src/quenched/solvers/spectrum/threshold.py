@@ -12,10 +12,9 @@ from scipy.special import ndtr
 from quenched.distributions.labels.base import Channel
 from quenched.numerics.quadrature import between_edges, settle_panels
 from quenched.numerics.rules import graded_edges, normal_edges, normal_pdf, order_for
-from quenched.sites.runtime.sites import LocalMoments
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum.prior import Student
-from quenched.solvers.spectrum.quadrature import Nodes
+from quenched.solvers.spectrum.quadrature import Examples, Nodes
 from quenched.support.arrays import Array, Indices
 
 _LABELS = np.array([-1.0, 1.0])
@@ -23,17 +22,17 @@ _LABELS = np.array([-1.0, 1.0])
 
 def applies(model: Site, channel: Channel) -> bool:
     """A kink of h under map, or a second minimum, would put a jump or a delta function in L''."""
-    if channel.threshold is None or model.closed_form:
+    if channel.threshold is None or model.closed_form or not model.lowering.averaged:
         return False
     likelihood = model.likelihood
     return model.estimator == "bayes" or (model.convex is True and not (likelihood.kinks or likelihood.switches))
 
 
 class Threshold:
-    """The averages of `SpectrumEquations`, on nodes whose `field` is the student's, standardised."""
+    """The `Examples` of `SpectrumEquations`, on nodes whose `field` is the student's, standardised."""
 
-    def __init__(self, model: Site, threshold: tuple[float, float, float], rho: float) -> None:
-        self.model, self.threshold, self.rho = model, threshold, rho
+    def __init__(self, model: Site, threshold: tuple[float, float, float], rho: float, size: float) -> None:
+        self.model, self.threshold, self.rho, self.size = model, threshold, rho, size
 
     def nodes(self, student: Student, tolerance: float) -> Nodes:
         a, b, c = self.threshold
@@ -45,9 +44,8 @@ class Threshold:
             )
 
         def integrand(x: Array, label: Indices) -> Array:
-            terms, alignment = self._terms([student], x, _LABELS[label])
-            rows = [term[0] for term in (terms.slope, terms.curvature, terms.slope_squared, alignment)]
-            return normal_pdf(x) * np.array(rows)
+            chance, field, local = self.examples([student], Nodes(x, _LABELS[label], normal_pdf(x)))
+            return (chance * np.array([local.force, local.delta_Q_hat, local.Q_hat, field * local.force]))[:, 0]
 
         order = order_for(tolerance)
         label, x, width = settle_panels(integrand, between_edges(np.array([edges, edges])), order, tolerance).nodes(
@@ -55,20 +53,16 @@ class Threshold:
         )
         return Nodes(x, _LABELS[label], width * normal_pdf(x))
 
-    def averages(self, students: list[Student], nodes: Nodes) -> tuple[LocalMoments, Array]:
-        terms, alignment = self._terms(students, nodes.field, nodes.y)
-        return LocalMoments(*(term @ nodes.weight for term in terms)), alignment @ nodes.weight
-
-    def _terms(self, students: list[Student], x: Array, y: Array) -> tuple[LocalMoments, Array]:
+    def examples(self, students: list[Student], nodes: Nodes) -> Examples:
+        """The system is linear in s, so a node may stand for the mean of s, given its field and its label."""
+        x, y = nodes.field, nodes.y
         a, b, c = self.threshold
         slope, intercept, V, G = np.array([[s.slope, s.intercept, s.V, s.G] for s in students]).T[:, :, None]
         norm = np.sqrt(slope**2 * self.rho + V)
         # Given w, s / rho has the mean `follows`, and s has the variance rho times `unexplained`.
         follows, unexplained = slope * x / norm, V / norm**2
         width = np.sqrt(a * a * self.rho * unexplained + c * c) + 1e-300
-        margin = np.clip(y * (a * self.rho * follows + b) / width, -40, 40)
+        margin = np.clip(y * (a * self.rho * follows + b) / width, -37, 37)
         chance = ndtr(margin)
-        pull = follows * chance + y * a * unexplained * normal_pdf(margin) / width
-        value, force, curvature = self.model.pointwise(intercept + norm * x, G, y)
-        terms = value, force, curvature, force**2, curvature**2
-        return LocalMoments(*(chance * term for term in terms)), pull * force
+        field = self.rho * (follows + y * a * unexplained * (normal_pdf(margin) / chance) / width)
+        return Examples(nodes.weight * chance, field, self.model.conjugates(self.size, intercept + norm * x, 0.0, G, y))

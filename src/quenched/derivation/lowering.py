@@ -1,0 +1,95 @@
+"""A derivation's equations in the form that the solvers compile, with the facts that allow their short cuts."""
+
+from functools import cached_property, lru_cache
+
+from sympy import Add, Dummy, Expr, S, expand_mul
+
+from quenched.derivation.equations import Derivation
+from quenched.derivation.naming import name_averages
+from quenched.derivation.operators import CONJUGATES, lower_operators
+from quenched.derivation.potential import MOMENT_SYMBOLS, Moment, Potential
+from quenched.derivation.steps import label
+from quenched.expressions.polynomials import coefficients, tidy
+from quenched.expressions.symbols import G, R, V, m, y
+from quenched.replicas import GaussianAverage
+from quenched.replicas.wick import degree
+
+# -(R_hat + R delta_Q_hat) / m. It is derived, not subtracted, because that sum cancels where the noise is small.
+force = label("force")
+
+
+def per_example(expr: Expr) -> Expr:
+    """`expr` over m, term by term, so that m cancels."""
+    return Add(*(term / m for term in Add.make_args(expr)))
+
+
+def force_in(R_hat: Expr, delta_Q_hat: Expr) -> Expr:
+    """The pull of the examples on the mean field: minus the slope there of the trial Hamiltonian."""
+    pull = -expand_mul(R_hat + R * delta_Q_hat, deep=False)
+    if pull.has(Moment):
+        pull = Add(*(expand_mul(term, deep=False) for term in Add.make_args(pull)))
+    return tidy(pull) if pull.is_rational_function() else pull
+
+
+class Lowering:
+    """All is read from `equations`, `order_parameters` and `replicon` as they stand, and is for one example in m."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        self.derivation = derivation
+        shown = derivation.equations | ({} if derivation.replicon is None else {"replicon": derivation.replicon})
+        named = {key: per_example(name_averages(S(value), derivation, key)) for key, value in shown.items()}
+        #: The local equations in the named averages, with `force` and the replicon's local factor.
+        self.terms = {"replicon": S.Zero} | named | {"force": force_in(named["R_hat"], named["delta_Q_hat"])}
+        self.operators = lower_operators({key: S(value) for key, value in derivation.order_parameters.items()})
+        #: The three fields are the moments of one Gaussian measure, whose covariance is the back end's inverse.
+        self.gaussian = self.operators.scale == 1 and len(self.operators.potentials) == 1
+        self.variational = derivation.variational and self.gaussian
+        self.has_replicon = derivation.replicon is not None and self.gaussian
+
+    @cached_property
+    def loads(self) -> list[Expr]:
+        """The runtime's `Loads`, in m, R, `force` and the conjugates of one example."""
+        whole = {symbol: m * symbol for symbol in CONJUGATES.values()}
+        lowered = self.operators
+        source, noise, *potentials = (
+            per_example(part.xreplace(whole)) for part in (lowered.source, lowered.noise, *lowered.potentials)
+        )
+        pull = (source - R * potentials[0]).xreplace({CONJUGATES["R_hat"]: -force - R * CONJUGATES["delta_Q_hat"]})
+        return [lowered.scale, source, noise, expand_mul(pull), *potentials]
+
+    @cached_property
+    def depends_on_size(self) -> bool:
+        """Whether m enters in any other way than as the factor of the local equations."""
+        return any(part.has(m) for part in (*self.terms.values(), *self.loads))
+
+    @cached_property
+    def closed(self) -> bool:
+        """Whether all that is left to integrate is in the named averages."""
+        return not any(term.has(GaussianAverage, Potential) for term in self.terms.values())
+
+    @cached_property
+    def averaged(self) -> bool:
+        """Whether each term is the average over w of its value at V = 0, and `delta_Q_hat` is -d `force` / dR.
+
+        Noise on the label can then be folded into V, and averages over w and over the teacher can change places.
+        """
+        slots = {moment: Dummy(real=True) for moment in MOMENT_SYMBOLS.values()}
+        for key, term in self.terms.items():
+            masked = term.xreplace(slots)
+            if masked.has(V, y) or (masked.has(R) and key != "R_hat") or degree(masked, slots.values()) not in (0, 1):
+                return False
+        rate = self.terms["force"] / MOMENT_SYMBOLS["slope"]
+        return not rate.has(Moment) and self.terms["delta_Q_hat"] == rate * MOMENT_SYMBOLS["curvature"]
+
+    @cached_property
+    def linear(self) -> bool:
+        """Whether, for a quadratic L, the potentials depend on G and the row alone, and V obeys a linear equation."""
+        constant = {MOMENT_SYMBOLS[name]: G for name in ("curvature", "curvature_squared")}
+        fixed = not self.terms["delta_Q_hat"].xreplace(constant).has(R, V)
+        others = [CONJUGATES["Q_hat"], CONJUGATES["R_hat"]]
+        slots = dict.fromkeys(MOMENT_SYMBOLS.values(), G)
+        smooth = all(coefficients(term.xreplace(slots), V, 1) is not None for term in self.terms.values())
+        return fixed and smooth and not any(potential.has(*others) for potential in self.operators.potentials)
+
+
+lower = lru_cache(maxsize=64)(Lowering)

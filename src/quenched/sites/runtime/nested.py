@@ -1,0 +1,53 @@
+"""The Gaussian averages that a generated function asks for, nested to any depth."""
+
+import copy
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quenched.sites.runtime.averaging import Features, average_over_z
+from quenched.sites.runtime.probes import Generated
+from quenched.support.arrays import Array, Indices, in_slices, stack_values
+
+_AVERAGES_AT_ONCE = 2048
+# An average has no natural scale, so its relative error is controlled down to this size.
+_NEGLIGIBLE = 1e-40
+
+
+class Nested(NamedTuple):
+    """What one average needs. The last arguments of both are the values that its integrand takes from outside."""
+
+    integrand: Generated  # the supplier, x -> [the integrand]
+    features: Generated  # -> [centre, width, centre, width, ...] of its kinks and landmarks
+
+
+class Supplier:
+    """The first argument of a generated function that holds averages."""
+
+    def __init__(self, nested: Sequence[Nested], tolerance: float) -> None:
+        self.nested, self.tolerance = nested, tolerance
+
+    def average(self, index: float, mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike) -> Array:
+        """The average of integrand number `index` over a normal x. The arguments broadcast."""
+        shape = np.broadcast(mean, variance, *captured).shape
+        values = stack_values([mean, variance, *captured], shape).reshape(2 + len(captured), -1)
+        result = np.empty(values.shape[1])
+        for part in in_slices(len(result), _AVERAGES_AT_ONCE):
+            result[part] = self._integrate(self.nested[int(index)], values[0, part], values[1, part], values[2:, part])
+        return result.reshape(shape)
+
+    def _integrate(self, nested: Nested, mean: Array, variance: Array, captured: Array) -> Array:
+        # The error of an inner average is noise to the outer one.
+        inner, spread = copy.copy(self), np.sqrt(variance)
+        inner.tolerance = max(self.tolerance / 30, 1e-13)
+
+        def integrand(z: Array, site: Indices) -> Array:
+            return stack_values(nested.integrand(inner, mean[site] + spread[site] * z, *captured[:, site]), z.shape)
+
+        marks = stack_values(nested.features(*captured), mean.shape)
+        features = Features(np.where(np.isfinite(marks[::2]), marks[::2], np.nan), marks[1::2])
+        return average_over_z(
+            integrand, mean, variance, features, self.tolerance, np.full((1, len(mean)), _NEGLIGIBLE)
+        )[0]
