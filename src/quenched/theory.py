@@ -122,10 +122,11 @@ class Theory:
         Raises:
             InputError: For an unknown key, a foreign symbol, or a form that no solver has.
         """
-        from quenched.sites.formulas import check_compiles
+        from quenched.sites.formulas import Formulas
 
         changed = replace_equations(self.derivation, equations, order_parameters)
-        check_compiles(changed)
+        if not self.likelihood.is_abstract:
+            Formulas(changed, changed.local).compile_ahead()  # which refuses what has no numerical form
         return Theory(changed)
 
     def compile(self, parameters: Mapping[str, float] | None = None, *, tolerance: float | None = None) -> "LocalModel":

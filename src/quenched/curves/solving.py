@@ -88,7 +88,9 @@ def learning_curve(
             f"The Pool gives {undeclared[0]} for each row, but h takes it as one parameter. Declare it:"
             f" qn.derive(h, variables={undeclared!r})."
         )
-    problem = problem_for(data, compile_model(derivation, parameters), kernel, settings)
+    model = compile_model(derivation, parameters)
+    model.formulas.compile_ahead()
+    problem = problem_for(data, model, kernel, settings)
     scoring = loss_expression(loss, data.binary)
     problem.prepare(sizes)
     description = _describe(problem, data, kernel, loss_name(loss, data.binary))

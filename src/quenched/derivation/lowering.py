@@ -1,8 +1,9 @@
 """A derivation's equations in the form that the solvers compile, with the facts that allow their short cuts."""
 
 from functools import cached_property, lru_cache
+from itertools import product
 
-from sympy import Add, Dummy, Expr, S, expand_mul
+from sympy import Add, Dummy, Expr, Mul, S, expand_mul
 
 from quenched.derivation.equations import Derivation
 from quenched.derivation.naming import name_averages
@@ -20,15 +21,23 @@ force = label("force")
 
 def per_example(expr: Expr) -> Expr:
     """`expr` over m, term by term, so that m cancels."""
-    return Add(*(term / m for term in Add.make_args(expr)))
+    return Add(*(term / m for term in Add.make_args(_multiplied_out(expr))))
 
 
-def force_in(R_hat: Expr, delta_Q_hat: Expr) -> Expr:
+def _multiplied_out(expr: Expr) -> Expr:
+    """A sum of products, in which no factor that holds m or a named average is a sum."""
+    if not ((expr.is_Add or expr.is_Mul) and expr.has(m, Moment)):
+        return expr
+    parts = [_multiplied_out(part) for part in expr.args]
+    if expr.is_Add:
+        return Add(*parts)
+    return Add(*(Mul(*choice) for choice in product(*(Add.make_args(p) if p.has(m, Moment) else [p] for p in parts))))
+
+
+def _force(R_hat: Expr, delta_Q_hat: Expr) -> Expr:
     """The pull of the examples on the mean field: minus the slope there of the trial Hamiltonian."""
-    pull = -expand_mul(R_hat + R * delta_Q_hat, deep=False)
-    if pull.has(Moment):
-        pull = Add(*(expand_mul(term, deep=False) for term in Add.make_args(pull)))
-    return tidy(pull) if pull.is_rational_function() else pull
+    pull = -Add(R_hat, *(R * term for term in Add.make_args(delta_Q_hat)))
+    return tidy(pull) if not pull.has(Moment) and pull.is_rational_function(R, V, G) else pull
 
 
 class Lowering:
@@ -39,7 +48,7 @@ class Lowering:
         shown = derivation.equations | ({} if derivation.replicon is None else {"replicon": derivation.replicon})
         named = {key: per_example(name_averages(S(value), derivation, key)) for key, value in shown.items()}
         #: The local equations in the named averages, with `force` and the replicon's local factor.
-        self.terms = {"replicon": S.Zero} | named | {"force": force_in(named["R_hat"], named["delta_Q_hat"])}
+        self.terms = {"replicon": S.Zero} | named | {"force": _force(named["R_hat"], named["delta_Q_hat"])}
         self.operators = lower_operators({key: S(value) for key, value in derivation.order_parameters.items()})
         #: The three fields are the moments of one Gaussian measure, whose covariance is the back end's inverse.
         self.gaussian = self.operators.scale == 1 and len(self.operators.potentials) == 1
@@ -80,6 +89,14 @@ class Lowering:
                 return False
         rate = self.terms["force"] / MOMENT_SYMBOLS["slope"]
         return not rate.has(Moment) and self.terms["delta_Q_hat"] == rate * MOMENT_SYMBOLS["curvature"]
+
+    @cached_property
+    def of_one_potential(self) -> bool:
+        """Whether the loads are E[L'], E[-L''] and E[L'^2] themselves, and so obey the inequalities between those."""
+        values = {symbol: self.terms[symbol.name] for symbol in (*CONJUGATES.values(), force)}
+        scale, _, noise, pull, potential, *_ = (load.xreplace(values) for load in self.loads)
+        named = [MOMENT_SYMBOLS[name] for name in ("slope", "curvature", "slope_squared")]
+        return [pull / scale, potential / scale, noise / scale**2] == named
 
     @cached_property
     def linear(self) -> bool:

@@ -33,15 +33,20 @@ def name_averages(expr: Expr, derivation: Derivation, key: str) -> Expr:
     """The equation `key`, now `expr`. What is a derived average gets its name, and so its stable numerics."""
     if expr == derivation.written[key].shown:
         return derivation.written[key].named
+    return in_moments(_Namer(derivation).visit(_exact(_recognise(expr, derivation, key))))
+
+
+def _recognise(expr: Expr, derivation: Derivation, key: str) -> Expr:
+    """A multiple of a derived equation, or else each derived average, but for the factors that a product scatters."""
     for shown, named in (derivation.written[key], *derivation.written.values()):
         if shown.has(R, V, G) and not (ratio := expr / shown).has(R, V, G, y):
-            return _exact(ratio * named)
+            return ratio * named
     known = {}
     for name, average in derivation.averages.items():
         core = max(Mul.make_args(average), key=lambda factor: len(factor.free_symbols & {R, V, G}))
         if isinstance(core, Add | Integral | Piecewise) and core.has(V):
             known[core] = MOMENT_SYMBOLS[name] / (average / core)
-    return in_moments(_Namer(derivation).visit(_exact(expr.xreplace(known))))
+    return expr.xreplace(known)
 
 
 def _exact(expr: Expr) -> Expr:
@@ -150,4 +155,4 @@ def _over_cavity(inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr | N
     inner = inner.xreplace({x: (own - line[0]) / line[1]})
     masks = {part: Dummy(real=True) for part in inner.atoms(Potential)}
     total = average.of(expand(inner.xreplace(masks)).xreplace({mask: part for part, mask in masks.items()}))
-    return expand(in_moments(total.xreplace({average.of(own * slope): stein})), deep=False)
+    return tidy(in_moments(total.xreplace({average.of(own * slope): stein})))

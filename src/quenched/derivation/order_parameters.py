@@ -1,6 +1,6 @@
 """The order-parameter equations: the moments of the trial measure in terms of its conjugates (J22-J26)."""
 
-from sympy import Expr, Function, Integral, Mul, S, Tuple, cancel, expand_mul
+from sympy import Dummy, Expr, Function, Integral, Mul, Tuple, cancel
 
 from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.steps import Step, equation, label
@@ -26,10 +26,11 @@ def order_parameters(variation: Variation, prior: Expr) -> tuple[dict[str, Expr]
     coupling = ReplicaSymmetric(_as_operator(diagonal), _as_operator(off_diagonal))
     force = ReplicaVector(_as_operator(exponent.diff(R) / n))
     covariance = (ReplicaSymmetric(prior, 0) + coupling).inverse()
-    # The fields are linear in the covariance, since it is Q0 and Q less R^2.
-    centred = {R: S.Zero, Q0: covariance.diagonal, Q: covariance.off_diagonal}
-    finite = {symbol.name: expand_mul(variation.fields[symbol].xreplace(centred), deep=False) for symbol in (G, V)}
-    finite = {"G": finite["G"], "R": -(covariance @ force).common, "V": finite["V"]}
+    # V and G are linear in the covariance, which is Q0 and Q less R^2.
+    transverse = Dummy()
+    entries = {transverse: covariance.transverse, Q: covariance.off_diagonal}
+    thermal, disorder = (variation.fields[x].xreplace({R: 0, Q0: Q + transverse}).xreplace(entries) for x in (G, V))
+    finite = {"G": thermal, "R": -(covariance @ force).common, "V": disorder}
     green = finite["G"]
     scale, inverse = green.as_coeff_Mul()
     limits = {name: replica_limit(value).subs(inverse, OPERATORS["G"] / scale) for name, value in finite.items()}

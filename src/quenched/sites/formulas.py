@@ -19,10 +19,9 @@ from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import Conjugates, LocalMoments
 from quenched.sites.staging import SUPPLIER, Recipe, Staged
 
-RECIPES = (
-    *("equations", "loads", "averages", "potential", "admissible", "energy", "derivatives"),
-    *("kinks", "switches", "landmarks", "residuals"),
-)
+_CLOSED = ("equations", "loads", "averages", "potential", "admissible")
+_FOR_QUADRATURE = ("energy", "derivatives", "kinks", "switches", "landmarks", "residuals")
+RECIPES = (*_CLOSED, *_FOR_QUADRATURE)
 
 
 class Formulas:
@@ -48,6 +47,14 @@ class Formulas:
         recipe = self.recipe(name)
         function = recipe and compile_bare(recipe.results, [*recipe.arguments, *self.trailing(name)])
         return vars(self).setdefault(name, function)
+
+    def compile_ahead(self) -> None:
+        """Compile all that a solver can ask for, so that nothing symbolic is left for its passes."""
+        needed = ["nested", *_CLOSED]
+        if self.averages is None or self.admissible is not None or not self.lowering.closed:
+            needed += _FOR_QUADRATURE
+        for name in needed:
+            getattr(self, name)
 
     def trailing(self, name: str) -> tuple[Symbol, ...]:
         """The last arguments of a function: the row, unless its labels have been averaged over, and the parameters."""
@@ -103,11 +110,3 @@ class Formulas:
             case "support_probability" if local.support_probability is not None:
                 return Recipe("The chance that L' is not 0 (J68).", site, [local.support_probability])
         return None
-
-
-def check_compiles(derivation: Derivation) -> None:
-    """Refuse equations that hold something with no numerical form. An undefined h has none, and may still be shown."""
-    if not derivation.likelihood.is_abstract:
-        formulas = Formulas(derivation, derivation.local)
-        for name in ("equations", "loads", "nested"):
-            getattr(formulas, name)

@@ -94,6 +94,7 @@ def solve_gram(
     *,
     held_out_rule: Generated,
     replaced: tuple[str, ...],
+    plain: bool,
     variational: bool,
     sampling: str,
     tolerance: float,
@@ -110,7 +111,7 @@ def solve_gram(
         raise InputError(f"Size {size:g} leaves no row to test on: the largest size is {rows - 1}.")
     prior = prior_scale(np.diagonal(K))
     check_positive_semidefinite(K)
-    draw = pool_draw(size, rows, held_out_rule if holdout else None, replaced)
+    draw = pool_draw(size, rows, held_out_rule if holdout else None, replaced, plain)
 
     def local(fields: Fields) -> Local:
         conjugates = model.conjugates(size, *fields, y, **variables)

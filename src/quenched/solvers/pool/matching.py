@@ -63,13 +63,13 @@ class Draw:
     """How training sets of `size` rows are drawn.
 
     `rate` is how often a row is trained on: m / (N - 1) for holdout, else m / N. Holdout has the compiled moment
-    matching as its `rule`. `derived` equations are averages of one potential, and so obey its inequalities.
+    matching as its `rule`. `plain` equations are averages of one potential, and so obey its inequalities.
     """
 
     size: float
     rate: Numbers
     rule: Generated | None
-    derived: bool = True
+    plain: bool
 
     @property
     def holdout(self) -> bool:
@@ -90,7 +90,7 @@ class Draw:
         linear = g**2 + fields.V * A**2
         # Bessel's inequality makes the excess non-negative, and it is exactly 0 for a quadratic h.
         excess = loads.noise / unit**2 - linear
-        excess = np.where((excess if self.derived else np.abs(excess)) > 1e-13 * linear, excess, 0.0)
+        excess = np.where((excess if self.plain else np.abs(excess)) > 1e-13 * linear, excess, 0.0)
         variance, *others = self.rule(p, A, g, excess, local.conjugates.replicon, *fields)
         return RowSites(p * A, variance / unit, *others)
 

@@ -37,14 +37,14 @@ def prior_fields(prior: Array, quadratic: bool = False) -> Fields:
     return Fields(np.zeros_like(prior), (0.0 if quadratic else 0.1) * prior, prior)
 
 
-def pool_draw(size: float, rows: int, rule: Generated | None, replaced: Collection[str]) -> Draw:
+def pool_draw(size: float, rows: int, rule: Generated | None, replaced: Collection[str], plain: bool) -> Draw:
     """Holdout if there is a `rule`, and else population sampling. `replaced` lists the keys that a user changed."""
     if rule is not None and (changed := [key for key in replaced if key in Fields._fields]):
         raise InputError(
             f"This theory replaces {', '.join(changed)} in order_parameters=, which describe drawing with replacement "
             "and not held-out rows. Use sampling='population', or replace only equations=."
         )
-    return Draw(size, size / (rows - (rule is not None)), rule, set(replaced) <= {"free_energy"})
+    return Draw(size, size / (rows - (rule is not None)), rule, plain)
 
 
 def find_pool_fields(
@@ -84,9 +84,9 @@ def find_pool_fields(
 
 
 def too_sharp(last: PoolPass, draw: Draw, prior: Array) -> bool:
-    """Whether p G A is above 1 at some row. Derived equations pass that only by the error of their quadrature."""
+    """Whether p G A is above 1 at some row. Plain equations pass that only by the error of their quadrature."""
     sites = last.sites
-    return not draw.derived and bool(((sites.stiffness > 0) & (sites.variance < -SHARPEST_SITE * prior)).any())
+    return not draw.plain and bool(((sites.stiffness > 0) & (sites.variance < -SHARPEST_SITE * prior)).any())
 
 
 def why_impossible(last: PoolPass | None, draw: Draw, prior: Array, converged: bool) -> str:

@@ -47,6 +47,7 @@ class PoolProblem(Problem):
 
     def prepare(self, sizes: Array) -> None:
         self.pool.check_sizes(sizes, self.settings.sampling)
+        self.rows.draw(float(sizes[0]))  # which compiles the matching, and refuses what it cannot take
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         with tuned_threads(len(self.pool)):
@@ -115,7 +116,7 @@ class PoolProblem(Problem):
 
     def _held_out_scatter(self, point: FixedPoint, loss: Expr) -> float | None:
         # Its terms take the force to be that of one potential.
-        if self.rows.merged is not None or not self.rows.draw(point.size).derived:
+        if self.rows.merged is not None or not self.model.lowering.of_one_potential:
             return None
 
         def expected_loss(fields: Fields, power: int) -> Array:

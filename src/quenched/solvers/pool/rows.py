@@ -75,10 +75,9 @@ class Rows:
         self.constrained = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
         self.merged: Groups | None = None
         self.inputs, self.y = inputs, pool.y
-        derived = self.draw(1.0).derived
         if self.groups.repeats:
             self._check_constraints()
-            if model.quadratic and derived:
+            if model.quadratic and model.lowering.of_one_potential:
                 self._handle_exact_labels(kernel.diagonal(inputs).mean())
 
     def local(self, size: float, fields: Fields) -> Local:
@@ -89,7 +88,9 @@ class Rows:
     def draw(self, size: float) -> Draw:
         """How often each site is trained on, at this size."""
         rule = held_out_rule() if self.holdout else None
-        draw = pool_draw(size, len(self.pool), rule, self.model.derivation.replaced)
+        draw = pool_draw(
+            size, len(self.pool), rule, self.model.derivation.replaced, self.model.lowering.of_one_potential
+        )
         return draw if self.merged is None else replace(draw, rate=1 - (1 - draw.rate) ** self.merged.counts)
 
     def test_sites(self, fields: Fields, size: float) -> WeightedSites:

@@ -81,14 +81,14 @@ class PoolSearch:
         """One more pass at a solution, for diagnostics."""
         draw, local, rows = self.rows.draw(size), self.rows.local(size, fields), len(fields.R)
         # A lower rank than the solve's own will do, unless signs or the two-point matrices depend on it.
-        least = 1 if draw.holdout and draw.derived and not self.rows.pool.binary else rank or rows
+        least = 1 if draw.holdout and draw.plain and not self.rows.pool.binary else rank or rows
         demand = self._demand(fields, draw, local)
         choice = self.backends.choose(
             demand, _DIAGNOSTIC_TOLERANCE, exact=least == rows, least=least, most=rank or rows
         )
         rounding = 0.0 if _nearly_all(draw) else self.tolerance / 3
         factorise = partial(self.backends.field, choice, rounding)
-        last = take_pass(fields, local, factorise, draw, self.backends.prior, literal=not draw.derived)
+        last = take_pass(fields, local, factorise, draw, self.backends.prior, literal=not draw.plain)
         return replace(last, fields=fields)
 
     def _converge(

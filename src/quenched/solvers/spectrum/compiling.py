@@ -27,8 +27,8 @@ _COORDINATES = {
 class CompiledSpectrum:
     """`modes` and `examples` are the two halves of the system, and `whole` is the system as it is printed.
 
-    modes(m, largest, ratio, stiffness, gain, noise, *parameters) gives, for each mode: its share of the teacher's
-    coefficient, the gain less that share, its variance and its response.
+    modes(m, largest, ratio, teacher, stiffness, gain, noise, *parameters) gives, for each mode: its share of the
+    teacher's coefficient, the gain less that share, its variance and its response.
 
     examples(m, rho, gain, lag, weight, s, delta_Q_hat, Q_hat, force) gives the next response_hat and norm_hat, the next
     overlap_hat less the gain times the first, and the mean force.
@@ -37,7 +37,9 @@ class CompiledSpectrum:
     def __init__(self, system: ScalarSystem) -> None:
         self.parameters = [symbol for symbol in system.symbols if not symbol.is_Dummy]
         self.whole = system.compile()
-        self.modes = _modes(system).compile([m, _largest, _ratio, _stiffness, _gain, _noise, *self.parameters])
+        self.modes = _modes(system).compile(
+            [m, _largest, _ratio, ROLES["teacher"], _stiffness, _gain, _noise, *self.parameters]
+        )
         rho, nodes = ROLES["teacher_power"], [ROLES["examples"], ROLES["field"], delta_Q_hat, Q_hat, force]
         self.examples = _examples(system).compile([m, rho, _gain, _lag, *nodes])
         #: Whether overlap_hat equals response_hat where the force depends on y - f alone, by Stein's lemma.

@@ -76,18 +76,22 @@ class ModePrior:
                 self.counts.sum(keepdims=True),
                 self.power.sum(keepdims=True),
             )
+        self.teacher = np.sqrt(self.power / self.counts)
         self.outside = spectrum.outside + float(power[~spanned].sum())
         self.rho = spectrum.teacher_power
 
-    def modes(self, size: float, state: Unknowns, ratios: Array) -> Modes:
-        """At eigenvalues that are these `ratios` of the largest."""
+    def modes(self, size: float, state: Unknowns, levels: tuple[Array, Array] | None = None) -> Modes:
+        """At its own modes, or at `levels`: eigenvalues as ratios to the largest, and the teacher's coefficients."""
+        ratios, teacher = levels or (self.ratios, self.teacher)
         coordinates = np.array([math.expm1(state.depth), state.gain, math.exp(state.log_noise)])
         return Modes(
-            *stack_values(self.system.modes(size, self.largest, ratios, *coordinates, *self.values), ratios.shape)
+            *stack_values(
+                self.system.modes(size, self.largest, ratios, teacher, *coordinates, *self.values), ratios.shape
+            )
         )
 
     def student(self, size: float, state: Unknowns) -> Student:
-        modes, rho = self.modes(size, state, self.ratios), self.rho or 1.0
+        modes, rho = self.modes(size, state), self.rho or 1.0
         slope = float(self.power @ modes.share) / rho
         lag = (float(self.power @ modes.lag) + self.outside * state.gain) / rho
         # norm - overlap^2 / rho, as a sum of squares about the slope. The smaller terms lose the fewer digits.

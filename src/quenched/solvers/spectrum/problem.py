@@ -123,7 +123,7 @@ class SpectrumProblem(Problem):
             "examples": weight,
             "field": field,
             "modes": prior.counts,
-            "teacher": np.sqrt(prior.power / prior.counts),
+            "teacher": prior.teacher,
         }
         known["eigenvalues"] = (
             np.full_like(prior.ratios, _FLAT) if self.spectrum.ridgeless else prior.largest * prior.ratios
@@ -206,7 +206,7 @@ class SpectrumProblem(Problem):
 
     def _read_off(self, equations: SpectrumEquations, result: Iteration[Linearisation]) -> FixedPoint:
         state, prior, size, spectrum = named(result.image), equations.prior, equations.size, self.spectrum
-        student, modes, lowering = equations.student(state), prior.modes(size, state, prior.ratios), self.model.lowering
+        student, modes, lowering = equations.student(state), prior.modes(size, state), self.model.lowering
         nodes = result.last.nodes
         local = equations.examples_at([state], [student], nodes).mean()
         if local.Q_hat.item() > 0 or prior.counts @ modes.variance < 0:
@@ -218,7 +218,7 @@ class SpectrumProblem(Problem):
         response_hat, norm_hat = size * local.delta_Q_hat.item(), -size * local.Q_hat.item()
         overlap_hat = float(state.gain * math.exp(state.depth) / prior.largest)
         amplitude = prior.largest / float(spectrum.eigenvalues.max())
-        shares = prior.modes(size, state, spectrum.eigenvalues / spectrum.eigenvalues.max()).share
+        shares = prior.modes(size, state, (spectrum.eigenvalues / spectrum.eigenvalues.max(), spectrum.teacher)).share
         numbers = {
             "overlap": student.slope * prior.rho,
             "norm": student.slope**2 * prior.rho + student.V,
