@@ -20,6 +20,8 @@ from quenched.derivation import (
     zero_temperature,
 )
 from quenched.derivation.ensemble import OPERATORS, DataAverage, PriorAverage, TrialAverage, h
+from quenched.derivation.lowering import lower
+from quenched.derivation.naming import name_averages
 from quenched.expressions.symbols import G, R, V, m
 from quenched.replicas import ReplicaGaussian, field, replica_sum
 from quenched.sites import trained
@@ -27,6 +29,7 @@ from quenched.solvers import fields, loop
 from quenched.solvers.pool import rule
 from quenched.solvers.spectrum import compiling, newton
 from quenched.systems import teacher
+from quenched.theory import as_theory
 
 pytestmark = pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
 every_model = pytest.mark.parametrize("name", MODELS)
@@ -222,6 +225,38 @@ def test_a_step_in_between(name, module, function, change, expected, spoil):
             assert found == pytest.approx(solve_by_hand(model, kind, **expected), rel=CLOSE), kind
 
 
+@pytest.mark.parametrize("name", ["quadratic bayes", "piecewise map", "probit bayes", "quadrature map"])
+def test_the_last_step_which_is_the_one_printed(name, spoil):
+    model, more = prepared(name), sp.Rational(6, 5)
+    if name.startswith("quadratic"):
+        spoil(pipeline, "quadratic_equations", lambda result: (scaled("Q_hat", more)(result[0]), result[1]))
+    else:
+        Q_hat = model.derive().equations["Q_hat"]
+        spoil(pipeline, "with_averages", lambda side: more * side if side == Q_hat else side)
+    theory = model.derive()
+    for kind in KINDS:
+        assert numbers(solve(theory, kind)) == pytest.approx(solve_by_hand(model, kind, Q_hat=1.2), rel=CLOSE), kind
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "map"])
+@pytest.mark.parametrize(
+    "energy",
+    [
+        *qn.catalogue,
+        "(f^2 - 2*y*f)/(2*s) + log(s - 1/2)",
+        "a*(f - y)^2 + b*f^2",
+        "b*f",
+        "(1 - y*f)^2",
+        "(f - log(y))^2*exp(9*a)",
+    ],
+)
+def test_every_derived_equation_is_recognised_in_the_named_averages(energy, estimator):
+    derivation = as_theory(energy, estimator).derivation
+    for key, side in derivation.equations.items():
+        assert name_averages(side, derivation, key) == derivation.moment_equations[key]
+    assert lower(derivation).of_one_potential and lower(derivation).averaged
+
+
 def test_the_second_variation_gives_the_replicon(spoil):
     plain = qn.derive("hinge").replicon
     spoil(stability, "_second_variation", lambda second: 3 * second)
@@ -251,7 +286,7 @@ def test_the_moment_matching(spoil):
 
 
 @pytest.mark.parametrize("name", ["quadratic bayes", "piecewise map", "quadrature map"])
-@pytest.mark.parametrize("role", teacher.UNKNOWNS)
+@pytest.mark.parametrize("role", [*teacher.UNKNOWNS, "mean", "variance"])
 def test_each_equation_of_the_saddle_point(name, role, spoil):
     theory, unknown = prepared(name).derive(), teacher.ROLES[role]
     factor = sp.Rational(9, 10) if role == "overlap" else sp.Rational(11, 10)

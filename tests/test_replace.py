@@ -1,6 +1,7 @@
 """`theory.replace`: another approximation prints, solves, pickles and exports as it stands."""
 
 import importlib.util
+import math
 import pickle
 
 import numpy as np
@@ -171,7 +172,10 @@ def test_what_a_change_makes_meaningless_is_none(kind):
     changed = theory.replace(equations={"R_hat": 0.9 * theory.equations["R_hat"]})
     solution = solve(changed, kind)
     gone = ("free_energy", "free_energy_correction", "posterior_variance_correction", "train_error_std", "replicon")
-    assert [getattr(solution, name) for name in gone] == [None] * 5 and solution.train_error > 0
+    assert [getattr(solution, name) for name in gone] == [None] * 5
+    assert (solution.train_error, solution.train_posterior_variance) == (None, None) and "test_error" in repr(solution)
+    with pytest.raises(qn.InputError, match="local equations no longer do"):
+        solution.average("f", on="train")
     assert changed.replicon is None and "free_energy_correction" not in changed.observables.equations
     unrelated = solve(theory.replace(equations={"free_energy": 2 * theory.equations["free_energy"]}), kind)
     assert unrelated.free_energy is None and unrelated.replicon == solve(theory, kind).replicon
@@ -218,7 +222,7 @@ def test_it_prints_and_pickles_as_changed(h):
 def test_results_say_so_and_travel():
     curve = qn.learning_curve(CRUDER, qn.Spectrum.isotropic(noise=0.1), [2], parameters={"noise": 1})
     assert "gaussian, with delta_Q_hat replaced" in repr(curve)
-    assert pickle.loads(pickle.dumps(curve))[0].average("f^2", on="train") == curve[0].average("f^2", on="train")
+    assert pickle.loads(pickle.dumps(curve))[0].average("f^2") == curve[0].average("f^2")
     swept = qn.sweep(CRUDER, qn.Spectrum.isotropic(noise=0.1), {"likelihood.noise": [1, 2]}, size=2)
     assert swept.posterior_variance == pytest.approx([1 / 3, 1 / 2])
 
@@ -233,7 +237,7 @@ def test_the_exported_solver_is_changed_too(name, tmp_path):
         found = load(changed, tmp_path).solve(gram, labels, 12, sampling=sampling, tolerance=1e-7)
         assert found.test_error == pytest.approx(solve(changed, sampling).test_error, rel=1e-5)
         assert found.free_energy is None
-    with pytest.raises(ValueError, match="Use sampling='population'"):
+    with pytest.raises(ValueError, match="need sampling='population'"):
         load(both, tmp_path).solve(gram, labels, 12)
 
 
@@ -272,7 +276,7 @@ def test_the_audit_finds_the_term_that_departs_from_h():
         ({"equations": {"Q_hat": sp.I * m}}, "real and finite"),
         ({"equations": {"Q_hat": sp.Function("mine")(V)}}, "the function mine"),
         ({"equations": {"Q_hat": sp.Integral(1 / (1 + z**2 * V), (z, 0, 1))}}, "no normal density in z"),
-        ({"equations": qn.derive("logistic", estimator="map").equations}, "not the local problem of this theory's h"),
+        ({"equations": qn.derive("logistic", estimator="map").equations}, "not the local problem of this theory"),
         ({"order_parameters": {"V": V * GREEN}}, "foreign symbol V"),
         ({"order_parameters": {"V": G * p * Q_HAT * G}}, "Take the engine's G from theory.operators"),
         ({"order_parameters": {"V": GREEN**3}}, r"operator form V = G\*\*3"),
@@ -302,3 +306,92 @@ def test_what_only_some_data_cannot_take():
         qn.leave_one_out(CRUDER, qn.Pool(X, TARGET), kernel=qn.kernels.RBF(1), parameters={"noise": 1})
     with pytest.raises(qn.InputError, match="could be the engine's symbol or the one in h"):
         qn.derive("(y - f)^2/(2*G)").replace(equations={"delta_Q_hat": "m/G"})
+
+
+@pytest.mark.parametrize(("name", "estimator"), [("huber", "map"), ("student_t", "bayes")])
+def test_an_average_over_a_symbol_of_h_is_not_lost(name, estimator):
+    theory = qn.derive(name, estimator=estimator)
+    parameters, nodes = dict.fromkeys(theory.parameters, 1.5), np.polynomial.hermite_e.hermegauss(40)
+    changed = theory.replace(equations={"Q_hat": GaussianAverage(theory.equations["Q_hat"], y, y, sp.Rational(1, 4))})
+    expected = theory.compile(parameters)(*POINT[:3], 1 + nodes[0] / 2).Q_hat @ nodes[1] / nodes[1].sum()
+    assert changed.compile(parameters, tolerance=1e-4)(*POINT).Q_hat == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["piecewise map", "probit bayes", "quadrature bayes", "quadrature map"])
+@pytest.mark.parametrize("rewrite", [sp.expand, lambda side: side.subs({y: -y, R: -R}, simultaneous=True)])
+def test_an_equation_that_is_only_rewritten(name, rewrite):
+    theory = MODELS[name].derive()
+    changed = theory.replace(equations={key: rewrite(theory.equations[key]) for key in ("delta_Q_hat", "Q_hat")})
+    assert changed.compile()(*POINT) == pytest.approx(theory.compile()(*POINT), rel=1e-7)
+
+
+def test_a_closed_form_is_not_used_beyond_its_assumptions(tmp_path):
+    theory = qn.derive("Max(0, 1 - a*y*f)", estimator="map")
+    moved = theory.replace(equations={"Q_hat": theory.equations["Q_hat"].subs(G, 2 * G)})
+    with pytest.raises(qn.InputError, match=r"assume a > 0.*replaced Q_hat"):
+        moved.compile({"a": -2})
+    with pytest.raises(ValueError, match="break what the closed forms"):
+        load(moved, tmp_path).local_terms(*POINT, {"a": -2})
+    doubled = theory.replace(equations={"Q_hat": 2 * theory.equations["Q_hat"]})
+    assert doubled.compile({"a": -2})(*POINT).Q_hat == 2 * theory.compile({"a": -2})(*POINT).Q_hat
+
+
+def test_closed_forms_that_hold_only_for_some_rows():
+    theory = qn.derive("s*Max(0, 1 - y*f)", estimator="map", variables=["s"])
+    doubled = theory.replace(equations=theory.equations | {"Q_hat": 2 * theory.equations["Q_hat"]})
+    assert doubled.compile()(*POINT, s=1.5).Q_hat == 2 * theory.compile()(*POINT, s=1.5).Q_hat
+
+
+@pytest.mark.parametrize("teacher", [0.1, 0.3])
+def test_a_jump_in_the_label_is_averaged_over_its_noise(teacher):
+    changed = GAUSSIAN.replace(equations={"R_hat": -m * sp.sign(y) / (G + noise)})
+    density, kernel = qn.Density(1, (0, 1), teacher=teacher, noise=0.05), qn.kernels.PeriodicRBF(0.15)
+    solution = qn.solve(changed, density, 30, kernel=kernel, parameters={"noise": 0.1})
+    pull = kernel.fourier_eigenvalues(np.zeros(1)) * solution.delta_Q_hat
+    assert pytest.approx(math.erf(teacher / 0.1**0.5) * pull / (1 + pull), rel=1e-6) == solution.R
+
+
+def test_a_precision_that_follows_the_label_only_at_small_g_is_not_taken_for_constant():
+    changed = GAUSSIAN.replace(equations={"delta_Q_hat": m / (noise + G) * (1 + y**2 * sp.Max(0, 0.5 - G))})
+    density = qn.Density(1, (0, 1), teacher="sin(2*pi*x)", noise=0.1)
+    options = {"kernel": qn.kernels.PeriodicRBF(0.2), "parameters": {"noise": 0.5}}
+    auto, dense = (qn.solve(changed, density, 20, method=method, **options).test_error for method in ("auto", "dense"))
+    assert auto == pytest.approx(dense, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_another_sign_convention_is_the_same_theory(kind):
+    theory = MODELS["piecewise map"].derive()
+    flipped = theory.replace(
+        equations={"Q_hat": -theory.equations["Q_hat"]}, order_parameters={"V": -theory.order_parameters["V"]}
+    )
+    assert numbers(solve(flipped, kind)) == pytest.approx(numbers(solve(theory, kind)), rel=1e-5)
+
+
+def test_other_equations_have_their_own_capacity():
+    theory, data = qn.derive("hard_margin"), qn.Spectrum.isotropic(labels="random")
+    half, double = (theory.replace(equations={k: c * side for k, side in theory.equations.items()}) for c in (0.5, 2))
+    assert qn.solve(half, data, 2.5).norm == pytest.approx(qn.solve(theory, data, 1.25).norm, rel=1e-6)
+    assert qn.learning_curve(double, data, [0.5, 1.5], on_failure="record").converged.tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("changes", "spectrum", "size"),
+    [
+        (
+            {"order_parameters": {"G": (K**-1 - p * STIFFNESS) ** -1}},
+            qn.Spectrum([1, 0.01], 1, degeneracies=[1, 100]),
+            5,
+        ),
+        ({"order_parameters": {"R": -((K**-1 - p * STIFFNESS) ** -1) * p * R_HAT}}, qn.Spectrum([1], [1]), 5),
+        (
+            {"equations": {k: side.subs(G, G / 2) for k, side in GAUSSIAN.equations.items()}},
+            qn.Spectrum.isotropic(0.01, noise=0.25),
+            0.7,
+        ),
+        ({"equations": {"Q_hat": 9 * GAUSSIAN.equations["Q_hat"]}}, qn.Spectrum.isotropic(0.01, labels="Abs(f)"), 0.7),
+    ],
+)
+def test_a_spectrum_with_no_solution_says_so(changes, spectrum, size):
+    with pytest.raises(qn.ConvergenceError, match="replaced equations may have no solution"):
+        qn.solve(GAUSSIAN.replace(**changes), spectrum, size, parameters={"noise": 0.5})

@@ -28,8 +28,6 @@ from quenched.systems.averages import LabelAverage, ShownAverage
 from quenched.systems.notation import Notation
 from quenched.systems.scalars import WeightedSum
 from quenched.systems.teacher import (
-    CAVITY_MEAN,
-    CAVITY_VARIANCE,
     ROLES,
     UNKNOWNS,
     Q_hat,
@@ -188,7 +186,8 @@ class SaddlePoint:
 
     def _cavity(self) -> dict[Symbol, Expr]:
         notation = self._notation()
-        return {engine.R: CAVITY_MEAN.xreplace(notation), engine.V: CAVITY_VARIANCE.xreplace(notation)}
+        mean, variance = (self._system.right_sides[ROLES[role]].xreplace(notation) for role in ("mean", "variance"))
+        return {engine.R: mean, engine.V: variance}
 
     def _written(
         self, local: Mapping[str, Expr], cavity: Mapping[Symbol, Expr], average: Callable[[Expr], Expr]
@@ -214,7 +213,7 @@ class SaddlePoint:
         right = {
             unknown.name: side.xreplace(notation | {part: total(*part.args[1:]) for part in side.atoms(WeightedSum)})
             for unknown, side in self._system.right_sides.items()
-            if self._intercept or unknown != ROLES["intercept"]
+            if unknown.name in UNKNOWNS or (self._intercept and unknown.name == "intercept")
         }
         if not any(right[role].has(ShownAverage, sympy.Integral) for role in UNKNOWNS):
             right["overlap_hat"] = sympy.factor(

@@ -116,8 +116,9 @@ class Theory:
         """A theory that prints, solves and exports with these right sides in place of the derived ones.
 
         Each key stands alone: the others stay as they are shown. `equations` are in `symbols` and the names in h, and
-        `order_parameters` in `operators`, m and the parameters. A solution's free energy and replicon are None once
-        the equations no longer come from the bound.
+        `order_parameters` in `operators`, m and the parameters. What no longer follows from the equations is None in a
+        solution: the free energy, the replicon and most error bars; and after a change of the conjugates, the training
+        errors.
 
         Raises:
             InputError: For an unknown key, a foreign symbol, or a form that no solver has.

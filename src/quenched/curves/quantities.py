@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
+from quenched.errors import InputError
 from quenched.sites.observables import read_observable
 from quenched.solvers.problem import FixedPoint, Problem, WeightedSites
 from quenched.support.arrays import Array
@@ -21,6 +22,11 @@ class Evaluator:
 
     def at_sites(self, expression: sympy.Expr, sites: WeightedSites, on: str = "test") -> Array:
         """The average over training sets at each site (J34, J44)."""
+        if on == "train" and not self.trains:
+            raise InputError(
+                "Averages on the training examples follow from h, but this theory's local equations no longer do. "
+                "Average on test examples, or replace only order_parameters=."
+            )
         return self.problem.model.average(expression, sites.R, sites.V, sites.G, sites.y, sites.values, on=on)
 
     def average(self, expression: sympy.Expr, on: str = "test") -> float:
@@ -30,8 +36,17 @@ class Evaluator:
 
     def support_probability(self, sites: WeightedSites) -> Array | None:
         """The chance at each site that its example exerts a force (J68). None for a Bayesian estimator."""
-        model = self.problem.model
-        return model.support_probability(sites.R, sites.V, sites.G, sites.y, **self._variables(sites))
+        if not self.trains:
+            return None
+        return self.problem.model.support_probability(sites.R, sites.V, sites.G, sites.y, **self._variables(sites))
+
+    def on_training_set(self, expression: sympy.Expr) -> float | None:
+        return self.average(expression, "train") if self.trains else None
+
+    @property
+    def trains(self) -> bool:
+        """Whether h says what becomes of an example that is trained on (J44)."""
+        return self.problem.model.derivation.keeps_local_problem
 
     @property
     def sites(self) -> WeightedSites:
@@ -81,10 +96,10 @@ def _number(name: str) -> Callable[[Evaluator], float | None]:
 QUANTITIES: dict[str, Callable[[Evaluator], float | None]] = {
     "test_error": lambda source: source.average(source.loss),
     "test_error_std": lambda source: source.problem.two_point(source.point, "test_error_std", source.loss),
-    "train_error": lambda source: source.average(source.loss, "train"),
+    "train_error": lambda source: source.on_training_set(source.loss),
     "train_error_std": lambda source: source.problem.two_point(source.point, "train_error_std", source.loss),
     "posterior_variance": lambda source: source.response() if source.bayesian else None,
-    "train_posterior_variance": lambda s: s.average(read_observable("variance"), "train") if s.bayesian else None,
+    "train_posterior_variance": lambda s: s.on_training_set(read_observable("variance")) if s.bayesian else None,
     "posterior_variance_correction": lambda source: source.problem.two_point(
         source.point, "posterior_variance_correction"
     ),

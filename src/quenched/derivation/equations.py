@@ -1,7 +1,7 @@
 """The whole derivation for one likelihood, as a plain record."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,8 +33,8 @@ class Derivation:
     """The steps from h to its equations, and what they reach.
 
     `equations`, `order_parameters` and `replicon`, the local factor m E[L''^2] of the stability condition, are what is
-    printed and what is solved. `written` and `averages` say which of their parts a site supplies, by key and by the
-    name of the average. `moment_equations` are the four equations for any h.
+    printed and what is solved. `moment_equations` and `moment_replicon` are the same for any h, in the named averages
+    of the local potential, and `averages` has those written out. `written` has the local equations that were replaced.
 
     `replaced` lists the keys that differ from `origin`, and `variational` says whether the equations still make the
     free energy stationary. The replicon is None once it no longer describes them.
@@ -46,17 +46,28 @@ class Derivation:
     equations: dict[str, Expr]
     local: LocalForms
     moment_equations: dict[str, Expr]
+    moment_replicon: Expr
     order_parameters: dict[str, Expr]
     replicon: Expr | None
-    written: dict[str, Written]
     averages: dict[str, Expr]
     variational: bool
     replaced: tuple[str, ...] = ()
+    written: dict[str, Written] = field(default_factory=dict)
     origin: "Derivation | None" = None
 
     @property
     def moment_symbols(self) -> dict[str, Expr]:
         return dict(MOMENT_SYMBOLS)
+
+    @property
+    def keeps_local_problem(self) -> bool:
+        """Whether the conjugates are still those of h, so that h describes an example once it is trained on."""
+        return self.written.keys() <= {"free_energy"}
+
+    @property
+    def keeps_solution(self) -> bool:
+        """Whether the fields are still those of the derived equations."""
+        return set(self.replaced) <= {"free_energy"}
 
     def describe(self) -> str:
         """The likelihood, and what is no longer as derived."""
@@ -70,7 +81,7 @@ class Derivation:
 
     def changes(self) -> tuple[dict[str, Written], dict[str, Expr]]:
         """The local equations and the order-parameter equations that were replaced."""
-        local = {key: self.written[key] for key in self.replaced if key in self.equations}
+        local = dict(self.written)
         return local, {key: self.order_parameters[key] for key in self.replaced if key not in local}
 
 
@@ -84,11 +95,8 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
     general = reduce_hamiltonian(hamiltonian, estimator)
     local = solve_potential(general.potential, likelihood)
     averages = local.readable_averages or integral_averages(general.potential, likelihood.energy, local)
-    named = general.equations | {"replicon": general.replicon}
     if is_quadratic(local.likelihood.energy):
-        equations, agrees, closing = quadratic_equations(local.likelihood.energy, general, local.estimator == "map")
-        # A free energy that the general equation does not give is compiled as it is shown.
-        named["free_energy"] = named["free_energy"] if agrees else equations["free_energy"]
+        equations, closing = quadratic_equations(local.likelihood.energy, general, local.estimator == "map")
     else:
         equations = {name: with_averages(value, averages) for name, value in general.equations.items()}
         if local.averages is None:
@@ -97,7 +105,6 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
             rule = "L is a polynomial in w between its kinks, so its averages are truncated normal moments."
             last = Step("The equations for this h", rule, listed(equations))
         closing = [*local.steps, last]
-    shown = equations | {"replicon": with_averages(general.replicon, averages)}
     start = Step("Training energy", "Each example adds h to the energy (J1).", equation(h(f, y), likelihood.energy))
     return Derivation(
         likelihood,
@@ -106,9 +113,9 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
         equations,
         local,
         dict(general.equations),
+        general.replicon,
         dict(general.order_parameters),
-        shown["replicon"],
-        {key: Written(shown[key], named[key]) for key in shown},
+        with_averages(general.replicon, averages),
         averages,
         variational=general.weight == 1,
     )
@@ -123,9 +130,8 @@ def with_changes(derived: Derivation, equations: Mapping[str, Written], fields: 
     shown = {key: new.shown for key, new in equations.items()}
     keys = tuple(key for key in (*derived.equations, *derived.order_parameters) if key in equations or key in fields)
     same_solution = keys == ("free_energy",)
-    written = derived.written | equations
     # A constant may be added to the free energy. After any other change the equations do not come from it.
-    added = tidy(written["free_energy"].shown - derived.equations["free_energy"])
+    added = tidy((derived.equations | shown)["free_energy"] - derived.equations["free_energy"])
     rule = "These stand in place of the derived ones. The others are as above."
     return replace(
         derived,
@@ -133,7 +139,7 @@ def with_changes(derived: Derivation, equations: Mapping[str, Written], fields: 
         equations=derived.equations | shown,
         order_parameters=derived.order_parameters | fields,
         replicon=derived.replicon if same_solution else None,
-        written=written,
+        written=equations,
         variational=derived.variational and same_solution and not added.has(R, V, G),
         replaced=keys,
         origin=derived,

@@ -3,20 +3,21 @@
 from functools import cached_property, lru_cache
 from itertools import product
 
-from sympy import Add, Dummy, Expr, Mul, S, expand_mul
+from sympy import Add, Dummy, Expr, Function, Mul, S, expand_mul
 
 from quenched.derivation.equations import Derivation
 from quenched.derivation.naming import name_averages
 from quenched.derivation.operators import CONJUGATES, lower_operators
 from quenched.derivation.potential import MOMENT_SYMBOLS, Moment, Potential
 from quenched.derivation.steps import label
-from quenched.expressions.polynomials import coefficients, tidy
+from quenched.expressions.polynomials import tidy
 from quenched.expressions.symbols import G, R, V, m, y
 from quenched.replicas import GaussianAverage
 from quenched.replicas.wick import degree
 
 # -(R_hat + R delta_Q_hat) / m. It is derived, not subtracted, because that sum cancels where the noise is small.
 force = label("force")
+_SLOTS = {moment: Dummy(real=True) for moment in MOMENT_SYMBOLS.values()}
 
 
 def per_example(expr: Expr) -> Expr:
@@ -77,18 +78,33 @@ class Lowering:
         return not any(term.has(GaussianAverage, Potential) for term in self.terms.values())
 
     @cached_property
-    def averaged(self) -> bool:
-        """Whether each term is the average over w of its value at V = 0, and `delta_Q_hat` is -d `force` / dR.
+    def folds(self) -> bool:
+        """Whether V and y enter only through the named averages, and those linearly.
 
-        Noise on the label can then be folded into V, and averages over w and over the teacher can change places.
+        For an h of y - f, Gaussian noise on the label is then the same as more V.
         """
-        slots = {moment: Dummy(real=True) for moment in MOMENT_SYMBOLS.values()}
-        for key, term in self.terms.items():
-            masked = term.xreplace(slots)
-            if masked.has(V, y) or (masked.has(R) and key != "R_hat") or degree(masked, slots.values()) not in (0, 1):
-                return False
+        masked = [term.xreplace(_SLOTS) for term in self.terms.values()]
+        return self.closed and all(
+            not term.has(V, y, Moment) and degree(term, _SLOTS.values()) in (0, 1) for term in masked
+        )
+
+    @cached_property
+    def averaged(self) -> bool:
+        """Whether, too, all terms but `R_hat` are plain averages over w, and `delta_Q_hat` is -d `force` / dR.
+
+        The averages over w and over a teacher's field can then change places.
+        """
+        if not self.folds or any(term.xreplace(_SLOTS).has(R) for key, term in self.terms.items() if key != "R_hat"):
+            return False
         rate = self.terms["force"] / MOMENT_SYMBOLS["slope"]
         return not rate.has(Moment) and self.terms["delta_Q_hat"] == rate * MOMENT_SYMBOLS["curvature"]
+
+    @cached_property
+    def needs_assumptions(self) -> list[str]:
+        """The replaced equations that may hold a closed form, which cannot be derived again at other parameters."""
+        terms = {key: self.terms[key] for key in self.derivation.written}
+        terms = {key: term.xreplace({part: Dummy() for part in term.atoms(Moment)}) for key, term in terms.items()}
+        return [key for key, term in terms.items() if term.atoms(Function, GaussianAverage) and term.has(R, V, G)]
 
     @cached_property
     def of_one_potential(self) -> bool:
@@ -100,12 +116,11 @@ class Lowering:
 
     @cached_property
     def linear(self) -> bool:
-        """Whether, for a quadratic L, the potentials depend on G and the row alone, and V obeys a linear equation."""
-        constant = {MOMENT_SYMBOLS[name]: G for name in ("curvature", "curvature_squared")}
-        fixed = not self.terms["delta_Q_hat"].xreplace(constant).has(R, V)
+        """Whether, for a quadratic L, the potentials depend on G alone, and the terms are polynomials in R, V, y."""
+        constant = {MOMENT_SYMBOLS[name]: _SLOTS[MOMENT_SYMBOLS[name]] for name in ("curvature", "curvature_squared")}
+        fixed = not self.terms["delta_Q_hat"].xreplace(constant).has(R, V, y)
         others = [CONJUGATES["Q_hat"], CONJUGATES["R_hat"]]
-        slots = dict.fromkeys(MOMENT_SYMBOLS.values(), G)
-        smooth = all(coefficients(term.xreplace(slots), V, 1) is not None for term in self.terms.values())
+        smooth = all(degree(term.xreplace(_SLOTS), [R, V, y]) is not None for term in self.terms.values())
         return fixed and smooth and not any(potential.has(*others) for potential in self.operators.potentials)
 
 

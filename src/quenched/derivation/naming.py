@@ -14,13 +14,18 @@ from sympy import (
     Symbol,
     exp,
     expand,
+    factor_terms,
+    ordered,
     pi,
+    re,
+    sift,
     sqrt,
 )
 
 from quenched.derivation.equations import Derivation
-from quenched.derivation.potential import L1, MOMENT_SYMBOLS, L, Potential, in_moments, split_exponent
+from quenched.derivation.potential import L1, MOMENT_SYMBOLS, L, Potential, in_moments, split_exponent, with_averages
 from quenched.derivation.printing import as_text
+from quenched.derivation.quadratic import is_quadratic
 from quenched.errors import InputError
 from quenched.expressions.polynomials import coefficients, quadratic, tidy
 from quenched.expressions.special import NormalPdf
@@ -30,23 +35,46 @@ from quenched.replicas.gaussian import normal_density
 
 
 def name_averages(expr: Expr, derivation: Derivation, key: str) -> Expr:
-    """The equation `key`, now `expr`. What is a derived average gets its name, and so its stable numerics."""
-    if expr == derivation.written[key].shown:
+    """The equation `key`, which reads `expr`. What is a derived average gets its name, and so its stable numerics."""
+    if key in derivation.written and expr == derivation.written[key].shown:
         return derivation.written[key].named
-    return in_moments(_Namer(derivation).visit(_exact(_recognise(expr, derivation, key))))
+    shown = derivation.equations | {"replicon": derivation.replicon}
+    named = derivation.moment_equations | {"replicon": derivation.moment_replicon}
+    if expr == shown[key] and _is_written_out(expr, named[key], derivation):
+        return named[key]
+    # A named average hides its dependence on the symbols of h, so it cannot stand under an average over one of those.
+    bound = {x for part in expr.atoms(Integral, GaussianAverage) for x in part.bound_symbols}
+    if bound & derivation.likelihood.energy.free_symbols - {f}:
+        return _Namer(derivation, own=False).visit(_exact(expr))
+    for other in dict.fromkeys([key, *derivation.equations]):
+        side = S(shown[other])
+        multiple = side.has(R, V, G) and not (ratio := expr / side).has(R, V, G, y)
+        if multiple and _is_written_out(side, named[other], derivation):
+            expr = ratio * named[other]
+            break
+    return in_moments(_Namer(derivation, own=True).visit(_exact(expr.xreplace(_abbreviations(derivation)))))
 
 
-def _recognise(expr: Expr, derivation: Derivation, key: str) -> Expr:
-    """A multiple of a derived equation, or else each derived average, but for the factors that a product scatters."""
-    for shown, named in (derivation.written[key], *derivation.written.values()):
-        if shown.has(R, V, G) and not (ratio := expr / shown).has(R, V, G, y):
-            return ratio * named
+def _is_written_out(shown: Expr, named: Expr, derivation: Derivation) -> bool:
+    """Whether `shown` is `named` with the averages put in. Those of a quadratic h are tidied, so a point decides."""
+    plain = with_averages(named, derivation.averages)
+    if shown == plain or not is_quadratic(derivation.local.likelihood.energy):
+        return bool(shown == plain)
+    symbols = ordered(shown.free_symbols | plain.free_symbols)
+    point = {symbol: Float(0.3 + 0.61803398875 * (index + 1) % 1, 50) for index, symbol in enumerate(symbols)}
+    # Logarithms of the constants of h may be complex here, and then differ by a multiple of 2 pi i.
+    first, second = (re(side.xreplace(point).evalf(50)) for side in (shown, plain))
+    return not (first.is_Number and second.is_Number) or bool(abs(first - second) <= 1e-20 * (abs(first) + abs(second)))
+
+
+def _abbreviations(derivation: Derivation) -> dict[Expr, Expr]:
+    """Each average as it is shown, but for the factors that a product would scatter."""
     known = {}
     for name, average in derivation.averages.items():
         core = max(Mul.make_args(average), key=lambda factor: len(factor.free_symbols & {R, V, G}))
         if isinstance(core, Add | Integral | Piecewise) and core.has(V):
             known[core] = MOMENT_SYMBOLS[name] / (average / core)
-    return expr.xreplace(known)
+    return known
 
 
 def _exact(expr: Expr) -> Expr:
@@ -55,10 +83,10 @@ def _exact(expr: Expr) -> Expr:
 
 
 class _Namer:
-    """Rewrites integrals and minima from the inside out."""
+    """Rewrites integrals and minima from the inside out. With `own`, those of h itself become its potential."""
 
-    def __init__(self, derivation: Derivation) -> None:
-        self.energy, self.cold = derivation.local.likelihood.energy, derivation.local.estimator == "map"
+    def __init__(self, derivation: Derivation, *, own: bool) -> None:
+        self.energy, self.estimator = derivation.local.likelihood.energy, derivation.local.estimator if own else None
 
     def visit(self, node: Expr) -> Expr:
         if not node.has(Integral, GaussianAverage, Minimum, Minimiser):
@@ -81,17 +109,17 @@ class _Namer:
             raise InputError(f"The integral over {x.name} in the equations needs both its limits.")
         low, high = ends
         term = term.replace(NormalPdf, lambda u: normal_density(u, S.Zero, S.One) if u.has(x) else NormalPdf(u))
-        factors = [(part, quadratic(part.exp, x)) for part in Mul.make_args(term) if isinstance(part, exp)]
-        bells = [(part, terms) for part, terms in factors if terms is not None and not terms[2].is_nonnegative]
-        if not bells:
+        bell = _find_bell(term, x) or _find_bell(term := _factored(term), x)
+        if bell is None:
             raise InputError(
                 f"{as_text(Integral(term, (x, low, high)))} has no normal density in {x.name} as a factor. A solver "
                 "takes only Gaussian averages: write it with exp(-z**2/2), or as a GaussianAverage."
             )
-        # The weight exp(-h) may hold a bell of its own. The measure is the one that moves with the fields.
-        bell, (_, slope, bend) = max(bells, key=lambda pair: (pair[0].has(R, V, G), not pair[0].has(y)))
+        exponent = split_exponent(bell)[0]
+        slope, bend = (tidy(exponent.diff(x, order).xreplace({x: S.Zero})) for order in (1, 2))
         mean, variance = tidy(-slope / bend), -1 / bend
-        rest = term / bell * exp(tidy(bell.exp.xreplace({x: mean}))) * sqrt(2 * pi) * sqrt(variance)
+        others, rest = split_exponent(term)
+        rest *= exp(tidy(others - exponent + tidy(exponent.xreplace({x: mean})))) * sqrt(2 * pi) * sqrt(variance)
         if low.is_finite is not False or high.is_finite is not False:
             rest *= Heaviside(x - low) - Heaviside(x - high)
         elif low != -high or low.is_extended_positive:
@@ -106,7 +134,7 @@ class _Namer:
 
     def _over_replica(self, inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr | None:
         """The average of exp(-h) times a quadratic in the field, in Z = exp(L) and its derivatives."""
-        if self.cold or x in self.energy.free_symbols - {f}:
+        if self.estimator != "bayes":
             return None
         (exponent, rest), (own, weight) = split_exponent(inner), split_exponent(exp(-self.energy.xreplace({f: x})))
         if (left := expand(exponent - own)).has(x):
@@ -126,17 +154,37 @@ class _Namer:
     def _minimum(self, node: Expr) -> Expr:
         """min[h + (f - w)^2 / (2 G)] is -L(w), and by the envelope theorem its minimiser is w + G L'(w)."""
         x = node.variable
-        terms = quadratic(node.expr - self.energy.xreplace({f: x}), x) if self.cold else None
-        if terms is None or terms[2] == 0:
+        # To change the sign of y in a margin is to mirror the field.
+        ties = [
+            (side, quadratic(node.expr.xreplace({x: side * x}) - self.energy.xreplace({f: x}), x)) for side in (1, -1)
+        ]
+        side, terms = next(((side, terms) for side, terms in ties if terms is not None and terms[2] != 0), (1, None))
+        if terms is None or self.estimator != "map":
             raise InputError(
-                f"{as_text(node)} is not the local problem of this theory's h under map, so no solver has it. "
-                "Derive that energy, with estimator='map', and replace the equations of its theory."
+                f"{as_text(node)} is not the local problem of this theory, so no solver has it. Derive its energy "
+                "with estimator='map', and replace the equations of that theory."
             )
         level, slope, bend = terms
         place = {w: tidy(-slope / bend), G: 1 / bend}
         if isinstance(node, Minimiser):
-            return (w + G * L1).xreplace(place)
+            return side * (w + G * L1).xreplace(place)
         return tidy(level - slope**2 / (2 * bend)) - L.xreplace(place)
+
+
+def _find_bell(term: Expr, x: Symbol) -> Expr | None:
+    """The factor that is the measure. The weight exp(-h) may hold a bell too, which does not move with the fields."""
+    factors = [part for part in Mul.make_args(term) if isinstance(part, exp) and part.has(x) and quadratic(part.exp, x)]
+    moving, fixed = sift(factors, lambda part: part.has(R, V, G), binary=True)
+    for bell in (Mul(*moving), *sorted(fixed, key=lambda part: part.has(y))):
+        if not split_exponent(bell)[0].diff(x, 2).is_nonnegative:
+            return bell
+    return None
+
+
+def _factored(term: Expr) -> Expr:
+    """`expand` spreads a density over the terms of a denominator."""
+    masks = {part: Dummy(positive=True) for part in term.atoms(exp)}
+    return factor_terms(term.xreplace(masks)).xreplace({mask: part for part, mask in masks.items()})
 
 
 def _over_cavity(inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr | None:

@@ -105,6 +105,8 @@ def derive_observables(derivation: Derivation) -> Observables:
             cavity_estimator(),
         ),
     ]
+    if not derivation.keeps_local_problem:
+        del parts[1:]
     if derivation.variational and is_quadratic(derivation.local.likelihood.energy):
         parts += _fluctuation_steps(derivation, second)
     symbols = (m, R, V, G, y, *second.values(), V12, G12, *fluctuations.TRAIN_AVERAGES, *_POSTERIOR)

@@ -55,6 +55,11 @@ class Moment(Function):
     def name(self) -> str:
         return list(_MOMENTS)[self.args[0]]
 
+    def _sympystr(self, printer: Printer) -> str:
+        integrand = MOMENT_INTEGRANDS[self.name]
+        place = "" if self.args[1:] == (R, V, G) else f" at {printer._print(self.args[1:])}"
+        return f"E[{printer._print(integrand)}{place}]"
+
 
 MOMENT_SYMBOLS = {name: Moment(index, R, V, G) for index, name in enumerate(_MOMENTS)}
 

@@ -6,6 +6,7 @@ from sympy import Add, Dummy, Expr, Pow, S, expand, factor, log
 
 from quenched.derivation.general import Reduction
 from quenched.derivation.local.quadratics import Jet, envelope, log_width, quadratic_averages
+from quenched.derivation.operators import CONJUGATES
 from quenched.derivation.potential import Potential, with_averages
 from quenched.derivation.steps import Step, equation
 from quenched.derivation.variation import listed
@@ -53,12 +54,12 @@ def _tidy(expr: Expr) -> Expr:
 
 @cache
 def _template(general: Reduction, sloped: bool, cold: bool) -> tuple[Expr, Expr, dict[str, Expr]]:
-    """For the general quadratic: <H>_0 at finite n, its limit, and the general equations with L put in."""
+    """For the general quadratic: <H>_0 at finite n, its limit, and the conjugates with L put in."""
     potential = _potential(sloped, cold)
     closed = {part: potential.value.xreplace({G: part.args[2]}) for part in general.energy.atoms(Potential)}
     average, averages = general.energy.xreplace(closed).doit(), quadratic_averages(potential)
-    equations = {name: _tidy(with_averages(value, averages)) for name, value in general.equations.items()}
-    return average, _tidy(leading(replica_derivative(average))[1]), equations
+    conjugates = {name: _tidy(with_averages(general.equations[name], averages)) for name in CONJUGATES}
+    return average, _tidy(leading(replica_derivative(average))[1]), conjugates
 
 
 def _normalise(free_energy: Expr, values: dict[Dummy, Expr]) -> Expr:
@@ -76,11 +77,11 @@ def _normalise(free_energy: Expr, values: dict[Dummy, Expr]) -> Expr:
     return m / 2 * Add(*(2 * term / m for term in Add.make_args(free_energy))).xreplace(values)
 
 
-def quadratic_equations(energy: Expr, general: Reduction, cold: bool) -> tuple[dict[str, Expr], bool, list[Step]]:
-    """The four equations in closed form, whether the free energy is the general one with L put in, and the steps."""
+def quadratic_equations(energy: Expr, general: Reduction, cold: bool) -> tuple[dict[str, Expr], list[Step]]:
+    """The four equations in closed form, and the steps to them."""
     values = _coefficients(energy)
-    average, limit, equations = _template(general, values[_slope] != 0, cold)
-    conjugates = {name: value.xreplace(values) for name, value in equations.items() if name != "free_energy"}
+    average, limit, conjugates = _template(general, values[_slope] != 0, cold)
+    conjugates = {name: value.xreplace(values) for name, value in conjugates.items()}
     free_energy = _normalise(limit, values)
     rule = (
         "Differentiate by n at n = 0, and keep the leading power of eps (J63)."
@@ -101,7 +102,7 @@ def quadratic_equations(energy: Expr, general: Reduction, cold: bool) -> tuple[d
             listed(conjugates),
         ),
     ]
-    return {"free_energy": free_energy, **conjugates}, limit == equations["free_energy"], steps
+    return {"free_energy": free_energy, **conjugates}, steps
 
 
 def specialise(expr: Expr, energy: Expr, slope: Expr, curvature: Expr, *, tidy: bool = False) -> Expr:

@@ -60,7 +60,7 @@ def _read(value: object, what: str, engine: Mapping[str, Symbol], own: Mapping[s
         value = as_expression(value, what)
     if not isinstance(value, Expr) or value.is_Matrix:
         raise InputError(f"{what} must be an expression, the right side alone, not {value}.")
-    if value.has(sympy.I, sympy.nan, sympy.zoo) or value.is_infinite:
+    if value.has(sympy.I, sympy.zoo) or value is sympy.nan or value.is_infinite:
         raise InputError(f"{what} must be real and finite, but is {value}.")
     known, renamed = {*engine.values(), *own.values()}, {}
     of_h = {name: symbol for name, symbol in (*engine.items(), *own.items()) if not symbol.is_Dummy}
@@ -69,7 +69,8 @@ def _read(value: object, what: str, engine: Mapping[str, Symbol], own: Mapping[s
             home = "theory.symbols" if symbol.name == "m" else where
             hint = f" Take the engine's {symbol.name} from {home}." if symbol.name in engine else ""
             raise InputError(
-                f"{what} holds the foreign symbol {symbol.name}.{hint} It may use {', '.join([*engine, *own])}."
+                f"{what} holds the foreign symbol {symbol.name}.{hint} It may use {', '.join([*engine, *own])}, as "
+                f"theory.{what.partition('[')[0]} does."
             )
         renamed[symbol] = of_h[symbol.name]
     return value.xreplace(renamed)

@@ -66,7 +66,7 @@ def subdivide(edges: Array, parts: int) -> Array:
 
 def graded_edges(edges: Array, cuts: Array | Sequence[float], width: float) -> Array:
     """`edges`, and more at each cut and at distances from it that triple, starting from `width`."""
-    width = max(width, _THINNEST)
+    width = min(max(width, _THINNEST), 1.2)
     distances = width * 3.0 ** np.arange(max(0, math.ceil(math.log(1.2 / width, 3))))
     added = np.add.outer(np.asarray(cuts), np.concatenate([-distances, [0], distances])).ravel()
     return np.unique(np.concatenate([edges, added[np.abs(added) < edges[-1]]]))

@@ -11,6 +11,8 @@ from sympy import Expr
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import with_formula
 from quenched.derivation.lowering import Lowering
+from quenched.derivation.printing import as_text
+from quenched.errors import InputError
 from quenched.expressions.symbols import w
 from quenched.sites.formulas import Formulas
 from quenched.sites.observables import average_at_sites
@@ -36,6 +38,12 @@ class LocalModel(SiteModel):
         self.local = derivation.local.at(self.parameters)
         values = tuple(self.parameters[name] for name in self.likelihood.parameters)
         super().__init__(_formulas(derivation, self.local), values, tolerance)
+        if self.local is not derivation.local and self.lowering.needs_assumptions:
+            assumed = ", ".join(map(as_text, derivation.local.assumptions))
+            raise InputError(
+                f"This theory's closed forms assume {assumed}, which these parameters break, and the replaced "
+                f"{', '.join(self.lowering.needs_assumptions)} cannot be derived again. Write h so that they hold."
+            )
         self.quadratic = self.local.curvature is not None and not self.local.curvature.has(w) and self.lowering.linear
 
     @cached_property

@@ -143,6 +143,7 @@ def _source(derivation: Derivation) -> str:
     members = {"estimator": repr(derivation.estimator), "variables": "VARIABLES", "periodic": str(formulas.periodic)}
     members |= {name: f"generated_{name}" if name in recipes else "None" for name in (*RECIPES, "assumptions")}
     pairs = (f"Nested(generated_integrand{k}, generated_features{k})" for k in range(len(formulas.staged.nested)))
+    members["needs_assumptions"] = str(bool(formulas.lowering.needs_assumptions))
     members["nested"] = f"[{', '.join(pairs)}]"
     shown = derivation.equations | derivation.order_parameters
     example = ", ".join(f"{name!r}: ..." for name in likelihood.parameters)

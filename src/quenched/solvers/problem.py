@@ -10,7 +10,10 @@ from sympy import Expr
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
 
-REPLACED_ADVICE = "The replaced equations may have no solution at this size. Check their signs, or try a smaller size."
+REPLACED_ADVICE = (
+    "The replaced equations may have no solution at this size, or none with finite terms and a positive K^-1 + p U. "
+    "Check their signs, or try a smaller size."
+)
 
 # The methods of `Fluctuations`. The two scatters take the loss.
 TwoPointQuantity = Literal[

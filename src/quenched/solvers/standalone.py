@@ -66,6 +66,8 @@ class StandaloneModel(SiteModel):
         self.domain = labels
         with np.errstate(all="ignore"):
             if not all(formulas.assumptions(*self.values)):
+                if formulas.needs_assumptions:
+                    raise InputError("These parameters break what the closed forms in the replaced equations assume.")
                 self.formulas = SimpleNamespace(
                     **vars(formulas) | dict.fromkeys(("averages", "potential", "admissible"))
                 )

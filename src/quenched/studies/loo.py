@@ -105,8 +105,8 @@ def leave_one_out(
     theory, kernel = as_derivation(theory, estimator), as_kernel(kernel)
     if theory.replaced:
         raise InputError(
-            f"Leave-one-out trains on h itself, so it would ignore the replaced {', '.join(theory.replaced)}. To solve "
-            "the equations as they stand, use solve at the size N - 1, or select with criterion='error'."
+            f"This trains once on h itself, so it would ignore the replaced {', '.join(theory.replaced)}. To solve the "
+            "equations as they stand, use solve or sweep."
         )
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
     score = loss_function(loss_expression(loss, pool.binary))

@@ -65,7 +65,9 @@ def plot_curve(
 ) -> CurveDisplay:
     """Draw a `Curve` or a `Simulation`: by default the test and the training error."""
     if quantity is not None and not isinstance(getattr(result, quantity, None), np.ndarray):
-        raise InputError(f"There is no {quantity} to plot here. Try test_error, posterior_variance or free_energy.")
+        usual = ("test_error", "train_error", "posterior_variance", "free_energy")
+        present = [name for name in usual if isinstance(getattr(result, name, None), np.ndarray)]
+        raise InputError(f"There is no {quantity} to plot here. Try {' or '.join(present) or 'another result'}.")
     ax = new_axes(ax, (7, 4.6))
     for name in [quantity] if quantity else ["test_error", "train_error"]:
         colour = None

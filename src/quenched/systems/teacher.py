@@ -22,19 +22,28 @@ UNKNOWNS = ("overlap", "norm", "response", "overlap_hat", "norm_hat", "response_
 # A symbol for each role. Their index keeps them apart from the engine's.
 ROLES = {
     role: Reserved(role, 2, real=True)
-    for role in (*UNKNOWNS, "intercept", "teacher_power", "field", "eigenvalues", "teacher", "modes", "examples")
+    for role in (
+        *UNKNOWNS,
+        "intercept",
+        "mean",
+        "variance",
+        "teacher_power",
+        "field",
+        "eigenvalues",
+        "teacher",
+        "modes",
+        "examples",
+    )
 } | {"size": m}
 # At an example: `force`, and these two of the local equations, each over m.
 delta_Q_hat, Q_hat = CONJUGATES["delta_Q_hat"], CONJUGATES["Q_hat"]
 
-_slope = ROLES["overlap"] / ROLES["teacher_power"]
-# Given s, the cavity field is normal, with this mean and variance.
-CAVITY_MEAN = _slope * ROLES["field"] + ROLES["intercept"]
-CAVITY_VARIANCE = ROLES["norm"] - _slope * ROLES["overlap"]
-
 
 def teacher_and_student(order_parameters: Mapping[str, Expr]) -> ScalarSystem:
-    """The six equations, and under "intercept" the mean force, which an unpenalised constant makes 0."""
+    """The six equations; under "intercept" the mean force, which an unpenalised constant makes 0; and the cavity.
+
+    Given s, the cavity field is normal with that "mean" and "variance". The local equations are taken there.
+    """
     return _system(*(S(order_parameters[key]) for key in "GRV"))
 
 
@@ -51,6 +60,7 @@ def _system(green: Expr, mean: Expr, variance: Expr) -> ScalarSystem:
     def average(term: Expr) -> Expr:
         return m * over(role["examples"], term)
 
+    slope = role["overlap"] / role["teacher_power"]
     sides = {
         "overlap": over(role["modes"], coefficient * R),
         "norm": over(role["modes"], factor(R**2 + V)),
@@ -61,6 +71,8 @@ def _system(green: Expr, mean: Expr, variance: Expr) -> ScalarSystem:
         "norm_hat": average(-Q_hat),
         "response_hat": average(delta_Q_hat),
         "intercept": average(force),
+        "mean": slope * role["field"] + role["intercept"],
+        "variance": role["norm"] - slope * role["overlap"],
     }
     return ScalarSystem({role[name]: side for name, side in sides.items()})
 

@@ -172,7 +172,7 @@ class SiteModel:
         with np.errstate(all="ignore"):
             if (averages := self.formulas.averages) is not None and self.is_admissible(labels):
                 result = self._closed_averages(averages, fields, labels)
-            elif fields[1].any() or not fields[2].all():
+            elif fields[1].any() or fields[2].min(initial=1) < SMALLEST_G:
                 result = self.in_batches(self._average, 5, fields, labels)
             else:  # with V = 0 there is nothing to average over
                 jet = self._pointwise(fields[::2], labels)

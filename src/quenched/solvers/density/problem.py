@@ -68,10 +68,10 @@ class DensityProblem(Problem):
         if solved.converged:
             return self._fixed_point(solved, work.iterations, work.errors[-1] if work.errors else np.inf)
         failure = "Raise max_iterations or tolerance, or allow for more noise in h."
-        if self.model.derivation.replaced:
-            failure = REPLACED_ADVICE
         if solved.ended.output is None:
             failure = "At the start the local terms are not finite, or K^-1 + U is not positive. Rescale the teacher."
+        if self.model.derivation.replaced:
+            failure = REPLACED_ADVICE
         return FixedPoint(size, False, solved.ended.residual, work.iterations, failure=failure)
 
     def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
@@ -158,7 +158,7 @@ class DensityProblem(Problem):
 
     def _label_error(self, equations: GridEquations, fields: Fields) -> float:
         """How much the conjugate fields move when the labels of a continuous channel are given more nodes."""
-        if equations.labels.folded_noise is not None or self.density.channel.discrete:
+        if equations.labels.folded_noise is not None or equations.labels.adaptive or self.density.channel.discrete:
             return 0.0
         finer = SiteLabels(self.model, self.density.channel, equations.labels.teacher, 1e-12)
         both = [labels.conjugates(equations.size, *fields) for labels in (equations.labels, finer)]

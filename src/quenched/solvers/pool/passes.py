@@ -14,6 +14,10 @@ from quenched.support.arrays import Array
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400
+_HELD_OUT_NEGATIVE = (
+    "The equations make V, which is a variance, negative at some held-out rows: -Q_hat is too small beside the square "
+    "of the mean force, which R_hat and delta_Q_hat give. Use sampling='population', or a smaller size."
+)
 
 
 def prior_scale(diagonal: Array) -> Array:
@@ -42,7 +46,7 @@ def pool_draw(size: float, rows: int, rule: Generated | None, replaced: Collecti
     if rule is not None and (changed := [key for key in replaced if key in Fields._fields]):
         raise InputError(
             f"This theory replaces {', '.join(changed)} in order_parameters=, which describe drawing with replacement "
-            "and not held-out rows. Use sampling='population', or replace only equations=."
+            "and not held-out rows. They need sampling='population'; for holdout, replace only equations=."
         )
     return Draw(size, size / (rows - (rule is not None)), rule, plain)
 
@@ -92,7 +96,7 @@ def too_sharp(last: PoolPass, draw: Draw, prior: Array) -> bool:
 def why_impossible(last: PoolPass | None, draw: Draw, prior: Array, converged: bool) -> str:
     """What replaced equations can ask for that no Gaussian measure has, or nothing."""
     if last is not None and last.negative:
-        return NEGATIVE_VARIANCE
+        return _HELD_OUT_NEGATIVE if draw.holdout else NEGATIVE_VARIANCE
     if last is not None and not converged and too_sharp(last, draw, prior):
         return (
             "At some rows delta_Q_hat takes more from the variance G than there is, so no Gaussian site matches a "

@@ -144,7 +144,9 @@ class PoolProblem(Problem):
 
     @cached_property
     def _features(self) -> Array | None:
-        return feasibility.finite_features(self.backends) if self.rows.constrained else None
+        # Other equations have a capacity of their own.
+        tested = self.rows.constrained and self.model.derivation.keeps_solution
+        return feasibility.finite_features(self.backends) if tested else None
 
     def _check_feasible(self, size: float) -> list[str | None]:
         if self._features is None:
@@ -174,10 +176,10 @@ class PoolProblem(Problem):
             )
 
     def _why_failed(self, result: Iteration[PoolPass]) -> str:
-        if result.output is None:
-            return "The equations are not finite at the start. Check the scale of the labels and of the kernel."
         if self.model.derivation.replaced:
             return REPLACED_ADVICE
+        if result.output is None:
+            return "The equations are not finite at the start. Check the scale of the labels and of the kernel."
         if not self.model.convex:
             return "h is not convex, and replica symmetry may be broken here. Try a smaller size or a wider likelihood."
         if self.rows.constrained:

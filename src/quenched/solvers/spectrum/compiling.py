@@ -12,10 +12,11 @@ from sympy import Dummy, Expr, Symbol, expand, factor
 from quenched.derivation.lowering import force
 from quenched.expressions.symbols import m
 from quenched.systems.scalars import ScalarSystem, over
-from quenched.systems.teacher import CAVITY_MEAN, ROLES, Q_hat, delta_Q_hat, teacher_and_student
+from quenched.systems.teacher import ROLES, Q_hat, delta_Q_hat, teacher_and_student
 
 # The largest eigenvalue, each one's ratio to it, exp(depth) - 1, and the other `Unknowns`; and the gain less the slope.
 _largest, _ratio, _stiffness, _gain, _noise, _lag = (Dummy(real=True) for _ in range(6))
+_scatter = Dummy(real=True)
 _COORDINATES = {
     ROLES["eigenvalues"]: _largest * _ratio,
     ROLES["response_hat"]: _stiffness / _largest,
@@ -25,10 +26,13 @@ _COORDINATES = {
 
 
 class CompiledSpectrum:
-    """`modes` and `examples` are the two halves of the system, and `whole` is the system as it is printed.
+    """`modes`, `cavity` and `examples` are the parts of the system, and `whole` is the system as it is printed.
 
     modes(m, largest, ratio, teacher, stiffness, gain, noise, *parameters) gives, for each mode: its share of the
     teacher's coefficient, the gain less that share, its variance and its response.
+
+    cavity(rho, ratio, scatter) gives the slope in s and the variance of the cavity field, from overlap / rho and from
+    norm - overlap^2 / rho.
 
     examples(m, rho, gain, lag, weight, s, delta_Q_hat, Q_hat, force) gives the next response_hat and norm_hat, the next
     overlap_hat less the gain times the first, and the mean force.
@@ -41,6 +45,7 @@ class CompiledSpectrum:
             [m, _largest, _ratio, ROLES["teacher"], _stiffness, _gain, _noise, *self.parameters]
         )
         rho, nodes = ROLES["teacher_power"], [ROLES["examples"], ROLES["field"], delta_Q_hat, Q_hat, force]
+        self.cavity = _cavity(system).compile([rho, _ratio, _scatter])
         self.examples = _examples(system).compile([m, rho, _gain, _lag, *nodes])
         #: Whether overlap_hat equals response_hat where the force depends on y - f alone, by Stein's lemma.
         self.tied = _is_tied(system)
@@ -63,6 +68,13 @@ def _modes(system: ScalarSystem) -> ScalarSystem:
     return ScalarSystem({Dummy(): factor(term.xreplace(_COORDINATES)) for term in terms})
 
 
+def _cavity(system: ScalarSystem) -> ScalarSystem:
+    rho, mean = ROLES["teacher_power"], system.right_sides[ROLES["mean"]]
+    moments = {ROLES["overlap"]: _ratio * rho, ROLES["norm"]: _ratio**2 * rho + _scatter}
+    sides = (mean.diff(ROLES["field"]), system.right_sides[ROLES["variance"]])
+    return ScalarSystem({Dummy(): expand(side.xreplace(moments)) for side in sides})
+
+
 def _examples(system: ScalarSystem) -> ScalarSystem:
     response_hat, norm_hat, overlap_hat, mean_force = (
         system.right_sides[ROLES[role]] for role in ("response_hat", "norm_hat", "overlap_hat", "intercept")
@@ -76,6 +88,6 @@ def _examples(system: ScalarSystem) -> ScalarSystem:
 
 def _is_tied(system: ScalarSystem) -> bool:
     s, examples, response_hat = ROLES["field"], ROLES["examples"], system.right_sides[ROLES["response_hat"]]
-    stein = ROLES["teacher_power"] * (1 - CAVITY_MEAN.diff(s)) * over(examples, delta_Q_hat)
+    stein = ROLES["teacher_power"] * (1 - system.right_sides[ROLES["mean"]].diff(s)) * over(examples, delta_Q_hat)
     known = {over(examples, s * force): stein, ROLES["response_hat"]: response_hat}
     return bool(expand(system.right_sides[ROLES["overlap_hat"]].xreplace(known) - response_hat) == 0)

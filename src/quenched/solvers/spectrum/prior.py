@@ -34,7 +34,7 @@ class Student:
     """Given the teacher's field s, the cavity field is Normal(slope s + intercept, V), with the response G.
 
     `variance` is the part of V that changes with the training set (J21). The rest comes from the modes that the student
-    shrinks by different amounts. `lag` is what the slope falls short of the gain.
+    shrinks by different amounts. `lag` is what overlap / rho falls short of the gain.
     """
 
     slope: float
@@ -42,6 +42,8 @@ class Student:
     V: float
     G: float
     variance: float
+    overlap: float
+    norm: float
     lag: float = 0.0
 
     def mean(self, field: Array) -> Array:
@@ -92,14 +94,18 @@ class ModePrior:
 
     def student(self, size: float, state: Unknowns) -> Student:
         modes, rho = self.modes(size, state), self.rho or 1.0
-        slope = float(self.power @ modes.share) / rho
+        ratio, response = float(self.power @ modes.share) / rho, float(self.counts @ modes.response)
         lag = (float(self.power @ modes.lag) + self.outside * state.gain) / rho
-        # norm - overlap^2 / rho, as a sum of squares about the slope. The smaller terms lose the fewer digits.
-        deviation = modes.lag - lag if abs(lag) < abs(slope) else modes.share - slope
+        # norm - overlap^2 / rho, as a sum of squares about the ratio. The smaller terms lose the fewer digits.
+        deviation = modes.lag - lag if abs(lag) < abs(ratio) else modes.share - ratio
         # A variance below 0 is reported at the end. One of 0, as with the equation V = 0, is as good as the least.
         variance = abs(float(self.counts @ modes.variance)) or LEAST_NOISE**2
-        V = variance + float(self.power @ deviation**2) + self.outside * slope**2
-        return Student(slope, state.level - slope * self.pivot, V, float(self.counts @ modes.response), variance, lag)
+        scatter = variance + float(self.power @ deviation**2) + self.outside * ratio**2
+        slope, V = map(float, self.system.cavity(rho, ratio, scatter))
+        if not (0 < V < math.inf and 0 <= response < math.inf and math.isfinite(slope)):
+            raise FloatingPointError("these conjugates give no student")
+        intercept, overlap = state.level - slope * self.pivot, ratio * self.rho
+        return Student(slope, intercept, V, response, variance, overlap, ratio * overlap + scatter, lag)
 
     def free_energy(self, modes: Modes, potential: float, estimator: str) -> float:
         """-ln Z0 - <H0> of the trial measure, whose potential is U.

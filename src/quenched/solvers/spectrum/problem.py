@@ -74,8 +74,15 @@ class SpectrumProblem(Problem):
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         self._soften(size)
-        if size >= self.spectrum.rank:
+        # Other equations have a capacity of their own.
+        if size >= self.spectrum.rank and self.model.derivation.keeps_solution:
             self._check_capacity(size)
+        try:
+            return self._solve(size, history)
+        except FloatingPointError:  # from a start that is no student
+            return FixedPoint(size, False, math.inf, 0, failure=self._advice(size))
+
+    def _solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         if self.spectrum.ridgeless:
             equations, result, failure = remove_ridge(self.spectrum, size, self._search, self.tolerance)
         else:
@@ -114,11 +121,11 @@ class SpectrumProblem(Problem):
         """The system as it is printed, by role, at `values`. That of "intercept" is the mean force."""
         equations = self._equations(size, 1.0)
         prior = equations.prior
-        slope = values["overlap"] / prior.rho if prior.rho else 0.0
-        V = max(values["norm"] - slope * values["overlap"], 1e-300)
-        student = Student(slope, values.get("intercept", 0.0), V, values["response"], V)
+        rho, overlap, norm = prior.rho or 1.0, values["overlap"], values["norm"]
+        slope, V = map(float, self.system.cavity(rho, overlap / rho, max(norm - overlap**2 / rho, 1e-300)))
+        student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, overlap, norm)
         weight, field, local = equations.examples([student], equations.nodes_for(student, self.tolerance))
-        known: dict[str, Numbers] = {**values, "size": size, "teacher_power": prior.rho or 1.0}
+        known: dict[str, Numbers] = {"intercept": 0.0, **values, "size": size, "teacher_power": rho}
         known |= {
             "examples": weight,
             "field": field,
@@ -131,7 +138,7 @@ class SpectrumProblem(Problem):
         numbers = {ROLES[role]: value for role, value in known.items()}
         numbers |= {delta_Q_hat: local.delta_Q_hat, Q_hat: local.Q_hat, force: local.force}
         sides = self.system.whole.at(numbers | dict(zip(self.system.parameters, prior.values, strict=True)))
-        return {unknown.name: np.asarray(side).item() for unknown, side in sides.items()}
+        return {role: np.asarray(sides[ROLES[role]]).item() for role in values}
 
     def _switches(self, expressions: Sequence[Expr], student: Student) -> list[Switch]:
         teacher = user_symbol("teacher")
@@ -204,13 +211,22 @@ class SpectrumProblem(Problem):
             return "This size is at the interpolation peak, where the error diverges unless there is enough of a ridge."
         return "Try a larger ridge, a looser tolerance, or init= from a smaller size."
 
+    def _why_impossible(self, local: Conjugates, size: float, largest: float) -> str:
+        """The iteration ignores the sign of a variance, and of K^-1 + p U. Both must be positive at its end."""
+        loads, used = (
+            self.model.loads(size, np.zeros(1), local._replace(Q_hat=Q)) for Q in (local.Q_hat, -np.abs(local.Q_hat))
+        )
+        if (largest * size * loads.potentials <= -1).any():
+            return REPLACED_ADVICE
+        return "" if np.allclose(loads.noise, np.abs(used.noise), rtol=1e-9, atol=0) else NEGATIVE_VARIANCE
+
     def _read_off(self, equations: SpectrumEquations, result: Iteration[Linearisation]) -> FixedPoint:
         state, prior, size, spectrum = named(result.image), equations.prior, equations.size, self.spectrum
         student, modes, lowering = equations.student(state), prior.modes(size, state), self.model.lowering
         nodes = result.last.nodes
         local = equations.examples_at([state], [student], nodes).mean()
-        if local.Q_hat.item() > 0 or prior.counts @ modes.variance < 0:
-            return FixedPoint(size, False, math.inf, result.iterations, failure=NEGATIVE_VARIANCE)
+        if failure := self._why_impossible(local, size, prior.largest):
+            return FixedPoint(size, False, math.inf, result.iterations, failure=failure)
         if nodes is None or equations.shortcut is not None:
             layout = NodeLayout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
             place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
@@ -220,8 +236,8 @@ class SpectrumProblem(Problem):
         amplitude = prior.largest / float(spectrum.eigenvalues.max())
         shares = prior.modes(size, state, (spectrum.eigenvalues / spectrum.eigenvalues.max(), spectrum.teacher)).share
         numbers = {
-            "overlap": student.slope * prior.rho,
-            "norm": student.slope**2 * prior.rho + student.V,
+            "overlap": student.overlap,
+            "norm": student.norm,
             "response": student.G,
             "overlap_hat": overlap_hat,
             "norm_hat": norm_hat,
