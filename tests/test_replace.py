@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from by_hand import KINDS, MODELS, SIZES, TARGET, X, numbers, pdf, problem, solve, solve_by_hand
+from helpers import load_table
 
 import quenched as qn
 from quenched.functions import NormalPdf
@@ -395,3 +396,25 @@ def test_other_equations_have_their_own_capacity():
 def test_a_spectrum_with_no_solution_says_so(changes, spectrum, size):
     with pytest.raises(qn.ConvergenceError, match="replaced equations may have no solution"):
         qn.solve(GAUSSIAN.replace(**changes), spectrum, size, parameters={"noise": 0.5})
+
+
+def test_a_few_held_out_rows_with_a_negative_variance_get_a_warning(tmp_path):
+    pool = qn.Pool(*load_table("boston", standardize_target=True))
+    options = {"kernel": qn.kernels.RBF(4.0), "parameters": {"noise": 0.05}}
+    with pytest.warns(qn.TheoryWarning, match=r"V negative at 1 of the rows.*held at 0"):
+        solution = qn.solve(CRUDER, pool, 100, **options)
+    assert solution.iterations < 100  # and no run of 400 passes that stalled
+    with pytest.warns(UserWarning, match="held at 0"):
+        exported = load(CRUDER, tmp_path).solve(options["kernel"](pool.X), pool.y, 100, {"noise": 0.05})
+    assert exported.test_error == pytest.approx(solution.test_error, rel=5e-3)
+    with pytest.raises(qn.ConvergenceError, match="Use sampling='population'"):
+        qn.solve(CRUDER, pool, 400, method="dense", **options)
+
+
+def test_a_closed_form_as_it_is_shown_has_its_limit_at_no_variance():
+    theory, parameters = qn.derive("huber"), {"C": 1, "delta": 1}
+    expanded = theory.replace(equations={key: sp.expand(side) for key, side in theory.equations.items()})
+    point = ([0.3, -4, 0.3], [0, 0, 0.2], 0.6, 1)
+    np.testing.assert_allclose(expanded.compile(parameters)(*point), theory.compile(parameters)(*point), atol=1e-12)
+    with pytest.raises(qn.InputError, match="An equation divides by 0"):
+        GAUSSIAN.replace(equations={"Q_hat": -m / sp.sqrt(V)}).compile({"noise": 1})(*point)

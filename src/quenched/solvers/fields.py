@@ -50,9 +50,11 @@ def for_each_field(inverses: list[Output]) -> list[Output]:
     return inverses * (3 // len(inverses))
 
 
-def is_negative(variance: Array, noise: Array) -> bool:
-    """Whether the noise, which derived equations keep above 0, has made V negative by more than rounding."""
-    return bool(noise.min() < 0 and variance.min() < -1e-6 * np.abs(variance).max())
+def negative_share(variance: Array, noise: Array) -> float:
+    """The part of V, by size, that is below 0 by more than rounding. Derived equations keep the noise above 0."""
+    if noise.min() >= 0 or variance.min() >= -1e-6 * np.abs(variance).max():
+        return 0.0
+    return float(np.maximum(-variance, 0).sum() / np.abs(variance).sum())
 
 
 class PriorSide(Protocol[Output]):

@@ -1,5 +1,6 @@
 """The checks, the solve and the result of an exported solver, which has no SymPy to ask."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from quenched.solvers.pool.matching import total_free_energy
 from quenched.solvers.pool.passes import (
     check_positive_semidefinite,
     find_pool_fields,
+    negative_warning,
     pool_draw,
     prior_fields,
     prior_scale,
@@ -128,9 +130,11 @@ def solve_gram(
         tolerance=positive_number(tolerance, "tolerance"),
         max_iterations=max_iterations,
     )
-    if (cause := why_impossible(result.output, draw, prior, result.converged)) or not result.converged:
+    if (cause := why_impossible(result.output, draw, result.converged)) or not result.converged:
         cause = cause or f"The residual is {result.residual:.2g} after {result.iterations} passes."
         raise ConvergenceError(f"No solution at size {size:g}. {cause}")
+    if held := negative_warning(result.last):
+        warnings.warn(held, stacklevel=3)
     (R, V, G), free_energy = result.last.fields, None
     if variational:
         cold = model.formulas.estimator == "map"

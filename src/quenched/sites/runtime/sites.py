@@ -19,6 +19,7 @@ from quenched.support.checks import finite_array
 
 TIGHT_TOLERANCE = 1e-9
 SMALLEST_G = 1e-100  # quadrature reaches G = 0 as a limit
+_SMALLEST_V = 1e-200
 _SITES_AT_ONCE = 2048
 _LANDSCAPES_KEPT = 24
 _IN_EQUATIONS = "An equation divides by 0 there, is not real, or holds an integral that diverges."
@@ -147,10 +148,18 @@ class SiteModel:
     ) -> Conjugates:
         """The compiled equations for `size` examples, each over that size. The arguments are not checked."""
         values = [np.asarray(x, float) for x in (R, V, G, y, *(variables[name] for name in self.formulas.variables))]
+
+        def evaluate(R: Array, V: Array, *others: Array) -> Array:
+            terms = self.formulas.equations(SiteSupplier(self), np.float64(size), R, V, *others, *self.values)
+            return stack_values(terms, np.broadcast(*values).shape)
+
         with np.errstate(all="ignore"):
-            terms = self.formulas.equations(SiteSupplier(self), np.float64(size), *values, *self.values)
-            result = stack_values(terms, np.broadcast(*values).shape)
+            result = evaluate(*values)
             if not math.isfinite(result[:5].sum()):
+                if not (values[1].all() or self.formulas.nested):
+                    # A closed form as it is shown divides by sqrt(V), but may have a limit.
+                    limit = evaluate(values[0], np.maximum(values[1], _SMALLEST_V), *values[2:])
+                    result = np.where(~np.isfinite(result) & (np.abs(limit) < _SMALLEST_V**-0.25), limit, result)
                 _, fields, labels = self.flatten((R, V, G), y, variables)
                 self._require_finite(result[:5].reshape(5, -1), ("R", "V", "G"), fields, labels, _IN_EQUATIONS)
         return Conjugates(*result)

@@ -10,7 +10,7 @@ from quenched.distributions.density import Density
 from quenched.sites.runtime.sites import Conjugates, Loads
 from quenched.solvers.density.grid import Grid, GridField
 from quenched.solvers.density.labels import SiteLabels
-from quenched.solvers.fields import Coordinates, Fields, Local, find_fields, for_each_field, is_negative
+from quenched.solvers.fields import Coordinates, Fields, Local, find_fields, for_each_field, negative_share
 from quenched.solvers.loop import Iteration
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
@@ -150,7 +150,7 @@ class _GridPrior:
         G = loads.scale * self.equations.smoothed(np.hypot(for_G.G, self.equations.floor))
         # V is a sum of positive terms, so only rounding or a grid that is about to be refined can make it negative.
         image = Fields(R, np.abs(V), G)
-        return image, GridPass(image, *local, for_G, is_negative(V, loads.noise))
+        return image, GridPass(image, *local, for_G, negative_share(V, loads.noise) > 0)
 
     def residual(self, state: Coordinates, image: Coordinates, last: GridPass) -> float:
         scale, change = self._scale(image, self.tolerance), Coordinates(*np.abs(np.subtract(image, state)))

@@ -13,13 +13,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from quenched.sites.runtime.probes import Generated
-from quenched.solvers.fields import Fields, Local, for_each_field, is_negative
+from quenched.solvers.fields import Fields, Local, for_each_field, negative_share
 from quenched.support.arrays import Array, Indices, Mask, Numbers
 
 # Guards at the level of rounding, relative to K(x, x): the weakest site, the sharpest site and the smallest response.
 WEAKEST_SITE = 1e-30
 SHARPEST_SITE = 1e-12
 SMALLEST_RESPONSE = 1e-16
+# The least variance of a blunted site, times its stiffness.
+BLUNTED = 0.05
 
 
 class GaussianField(Protocol):
@@ -105,19 +107,21 @@ class PoolPass:
     field: GaussianField
     site_variance: Array
     drive: Array
-    negative: bool
+    negative: float  # the share of V that came out below 0, and is held at 0
 
 
 class _Inverse:
     """The primitives on a table. Holdout leaves each row's own site out of its fields; population sampling does not.
 
-    A stiff site has a variance above 0 unless it takes more from its row's variance than there is. `literal` lets it.
+    A stiff site has a variance above 0 unless it takes more from its row's variance than there is, which plain
+    equations never do. Others may, on the way or for good: such a site is blunted, unless `literal`.
     """
 
     def __init__(self, sites: RowSites, factorise: Factorise, draw: Draw, prior: Array, literal: bool) -> None:
         stiff, sharpest = sites.stiffness > 0, SHARPEST_SITE * prior
-        raised = stiff & (sites.variance < sharpest) & ~(literal & (sites.variance < -sharpest))
-        self.variance = np.where(raised, sharpest, sites.variance)
+        least = sharpest if draw.plain or literal else np.maximum(sharpest, BLUNTED / sites.stiffness)
+        raised = stiff & (sites.variance < least) & ~(literal & (sites.variance < -sharpest))
+        self.variance = np.where(raised, least, sites.variance)
         self.field = factorise(self.variance, stiff)
         c = np.maximum(self.field.response, SMALLEST_RESPONSE * prior)
         self.width = c + self.variance
@@ -129,13 +133,13 @@ class _Inverse:
         drive = sites.target / self.width
         return self.kept * self.field.couple(drive) + self.own * drive
 
-    def sandwich(self, sites: RowSites) -> tuple[Array, bool]:
-        """V, and whether it is really negative. If it is so only by rounding, it is 0."""
+    def sandwich(self, sites: RowSites) -> tuple[Array, float]:
+        """V, held at 0 or above, and its `negative_share`."""
         noise = sites.noise / (sites.stiffness * self.width) ** 2
         others, own = self.kept**2 * self.field.couple_squared(noise), self.own**2 * noise
         if noise.min() >= 0:
-            return np.maximum(others, 0.0) + own, False
-        return np.maximum(others + own, 0.0), is_negative(others + own, noise)
+            return np.maximum(others, 0.0) + own, 0.0
+        return np.maximum(others + own, 0.0), negative_share(others + own, noise)
 
 
 def take_pass(

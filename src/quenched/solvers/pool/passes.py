@@ -9,11 +9,13 @@ from quenched.errors import ConvergenceError, InputError
 from quenched.sites.runtime.probes import Generated
 from quenched.solvers.fields import NEGATIVE_VARIANCE, Coordinates, Fields, Local, find_fields
 from quenched.solvers.loop import Iteration
-from quenched.solvers.pool.matching import SHARPEST_SITE, Draw, Factorise, PoolPass, take_pass
+from quenched.solvers.pool.matching import BLUNTED, Draw, Factorise, PoolPass, take_pass
 from quenched.support.arrays import Array
 
 POOL_TOLERANCE = 3e-3
 POOL_ITERATIONS = 400
+# The matching subtracts the square of the mean force, which can tip a few outlying rows below 0.
+_MOST_NEGATIVE = 0.05
 _HELD_OUT_NEGATIVE = (
     "The equations make V, which is a variance, negative at some held-out rows: -Q_hat is too small beside the square "
     "of the mean force, which R_hat and delta_Q_hat give. Use sampling='population', or a smaller size."
@@ -66,7 +68,7 @@ def find_pool_fields(
     """Iterate `take_pass`.
 
     Two short cuts apply when h is `quadratic`, so that V obeys a linear equation and the equations are cheap: see
-    `take_pass` and `_overall_growth`. A site that is `too_sharp` is held at a variance of 0 on the way only.
+    `take_pass` and `_overall_growth`. If a site had to be blunted, a second run goes on without that.
     """
 
     def where_finite(fields: Fields) -> Local:
@@ -81,28 +83,37 @@ def find_pool_fields(
             return find_fields(where_finite, side, start, tolerance=tolerance, max_iterations=passes, damping=damping)
 
     held = run(start, max_iterations, False)
-    if not held.converged or not too_sharp(held.last, draw, prior):
+    if not held.converged or not _is_sharper(held.last, draw, BLUNTED):
         return held
     freed = run(held.last.fields, max_iterations - held.iterations, True)
     return replace(freed, output=freed.output or held.output, iterations=held.iterations + freed.iterations)
 
 
-def too_sharp(last: PoolPass, draw: Draw, prior: Array) -> bool:
-    """Whether p G A is above 1 at some row. Plain equations pass that only by the error of their quadrature."""
-    sites = last.sites
-    return not draw.plain and bool(((sites.stiffness > 0) & (sites.variance < -SHARPEST_SITE * prior)).any())
+def _is_sharper(last: PoolPass, draw: Draw, level: float) -> bool:
+    """Whether 1 - p G A is below `level` at some row. Plain equations take it below 0 only by their own error."""
+    stiffness, variance = last.sites.stiffness, last.sites.variance
+    return not draw.plain and bool(((stiffness > 0) & (variance * stiffness < level)).any())
 
 
-def why_impossible(last: PoolPass | None, draw: Draw, prior: Array, converged: bool) -> str:
+def why_impossible(last: PoolPass | None, draw: Draw, converged: bool) -> str:
     """What replaced equations can ask for that no Gaussian measure has, or nothing."""
-    if last is not None and last.negative:
+    if last is not None and last.negative > (_MOST_NEGATIVE if draw.holdout else 0):
         return _HELD_OUT_NEGATIVE if draw.holdout else NEGATIVE_VARIANCE
-    if last is not None and not converged and too_sharp(last, draw, prior):
+    if last is not None and not converged and _is_sharper(last, draw, 0.0):
         return (
             "At some rows delta_Q_hat takes more from the variance G than there is, so no Gaussian site matches a "
             "held-out row. Use sampling='population', or a smaller size."
         )
     return ""
+
+
+def negative_warning(last: PoolPass) -> str | None:
+    if not last.negative:
+        return None
+    return (
+        f"The equations make V negative at {np.count_nonzero(last.fields.V == 0)} of the rows, by {last.negative:.2%}"
+        " of its total. It was held at 0 there, so this is not quite their solution."
+    )
 
 
 @dataclass(frozen=True)

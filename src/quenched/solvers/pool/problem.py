@@ -16,7 +16,7 @@ from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics, feasibility
 from quenched.solvers.pool.backends import Backends, Choice
 from quenched.solvers.pool.matching import SHARPEST_SITE, PoolPass, total_free_energy
-from quenched.solvers.pool.passes import POOL_TOLERANCE, why_impossible
+from quenched.solvers.pool.passes import POOL_TOLERANCE, negative_warning, why_impossible
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolSearch, PoolState, warm_start
 from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, TwoPointQuantity
@@ -59,7 +59,7 @@ class PoolProblem(Problem):
         least = max((rank for smaller, rank in self._ranks.items() if smaller <= size), default=1)
         result, choice = self.search.find(size, warm_start(size, history, len(self.rows.y)), least)
         self._check_not_collapsed(size, result)
-        cause = why_impossible(result.output, draw, self.backends.prior, result.converged)
+        cause = why_impossible(result.output, draw, result.converged)
         if cause or not result.converged:
             residual = np.inf if result.converged else result.residual
             return FixedPoint(size, False, residual, result.iterations, failure=cause or self._why_failed(result))
@@ -130,6 +130,7 @@ class PoolProblem(Problem):
 
     def _warnings(self, last: PoolPass, choice: Choice) -> list[str | None]:
         found = [self.rows.repeat_warning(last.fields, last.local.conjugates.delta_Q_hat, self.backends.prior)]
+        found.append(negative_warning(last))
         if choice.capped:
             found.append(
                 f"The memory cap stopped the low-rank kernel at rank {choice.rank}, where its error may be"
