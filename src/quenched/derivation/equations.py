@@ -122,7 +122,7 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
 
 
 def with_changes(derived: Derivation, equations: Mapping[str, Written], fields: Mapping[str, Expr]) -> Derivation:
-    """An unchanged derivation with these keys replaced. One that is as it was derived does not count."""
+    """`derived`, which holds no change yet, with these keys replaced. A value equal to the derived one is dropped."""
     equations = {key: new for key, new in equations.items() if new.shown != derived.equations[key]}
     fields = {key: new for key, new in fields.items() if new != derived.order_parameters[key]}
     if not (equations or fields):

@@ -77,8 +77,8 @@ def _in_potential(average: Expr, partition: GaussianAverage) -> Expr:
     """To shift a replica's field in its weight is to shift w, so its average is Z(w + shift), to second order."""
     slope, bend = expand(exp(L).diff(w) / exp(L)), expand(exp(L).diff(w).diff(w) / exp(L))
     own, known = split_exponent(partition.expr)[0], {}
+    shifts = {expand(own.xreplace({f: f + by})): by for by in (0, *_SHIFTS.values())}
     for inner in (part for part in average.atoms(GaussianAverage) if part.mean == w):
-        exponent = split_exponent(inner.expr)[0]
-        shift = next(by for by in (0, *_SHIFTS.values()) if expand(exponent - own.xreplace({f: f + by})) == 0)
+        shift = shifts[expand(split_exponent(inner.expr)[0])]
         known[inner] = (exp(L) * (1 + shift * slope + shift**2 * bend / 2)).xreplace({G: inner.variance})
     return average.xreplace(known)

@@ -44,11 +44,11 @@ def vary(bound: BoundParts, measure: ReplicaGaussian) -> Variation:
     fields = {R: R} | _solve([symbol - value for symbol, value in moments.items()], [V, G])
 
     @cache
-    def in_moments(quadratic: Expr) -> Expr:
+    def averaged(quadratic: Expr) -> Expr:
         average = expand(measure.average(quadratic).xreplace(fields))
         return average.collect(_CONJUGATES, lambda coefficient: coefficient.factor())
 
-    exponent, trial = (in_moments(_symmetric(part)) for part in (bound.exponent, bound.trial))
+    exponent, trial = (averaged(_symmetric(part)) for part in (bound.exponent, bound.trial))
     split = measure.average(bound.hamiltonian)
     inner = [part for part in split.atoms(GaussianAverage) if part.mean == w]
     if len(inner) != 1:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sympy import Add, Expr, Mul, S, Tuple, exp
 
 from quenched.derivation.ensemble import OPERATORS
+from quenched.derivation.operators import CONJUGATES
 from quenched.derivation.potential import L, Potential, read_potential, split_exponent
 from quenched.derivation.stability import G12
 from quenched.derivation.steps import Step, equation, label
@@ -14,8 +15,6 @@ from quenched.expressions.symbols import G, Reserved
 from quenched.replicas import GaussianAverage, laplace_limit
 
 temperature = Reserved("eps", positive=True)
-
-_CONJUGATES = ("delta_Q_hat", "Q_hat", "R_hat")
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def leading(expr: Expr) -> tuple[Expr, Expr]:
 def cool(variation: Variation, fields: dict[str, Expr], replicon: Expr) -> Cooled:
     """Multiply K by eps and divide h by it. R and V are to stay finite, and the last step shows that they do."""
     kernel = {OPERATORS["K"]: temperature * OPERATORS["K"]}
-    prior = fields["G"].xreplace({OPERATORS[name]: S.Zero for name in _CONJUGATES})
+    prior = fields["G"].xreplace({OPERATORS[name]: S.Zero for name in CONJUGATES})
     thermal = temperature ** leading(prior.xreplace(kernel))[0]
 
     weight, variable, mean, variance = variation.partition.args
@@ -67,7 +66,7 @@ def cool(variation: Variation, fields: dict[str, Expr], replicon: Expr) -> Coole
         return expr.xreplace({G: thermal * G, G12: thermal * G12, **potentials})
 
     local = {name: leading(rescaled(value)) for name, value in variation.equations.items()}
-    operators = kernel | {OPERATORS[name]: temperature ** local[name][0] * OPERATORS[name] for name in _CONJUGATES}
+    operators = kernel | {OPERATORS[name]: temperature ** local[name][0] * OPERATORS[name] for name in CONJUGATES}
     operators[OPERATORS["G"]] = thermal * OPERATORS["G"]
     scaled = {name: value.xreplace(operators) for name, value in fields.items()} | {"Lambda": rescaled(replicon)}
     finite, lines = {}, []

@@ -24,7 +24,7 @@ class Site(Protocol):
 
     @property
     def quadratic(self) -> bool:
-        """Whether L'' is constant in w, and the equations as linear in the fields as that makes the derived ones."""
+        """Whether L'' is constant in w, and no replaced equation has spoilt the linearity that this gives."""
 
     @property
     def lowering(self) -> Lowering:

@@ -31,10 +31,8 @@ class SiteLabels:
         if self.adaptive:
             return self._on_panels(size, R, V, G)
         site, node = np.nonzero(self.chances > 1e-13)
-        terms, chances = (
-            self.model.conjugates(size, R[site], V[site], G[site], self.y[site, node]),
-            self.chances[site, node],
-        )
+        terms = self.model.conjugates(size, R[site], V[site], G[site], self.y[site, node])
+        chances = self.chances[site, node]
         return Conjugates(*(np.bincount(site, chances * term, len(R)).astype(float) for term in terms))
 
     def _on_panels(self, size: float, R: Array, V: Array, G: Array) -> Conjugates:

@@ -83,7 +83,7 @@ class SpectrumEquations:
         return Examples(nodes.weight, nodes.field, local)
 
     def examples_at(self, states: list[Unknowns], students: list[Student], nodes: Nodes | None) -> Examples:
-        """The same, or without nodes at the one site. That says nothing of s, and needs to say nothing."""
+        """`examples`, or with no nodes the `one_site`, whose variance holds the teacher's field and the noise."""
         if nodes is not None:
             return self.examples(students, nodes)
         intercept, V, G, lag = np.array([[s.intercept, s.V, s.G, s.lag] for s in students]).T[:, :, None]
