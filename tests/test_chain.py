@@ -248,6 +248,8 @@ def test_the_last_step_which_is_the_one_printed(name, spoil):
         "b*f",
         "(1 - y*f)^2",
         "(f - log(y))^2*exp(9*a)",
+        "(f - y)^2/Max(0, y - 2)",
+        "(y - f)^2 - log(Heaviside(y - 2))",
     ],
 )
 def test_every_derived_equation_is_recognised_in_the_named_averages(energy, estimator):
@@ -255,6 +257,15 @@ def test_every_derived_equation_is_recognised_in_the_named_averages(energy, esti
     for key, side in derivation.equations.items():
         assert name_averages(side, derivation, key) == derivation.moment_equations[key]
     assert lower(derivation).of_one_potential and lower(derivation).averaged
+
+
+def test_a_printed_equation_with_no_value_is_not_taken_for_the_derived_one():
+    theory = qn.derive("gaussian")
+    spoiled = dataclasses.replace(
+        theory.derivation, equations=scaled("Q_hat", sp.Function("mine")(V))(theory.equations)
+    )
+    with pytest.raises(qn.InputError, match="the function mine"):
+        qn.Theory(spoiled).compile({"noise": 1})(0.3, 0.4, 0.6, 1.0)
 
 
 def test_the_second_variation_gives_the_replicon(spoil):

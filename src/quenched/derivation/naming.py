@@ -1,5 +1,7 @@
 """From an equation as it is shown to the same in what a site can supply: named averages, L, and Gaussian averages."""
 
+from itertools import count
+
 from sympy import (
     Add,
     Dummy,
@@ -21,6 +23,7 @@ from sympy import (
     sift,
     sqrt,
 )
+from sympy.core.function import Application
 
 from quenched.derivation.equations import Derivation
 from quenched.derivation.potential import L1, MOMENT_SYMBOLS, L, Potential, in_moments, split_exponent, with_averages
@@ -60,11 +63,15 @@ def _is_written_out(shown: Expr, named: Expr, derivation: Derivation) -> bool:
     plain = with_averages(named, derivation.averages)
     if shown == plain or not is_quadratic(derivation.local.likelihood.energy):
         return bool(shown == plain)
-    symbols = ordered(shown.free_symbols | plain.free_symbols)
-    point = {symbol: Float(0.3 + 0.61803398875 * (index + 1) % 1, 50) for index, symbol in enumerate(symbols)}
+    values = (Float(0.3 + 0.61803398875 * index % 1, 50) for index in count(1))
+    point = dict(zip(ordered(shown.free_symbols | plain.free_symbols), values, strict=False))
+    # A constant of h that vanishes there, or has no value, such as Heaviside(y - 2), gets a number of its own.
+    constants = (call for call in ordered(plain.atoms(Application)) if not call.has(R, V, G))
+    point |= zip([call for call in constants if call.xreplace(point).is_zero is not False], values, strict=False)
     # Logarithms of the constants of h may be complex here, and then differ by a multiple of 2 pi i.
     first, second = (re(side.xreplace(point).evalf(50)) for side in (shown, plain))
-    return not (first.is_Number and second.is_Number) or bool(abs(first - second) <= 1e-20 * (abs(first) + abs(second)))
+    comparable = first.is_comparable and second.is_comparable
+    return bool(comparable and abs(first - second) <= 1e-20 * (abs(first) + abs(second)))
 
 
 def _abbreviations(derivation: Derivation) -> dict[Expr, Expr]:
