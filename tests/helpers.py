@@ -1,5 +1,6 @@
-"""Reference numbers and benchmark tables for the tests."""
+"""Reference numbers, benchmark tables and exported solvers for the tests."""
 
+import importlib.util
 import json
 import os
 from pathlib import Path
@@ -30,3 +31,11 @@ def load_table(name, standardize_target=False):
     target = frame.iloc[:, -1]
     y = 2.0 * (target == max(target)).to_numpy() - 1 if target.nunique() == 2 else target.to_numpy(dtype=float)
     return (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std() if standardize_target else y
+
+
+def load_emitted(theory, folder):
+    theory.emit(folder / "solver.py")
+    spec = importlib.util.spec_from_file_location("solver", folder / "solver.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,6 +1,5 @@
 """`theory.replace`: another approximation prints, solves, pickles and exports as it stands."""
 
-import importlib.util
 import math
 import pickle
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from by_hand import KINDS, MODELS, SIZES, TARGET, X, numbers, pdf, problem, solve, solve_by_hand
-from helpers import load_table
+from helpers import load_emitted, load_table
 
 import quenched as qn
 from quenched.functions import NormalPdf
@@ -23,14 +22,6 @@ noise = GAUSSIAN.parameters["noise"]
 CRUDER = GAUSSIAN.replace(equations={"delta_Q_hat": m / noise})
 z = sp.Symbol("z", real=True)
 POINT = (0.3, 0.4, 0.6, 1.0)
-
-
-def load(theory, folder):
-    theory.emit(folder / "solver.py")
-    spec = importlib.util.spec_from_file_location("solver", folder / "solver.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 @pytest.mark.parametrize("teacher", [0.0, 1.0])
@@ -127,7 +118,9 @@ def test_integrals_of_ones_own(integral, expected, tmp_path):
     changed = GAUSSIAN.replace(equations={"delta_Q_hat": m * integral})
     assert not changed.closed_form
     assert changed.compile({"noise": 1})(*POINT).delta_Q_hat == pytest.approx(expected, rel=1e-8)
-    assert load(changed, tmp_path).local_terms(*POINT, {"noise": 1}).delta_Q_hat == pytest.approx(expected, rel=1e-8)
+    assert load_emitted(changed, tmp_path).local_terms(*POINT, {"noise": 1}).delta_Q_hat == pytest.approx(
+        expected, rel=1e-8
+    )
 
 
 @pytest.mark.parametrize("kind", ["holdout", "population", "density"])
@@ -235,11 +228,11 @@ def test_the_exported_solver_is_changed_too(name, tmp_path):
     both = local.replace(order_parameters={"V": 1.2 * theory.order_parameters["V"]})
     gram, labels = qn.kernels.RBF(2.0)(X), problem("holdout", MODELS[name].binary)[0].y
     for changed, sampling in ((local, "holdout"), (both, "population")):
-        found = load(changed, tmp_path).solve(gram, labels, 12, sampling=sampling, tolerance=1e-7)
+        found = load_emitted(changed, tmp_path).solve(gram, labels, 12, sampling=sampling, tolerance=1e-7)
         assert found.test_error == pytest.approx(solve(changed, sampling).test_error, rel=1e-5)
         assert found.free_energy is None
     with pytest.raises(ValueError, match="need sampling='population'"):
-        load(both, tmp_path).solve(gram, labels, 12)
+        load_emitted(both, tmp_path).solve(gram, labels, 12)
 
 
 @pytest.mark.parametrize("name", ["quadratic map", "piecewise map", "quadrature map"])
@@ -332,7 +325,7 @@ def test_a_closed_form_is_not_used_beyond_its_assumptions(tmp_path):
     with pytest.raises(qn.InputError, match=r"assume a > 0.*replaced Q_hat"):
         moved.compile({"a": -2})
     with pytest.raises(ValueError, match="break what the closed forms"):
-        load(moved, tmp_path).local_terms(*POINT, {"a": -2})
+        load_emitted(moved, tmp_path).local_terms(*POINT, {"a": -2})
     doubled = theory.replace(equations={"Q_hat": 2 * theory.equations["Q_hat"]})
     assert doubled.compile({"a": -2})(*POINT).Q_hat == 2 * theory.compile({"a": -2})(*POINT).Q_hat
 
@@ -405,7 +398,7 @@ def test_a_few_held_out_rows_with_a_negative_variance_get_a_warning(tmp_path):
         solution = qn.solve(CRUDER, pool, 100, **options)
     assert solution.iterations < 100  # and no run of 400 passes that stalled
     with pytest.warns(UserWarning, match="held at 0"):
-        exported = load(CRUDER, tmp_path).solve(options["kernel"](pool.X), pool.y, 100, {"noise": 0.05})
+        exported = load_emitted(CRUDER, tmp_path).solve(options["kernel"](pool.X), pool.y, 100, {"noise": 0.05})
     assert exported.test_error == pytest.approx(solution.test_error, rel=5e-3)
     with pytest.raises(qn.ConvergenceError, match="Use sampling='population'"):
         qn.solve(CRUDER, pool, 400, method="dense", **options)

@@ -27,13 +27,7 @@ from quenched.support.checks import finite_array, positive_number, real_number
 from quenched.systems.averages import LabelAverage, ShownAverage
 from quenched.systems.notation import Notation
 from quenched.systems.scalars import WeightedSum
-from quenched.systems.teacher import (
-    ROLES,
-    UNKNOWNS,
-    Q_hat,
-    delta_Q_hat,
-    teacher_and_student,
-)
+from quenched.systems.teacher import ROLES, UNKNOWNS, Q_hat, delta_Q_hat, teacher_and_student
 from quenched.theory import Theory, as_theory
 
 

@@ -93,7 +93,7 @@ class Theory:
     @property
     def closed_form(self) -> bool:
         """Whether no integral is left for quadrature."""
-        return self.derivation.local.averages is not None and lower(self.derivation).closed
+        return lower(self.derivation).closed_form
 
     @property
     def assumptions(self) -> tuple[Basic, ...]:
@@ -123,11 +123,11 @@ class Theory:
         Raises:
             InputError: For an unknown key, a foreign symbol, or a form that no solver has.
         """
-        from quenched.sites.formulas import Formulas
+        from quenched.sites.formulas import formulas_for
 
         changed = replace_equations(self.derivation, equations, order_parameters)
         if not self.likelihood.is_abstract:
-            Formulas(changed, changed.local).compile_ahead()  # which refuses what has no numerical form
+            formulas_for(changed, changed.local).compile_ahead()  # which refuses what has no numerical form
         return Theory(changed)
 
     def compile(self, parameters: Mapping[str, float] | None = None, *, tolerance: float | None = None) -> "LocalModel":

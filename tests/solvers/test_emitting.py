@@ -1,4 +1,3 @@
-import importlib.util
 import json
 import subprocess
 import sys
@@ -6,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import sympy
+from helpers import load_emitted
 
 import quenched as qn
 
@@ -31,14 +31,6 @@ print(json.dumps(results))
 """
 
 
-def load(theory, folder):
-    theory.emit(folder / "solver.py")
-    spec = importlib.util.spec_from_file_location("solver", folder / "solver.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def test_exported_modules_match_the_library_without_importing_it(tmp_path):
     X = np.random.default_rng(0).normal(size=(30, 4))
     y, kernel = np.sign(X[:, 0] + X[:, 1]), qn.kernels.RBF(2.0)
@@ -58,7 +50,7 @@ def test_exported_modules_match_the_library_without_importing_it(tmp_path):
 
 
 def test_an_exported_module_refuses_bad_input(tmp_path):
-    module = load(qn.derive("hinge"), tmp_path)
+    module = load_emitted(qn.derive("hinge"), tmp_path)
     for arguments, message in [
         ((0, 1, 1, 1, {}), "keys"),
         ((0, 1, 1, 1, {"C": -1}), "between"),
@@ -70,20 +62,20 @@ def test_an_exported_module_refuses_bad_input(tmp_path):
     with pytest.raises(module.InputError, match="symmetric"):
         module.solve(np.eye(3), [1, -1], 1, {"C": 1})
     with pytest.raises(ValueError, match="diverges"):
-        load(qn.derive("a*(y - f)**2", estimator="map"), tmp_path).local_terms(0, 1, 1, 1, {"a": -3})
+        load_emitted(qn.derive("a*(y - f)**2", estimator="map"), tmp_path).local_terms(0, 1, 1, 1, {"a": -3})
 
 
 def test_parameters_outside_the_closed_forms_assumptions_use_quadrature(tmp_path):
     theory = qn.derive("Max(a*(y - f), b*(f - y))", estimator="map")
     parameters = {"a": -0.5, "b": 2.0}
-    exported = load(theory, tmp_path).local_terms(*POINTS, parameters)
+    exported = load_emitted(theory, tmp_path).local_terms(*POINTS, parameters)
     np.testing.assert_allclose(exported, theory.compile(parameters)(*POINTS), rtol=1e-7, atol=1e-9)
 
 
 def test_names_stay_text(tmp_path):
     f, y, odd, row = map(sympy.Symbol, ("f", "y", 'a"""\n1/0 \\', "np"))
     theory = qn.derive(row * (y - f) ** 2 / odd, variables=["np"])
-    exported = load(theory, tmp_path).local_terms(*POINTS, {odd.name: 2.0}, np=3.0)
+    exported = load_emitted(theory, tmp_path).local_terms(*POINTS, {odd.name: 2.0}, np=3.0)
     np.testing.assert_allclose(exported, theory.compile({odd.name: 2.0})(*POINTS, np=3.0))
 
 

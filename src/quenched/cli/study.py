@@ -12,14 +12,11 @@ from sympy import Expr, Float
 from quenched.cli.console import note
 from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
 from quenched.cli.outputs import check_outputs, new_figure, save_figure, save_table, to_json
-from quenched.curves.curve import Curve
 from quenched.derivation.likelihood import Likelihood, read_likelihood
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
 from quenched.expressions.symbols import f, y
-from quenched.simulation.result import Simulation
-from quenched.studies.relations import Relations
 from quenched.support.arrays import Array
 from quenched.support.display import printable
 from quenched.support.results import Record
@@ -31,7 +28,11 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_Scalable = TypeVar("_Scalable", Curve, Simulation, Relations)
+    from quenched.curves.curve import Curve
+    from quenched.simulation.result import Simulation
+    from quenched.studies.relations import Relations
+
+_Scalable = TypeVar("_Scalable", "Curve", "Simulation", "Relations")
 ERROR_NAMES = {"squared": "mean squared error", "absolute": "mean absolute error", "zero_one": "error rate"}
 
 

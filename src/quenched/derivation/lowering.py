@@ -1,7 +1,6 @@
 """A derivation's equations in the form that the solvers compile, with the facts that allow their short cuts."""
 
 from functools import cached_property, lru_cache
-from itertools import product
 
 from sympy import Add, Dummy, Expr, Function, Mul, S, expand_mul
 
@@ -13,7 +12,7 @@ from quenched.derivation.steps import label
 from quenched.expressions.polynomials import tidy
 from quenched.expressions.symbols import G, R, V, m, y
 from quenched.replicas import GaussianAverage
-from quenched.replicas.wick import degree
+from quenched.replicas.wick import degree, multiply_out
 
 # -(R_hat + R delta_Q_hat) / m. It is derived, not subtracted, because that sum cancels where the noise is small.
 force = label("force")
@@ -22,17 +21,8 @@ _SLOTS = {moment: Dummy(real=True) for moment in MOMENT_SYMBOLS.values()}
 
 def per_example(expr: Expr) -> Expr:
     """`expr` over m, term by term, so that m cancels."""
-    return Add(*(term / m for term in Add.make_args(_multiplied_out(expr))))
-
-
-def _multiplied_out(expr: Expr) -> Expr:
-    """A sum of products, in which no factor that holds m or a named average is a sum."""
-    if not ((expr.is_Add or expr.is_Mul) and expr.has(m, Moment)):
-        return expr
-    parts = [_multiplied_out(part) for part in expr.args]
-    if expr.is_Add:
-        return Add(*parts)
-    return Add(*(Mul(*choice) for choice in product(*(Add.make_args(p) if p.has(m, Moment) else [p] for p in parts))))
+    products = multiply_out(expr, lambda part: not ((part.is_Add or part.is_Mul) and part.has(m, Moment)))
+    return Add(*(term / m for factors in products for term in Add.make_args(Mul(*factors))))
 
 
 def _force(R_hat: Expr, delta_Q_hat: Expr) -> Expr:
@@ -76,6 +66,11 @@ class Lowering:
     def closed(self) -> bool:
         """Whether all that is left to integrate is in the named averages."""
         return not any(term.has(GaussianAverage, Potential) for term in self.terms.values())
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether the equations need no quadrature, at the parameters that the theory assumes."""
+        return self.derivation.local.averages is not None and self.closed
 
     @cached_property
     def folds(self) -> bool:

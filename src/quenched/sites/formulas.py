@@ -1,6 +1,6 @@
 """The expressions that the numerics need from a derivation, each compiled when it is first used."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy
 from sympy import Expr, Symbol
@@ -110,3 +110,6 @@ class Formulas:
             case "support_probability" if local.support_probability is not None:
                 return Recipe("The chance that L' is not 0 (J68).", site, [local.support_probability])
         return None
+
+
+formulas_for = lru_cache(maxsize=64)(Formulas)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from quenched.derivation.lowering import Lowering
 from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.symbols import w
-from quenched.sites.formulas import Formulas
+from quenched.sites.formulas import Formulas, formulas_for
 from quenched.sites.observables import average_at_sites
 from quenched.sites.runtime.averaging import average_over_z
 from quenched.sites.runtime.landscape import Landscape
@@ -23,7 +23,6 @@ from quenched.support.arrays import Array, Indices, stack_values
 from quenched.support.checks import relative_tolerance
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2
-_formulas = lru_cache(maxsize=64)(Formulas)
 _TYPICAL_LABELS = {"binary": (-1.0, 1.0), "counts": (0.0, 1.0, 7.0), "real": (-1.3, 0.4, 1.0, 2.5)}
 
 
@@ -37,7 +36,7 @@ class LocalModel(SiteModel):
         self.likelihood, self.estimator = derivation.local.likelihood, derivation.local.estimator
         self.local = derivation.local.at(self.parameters)
         values = tuple(self.parameters[name] for name in self.likelihood.parameters)
-        super().__init__(_formulas(derivation, self.local), values, tolerance)
+        super().__init__(formulas_for(derivation, self.local), values, tolerance)
         if self.local is not derivation.local and self.lowering.needs_assumptions:
             assumed = ", ".join(map(as_text, derivation.local.assumptions))
             raise InputError(
@@ -59,11 +58,6 @@ class LocalModel(SiteModel):
             landscape, _ = self.landscape(np.array([labels, *(np.ones_like(labels) for _ in self.formulas.variables)]))
             convex = landscape.concavity[landscape.lowest < np.inf] == 0
         return bool(convex[0]) if len(set(convex)) == 1 else None
-
-    @property
-    def closed_form(self) -> bool:
-        """Whether the equations need no quadrature, at the parameters that the theory assumes."""
-        return self.derivation.local.averages is not None and self.lowering.closed
 
     @property
     def lowering(self) -> Lowering:

@@ -34,10 +34,6 @@ class Site(Protocol):
     def convex(self) -> bool | None:
         """Whether h is convex in f, or None if that depends on the label."""
 
-    @property
-    def closed_form(self) -> bool:
-        """Whether the equations need no quadrature."""
-
     def conjugates(
         self, size: float, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike
     ) -> Conjugates:

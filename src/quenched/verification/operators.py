@@ -60,7 +60,7 @@ def from_replicas(expression: Basic) -> Basic:
     """`expression` with the replica algebra's averages and minima in the forms that can be evaluated here."""
 
     def minimisation(node: replicas.Minimum | replicas.Minimiser) -> Expr:
-        # Scalar w and G describe the same problem, but those of its own quadratic term centre the search.
+        # Any w and G describe the same problem, but those of its own quadratic term centre the search.
         cost, f = node.args
         w, G = sympy.S.Zero, sympy.S.One
         for term in sympy.Add.make_args(cost):

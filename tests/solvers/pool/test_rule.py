@@ -19,6 +19,7 @@ def test_the_stable_arrangement_equals_the_derived_form():
     arranged = 1 / variance, target / variance, noise_in_g2 / (p * A * variance) ** 2, replicon
     assert [sp.cancel(a - b) for a, b in zip(arranged, match_moments(), strict=True)] == [0] * 4
     assert sp.cancel(feedback - noise.diff(V)) == 0
+    assert sp.cancel(feedback - p * (1 - p) * A**2) == 0
 
 
 def test_it_has_a_factor_that_is_exactly_0_when_every_row_is_trained_on():

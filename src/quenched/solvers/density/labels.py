@@ -40,7 +40,8 @@ class SiteLabels:
             y, density = self.channel.at(self.teacher[site], u)
             return density * np.array([np.ones_like(y), *self.model.conjugates(size, R[site], V[site], G[site], y)])
 
-        tolerance, ones = max(self.tolerance, 10 * self.model.tolerance * (not self.model.closed_form)), np.ones(len(R))
+        tolerance = max(self.tolerance, 10 * self.model.tolerance * (not self.model.lowering.closed_form))
+        ones = np.ones(len(R))
         panels, rule = between_edges(self.channel.edges(self.teacher, tolerance) * ones[:, None]), panel_rule(10)
         with np.errstate(all="ignore"):
             mass, *terms = integrate_panels(

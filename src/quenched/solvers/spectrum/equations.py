@@ -130,7 +130,7 @@ def pivot(model: Site, channel: Channel, rho: float) -> float:
 
 def is_costly(model: Site, channel: Channel) -> bool:
     """Whether there are three nested integrals or more: over s, over y and inside the model."""
-    return not channel.binary and not model.closed_form
+    return not channel.binary and not model.lowering.closed_form
 
 
 def place_nodes(

@@ -53,7 +53,7 @@ class SpectrumProblem(Problem):
 
     def __init__(self, model: Site, spectrum: Spectrum, settings: Settings) -> None:
         _check(model, spectrum, settings)
-        self.tolerance = settings.tolerance or (1e-8 if model.closed_form else 1e-6)
+        self.tolerance = settings.tolerance or (1e-8 if model.lowering.closed_form else 1e-6)
         self.max_iterations = settings.max_iterations or 500
         self.settings = replace(settings, tolerance=self.tolerance, max_iterations=self.max_iterations)
         self.model, self.spectrum = model.with_tolerance(min(self.tolerance, 1e-3)), spectrum

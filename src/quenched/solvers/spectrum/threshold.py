@@ -22,7 +22,7 @@ _LABELS = np.array([-1.0, 1.0])
 
 def applies(model: Site, channel: Channel) -> bool:
     """A kink of h under map, or a second minimum, would put a jump or a delta function in L''."""
-    if channel.threshold is None or model.closed_form or not model.lowering.averaged:
+    if channel.threshold is None or model.lowering.closed_form or not model.lowering.averaged:
         return False
     likelihood = model.likelihood
     return model.estimator == "bayes" or (model.convex is True and not (likelihood.kinks or likelihood.switches))
