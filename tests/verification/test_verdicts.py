@@ -5,8 +5,8 @@ import pytest
 import sympy as sp
 
 import quenched as qn
-from quenched.verification.arithmetic import Ledger
-from quenched.verification.quadrature import over_the_line
+from quenched.evaluation.arithmetic import Ledger
+from quenched.evaluation.quadrature import over_the_line
 
 X = {"x": (-3, 3)}
 POSITIVE = (0, sp.oo)

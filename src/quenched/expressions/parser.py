@@ -3,7 +3,7 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from fractions import Fraction
 from numbers import Real
@@ -18,6 +18,7 @@ from quenched.expressions.special import LogPhi, NormalPdf, Phi
 from quenched.expressions.symbols import user_symbol
 
 _Atoms = dict[str, str | Expr]  # the name or the number that each placeholder stands for
+_Combined = Callable[[Basic, Sequence[Basic]], Basic]
 
 _SYMPY_NAMES = (
     *("exp", "log", "Abs", "sign", "Max", "Min", "Heaviside", "Piecewise", "erf", "erfc"),
@@ -66,18 +67,20 @@ def parse(
     *,
     functions: Mapping[str, Callable[..., Basic]] | None = None,
     constants: Mapping[str, Basic] | None = None,
+    combined: _Combined = lambda result, operands: result,
 ) -> Basic:
     """Build a SymPy object from `text`.
 
     `pi` is pi, every other bare name is a real symbol, decimals are exact and `^` is a power. `functions` and
-    `constants` add names; an added function receives tuples and lists as `sympy.Tuple`.
+    `constants` add names; an added function receives tuples and lists as `sympy.Tuple`. `combined` sees the result of
+    each arithmetic operation beside its operands, and may put back what SymPy has cancelled.
     """
     if len(text) > limits.MAX_LENGTH:
         raise InputError(f"The expression is too long: {len(text)} characters, and the limit is {limits.MAX_LENGTH}.")
     try:
         source, atoms = _tokenise(text)
         known = {"pi": sympy.pi, "True": sympy.true, "False": sympy.false, **(constants or {})}
-        result = _Builder(atoms, functions or {}, known).build(_syntax_tree(source), 0)
+        result = _Builder(atoms, functions or {}, known, combined).build(_syntax_tree(source), 0)
         if isinstance(result, Basic) and result.has(sympy.nan, sympy.zoo):
             raise InputError("it divides by zero, or is otherwise undefined")
     except InputError as error:
@@ -151,8 +154,10 @@ def _syntax_tree(source: str) -> ast.expr:
 class _Builder:
     """Turns allowed syntax nodes into SymPy, and refuses every other node."""
 
-    def __init__(self, atoms: _Atoms, extra: Mapping[str, Callable[..., Basic]], known: dict[str, Basic]) -> None:
-        self.atoms, self.extra, self.known = atoms, extra, known
+    def __init__(
+        self, atoms: _Atoms, extra: Mapping[str, Callable[..., Basic]], known: dict[str, Basic], combined: _Combined
+    ) -> None:
+        self.atoms, self.extra, self.known, self.combined = atoms, extra, known, combined
 
     def build(self, node: ast.expr, depth: int) -> Basic:
         if depth > 2 * limits.MAX_DEPTH:
@@ -202,7 +207,7 @@ class _Builder:
             operands = _number(value), _number(other)
             if kind is ast.Pow:
                 limits.check_power(*operands)
-            value = _ARITHMETIC[kind](*operands)
+            value = self.combined(_ARITHMETIC[kind](*operands), operands)
             limits.check_result(value)
         return value
 

@@ -15,6 +15,18 @@ from sympy.printing.printer import Printer
 from quenched.support.arrays import Numbers
 
 
+def precise_cdf(x: mpf) -> mpf:
+    """Phi(x) in mpmath, whose own function overflows far out. There the asymptotic series gives every digit."""
+    if not isinstance(x, mpf) or not 1e10 < abs(x) < mpmath.inf:
+        return mpmath.ncdf(x)
+    if x > 0:
+        return mpmath.mpf(1)
+    terms = [mpmath.mpf(1)]
+    while abs(terms[-1]) > mpmath.eps:
+        terms.append(terms[-1] * (1 - 2 * len(terms)) / x**2)
+    return mpmath.npdf(x) / -x * mpmath.fsum(terms)
+
+
 class Special(sympy.Function):
     """A real function that knows how to evaluate and typeset itself."""
 
@@ -94,7 +106,7 @@ class Phi(_Positive):
 
     @staticmethod
     def precise(*arguments: mpf) -> mpf:
-        return mpmath.ncdf(arguments[0])
+        return precise_cdf(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return NormalPdf(self.args[0])
@@ -117,7 +129,7 @@ class LogPhi(Special):
     @staticmethod
     def precise(*arguments: mpf) -> mpf:
         x = arguments[0]
-        return mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x))
+        return mpmath.log1p(-precise_cdf(-x)) if x > 0 else mpmath.log(precise_cdf(x))
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return InverseMills(self.args[0])
@@ -138,7 +150,7 @@ class InverseMills(_Positive):
 
     @staticmethod
     def precise(*arguments: mpf) -> mpf:
-        return mpmath.npdf(arguments[0]) / mpmath.ncdf(arguments[0])
+        return mpmath.npdf(arguments[0]) / precise_cdf(arguments[0])
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return -self * (self.args[0] + self)

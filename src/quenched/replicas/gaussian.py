@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable
 
-from sympy import Add, Dummy, Expr, Integral, Max, Min, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
+from sympy import Add, DiracDelta, Dummy, Expr, Integral, Max, Min, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
+from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
+from quenched.evaluation.features import STAIRS
+from quenched.evaluation.values import to_precision
+from quenched.expressions.polynomials import coefficients
+from quenched.replicas import jumps
 from quenched.replicas.matrices import ExprLike, symbolic
 from quenched.replicas.wick import degree, multiply_out, wick
 
@@ -90,7 +95,8 @@ class GaussianAverage(BindsVariable):
     """The average of `expr` over a normal `variable`, by default a standard one.
 
     `doit` evaluates polynomials times exponentials of quadratics by completing the square, and leaves anything else.
-    `diff` follows Price's theorem: d/d mean averages the first derivative, and d/d variance half the second.
+    `diff` follows Price's theorem: d/d mean averages the first derivative, and d/d variance half the second. A
+    jump there leaves a delta function.
     """
 
     _text_format = "E[{0} | {1} ~ N({2}, {3})]"
@@ -118,7 +124,7 @@ class GaussianAverage(BindsVariable):
     def of(self, expr: Expr) -> Expr:
         """The same average of another expression, with sums and constant factors taken outside."""
         terms = (term.as_independent(self.variable, as_Add=False) for term in Add.make_args(expr))
-        return Add(*(constant * GaussianAverage(rest, *self.args[1:]) for constant, rest in terms))
+        return Add(*(constant * _sifted(rest, *self.args[1:]) for constant, rest in terms))
 
     def as_integral(self) -> Expr:
         """The same value as an ordinary Integral."""
@@ -135,15 +141,40 @@ class GaussianAverage(BindsVariable):
         expr, variable, mean, variance = (argument.doit(**hints) for argument in self.args)
         if variance.is_zero:
             return expr.subs(variable, mean)
+        if expr.has(DiracDelta) and not (sifted := self.of(expr.expand(deep=False))).has(DiracDelta):
+            return sifted.doit(**hints)
         closed = _complete_the_square(expr, variable, mean, variance)
         return GaussianAverage(expr, variable, mean, variance) if closed is None else closed
 
-    def _eval_derivative(self, symbol: Symbol) -> Expr:
-        total = S.Zero if symbol == self.variable else self.of(self.expr.diff(symbol))
-        for order, rate in ((1, self.mean.diff(symbol)), (2, self.variance.diff(symbol) / 2)):
+    def _eval_derivative(self, symbol: Symbol) -> Expr | None:
+        expr, x, mean, variance = self.args
+        curved = any(coefficients(g, x, 1) is None for g in jumps.switches(expr, x))
+        if curved or expr.has(*STAIRS) or jumps.singular_points(expr, x):
+            return self._by_the_density(symbol)
+        total = S.Zero if symbol == x else self.of(jumps.derivative(expr, symbol))
+        for order, rate in ((1, mean.diff(symbol)), (2, variance.diff(symbol) / 2)):
             if rate != 0:
-                total += rate * self.of(self.expr.diff(self.variable, order).expand(deep=False))
+                total += rate * self.of(jumps.derivative(expr, x, order).expand(deep=False))
         return total
+
+    def _by_the_density(self, symbol: Symbol) -> Expr | None:
+        """Where delta functions would not close or a branch has no limit, differentiate the density.
+
+        A singular point that moves is first held still, by measuring x from it.
+        """
+        expr, x, mean, variance = self.args
+        explicit = S.Zero
+        if symbol != x:
+            moving = [point for point in jumps.singular_points(expr, x) if point.has(symbol)]
+            if moving:
+                expr, mean = expr.subs(x, x + moving[0]), mean - moving[0]
+            stairs = any(stair.has(symbol) for stair in expr.atoms(*STAIRS))
+            if stairs or any(point.has(symbol) for point in jumps.singular_points(expr, x)):
+                return None
+            explicit = jumps.derivative(expr, symbol)
+        score = (x - mean) * mean.diff(symbol) / variance
+        score += ((x - mean) ** 2 / variance - 1) * variance.diff(symbol) / (2 * variance)
+        return GaussianAverage(explicit, x, mean, variance) + GaussianAverage(score * expr, x, mean, variance)
 
     def _eval_is_extended_real(self) -> bool | None:
         return self.expr.is_extended_real or None
@@ -155,7 +186,30 @@ class GaussianAverage(BindsVariable):
         if self.free_symbols:
             return None
         closed = self.doit()
-        return (closed.rewrite(Integral) if closed.has(GaussianAverage) else closed)._evalf(prec)
+        if not closed.has(GaussianAverage):
+            return closed._evalf(prec)
+        integrals = closed.replace(GaussianAverage, standard_integral)
+        return None if integrals.has(AppliedUndef, BindsVariable) else to_precision(integrals, prec)
+
+
+def standard_integral(expr: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
+    """The average as an integral over a standard normal variable, which holds at a variance of 0 too."""
+    z = Dummy("z", real=True)
+    return Integral(expr.subs(variable, mean + sqrt(variance) * z) * exp(-(z**2) / 2) / sqrt(2 * pi), (z, -oo, oo))
+
+
+def _sifted(term: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
+    """The average of a product. One delta function of a linear argument is integrated out."""
+    deltas = [factor for factor in Mul.make_args(term) if isinstance(factor, DiracDelta)]
+    line = coefficients(deltas[0].args[0], variable, 1) if len(deltas) == 1 and not variance.is_zero else None
+    if line is not None and len(line) == 2 and line[1].is_nonzero:
+        rest, root, order = term / deltas[0], -line[0] / line[1], sum(deltas[0].args[1:])
+        meets = any(g.subs(variable, root).expand() == 0 for g in jumps.switches(rest, variable))
+        if not meets and not rest.has(DiracDelta, *STAIRS) and root not in jumps.singular_points(rest, variable):
+            x = Dummy(real=True)
+            weighted = jumps.derivative(rest.subs(variable, x) * normal_density(x, mean, variance), x, order)
+            return weighted.subs(x, root) / ((-line[1]) ** order * abs(line[1]))
+    return GaussianAverage(term, variable, mean, variance)
 
 
 def _split_exponential(factor: Expr, variable: Symbol) -> tuple[Expr, Expr] | None:

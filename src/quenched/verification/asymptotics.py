@@ -10,11 +10,16 @@ import sympy
 from mpmath import mp
 from sympy import Expr, Symbol
 
+from quenched.evaluation.arithmetic import Ledger
+from quenched.evaluation.failures import NoValue
+from quenched.evaluation.nodes import constant_digits
+from quenched.evaluation.operators import is_costly
+from quenched.evaluation.regimes import Samples
 from quenched.numerics.precise import Number
 from quenched.verification import proof
 from quenched.verification.comparison import Comparison, Missing, SideValues, paired, show
 from quenched.verification.isolation import cpu_budget
-from quenched.verification.sampling import INTERIOR, Point, constant_digits
+from quenched.verification.sampling import INTERIOR, Point, position
 from quenched.verification.sides import Path
 from quenched.verification.verdict import CHECKED, DIGITS, PROVED, REFUTED, UNDECIDED, Verdict
 
@@ -29,6 +34,11 @@ class Approach:
     target: Expr
     at: Sequence[Expr] | None
     within: float | None
+
+    def at_distance(self, exponent: int) -> Expr:
+        """The variable at 10^exponent, or that close to a finite target."""
+        far = sympy.Integer(10) ** exponent
+        return sympy.sign(self.target) * far if self.target.is_infinite else self.target + 1 / far
 
 
 def decide(
@@ -77,19 +87,35 @@ def _far_out(comparison: Comparison, approach: Approach, base: Point, offset: in
     """Square the distance at each step, starting beyond every constant in the claim."""
     history: list[dict[Path, Number]] = []
     for exponent in _EXPONENTS:
-        far = sympy.Integer(10) ** (exponent + 2 * offset)
-        x = sympy.sign(approach.target) * far if approach.target.is_infinite else approach.target + 1 / far
-        point = _moved(comparison, base, approach.variable, x)
+        point = _moved(comparison, base, approach.variable, approach.at_distance(exponent + 2 * offset))
         reading = _read(comparison, point, 50 + exponent + 2 * offset)
         history.append(_ratios(reading))
         with mp.workdps(reading.digits):
             trends = {path: _trend([step[path] for step in history]) for path in reading.pairs}
+            if set(trends.values()) != {UNDECIDED} and not _is_final(comparison, approach, base, exponent + 2 * offset):
+                continue
             for path in (path for path, trend in trends.items() if trend == REFUTED):
                 return _refutation(comparison, point, path, reading, "does not tend to 1")
         if all(trend == CHECKED for trend in trends.values()):
             return Verdict(CHECKED, f"the ratio of the sides tends to 1, and reaches it to {DIGITS} digits")
     ratio = max(history[-1].values(), key=lambda ratio: abs(ratio - 1))
     return Verdict(UNDECIDED, f"the ratio of the sides is {show(ratio)}{comparison.where(point)}, and still moving")
+
+
+def _is_final(comparison: Comparison, approach: Approach, base: Point, exponent: int) -> bool:
+    """Whether, at a distance of 10^exponent, nothing that is written in the sides has yet to take over."""
+    points = []
+    for power in (exponent, 3 * exponent // 2, 2 * exponent):
+        with mp.workdps(50 + 8 * power):
+            values = comparison.domain.complete(
+                position({**base.place, approach.variable: approach.at_distance(power)})
+            )
+            points.append((values, mp.dps))
+    samples = Samples(points, Ledger())
+    parts = [part for side in (comparison.first, comparison.second) for part in side.instances.values()]
+    with suppress(NoValue):
+        return all(samples.are_final(part, approach.variable) for part in parts if not is_costly(part))
+    return False
 
 
 def _moved(comparison: Comparison, base: Point, variable: Symbol, x: Expr) -> Point:

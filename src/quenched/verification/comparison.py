@@ -8,12 +8,13 @@ import sympy
 from mpmath import mp
 
 from quenched.errors import InputError
+from quenched.evaluation.arithmetic import Ledger
+from quenched.evaluation.failures import NoValue, Undefined, Unresolved
 from quenched.numerics.precise import Number
-from quenched.verification.arithmetic import Ledger
 from quenched.verification.domain import Domain
-from quenched.verification.sampling import INTERIOR, Point, Sampler, position
+from quenched.verification.sampling import BETWEEN, INTERIOR, Point, Sampler, position
 from quenched.verification.sides import Path, Side
-from quenched.verification.verdict import DIGITS, REFUTED, NoValue, Undefined, Unresolved, Verdict
+from quenched.verification.verdict import DIGITS, REFUTED, Verdict
 
 _GUARD = 10  # digits carried beyond those that are compared
 MARGIN = 20  # digits of a term that must be visible for it to count as tested
@@ -146,7 +147,7 @@ class Comparison:
         if reading.cancelled:
             others.append(self.read(point, reading.digits, dither=True).pairs[path])
         if not (mp.isfinite(a) and mp.isfinite(b)):
-            if point.kind != INTERIOR:
+            if point.kind not in (INTERIOR, BETWEEN):
                 raise Missing({"right" if mp.isfinite(a) else "left": Undefined("it is infinite")})
             return all((mp.isinf(a), mp.isinf(b)) == (mp.isinf(c), mp.isinf(d)) for c, d in others)
         error = 1000 * max(ledger.error for ledger in reading.ledgers) * max(abs(a), abs(b))

@@ -9,11 +9,11 @@ from sympy import Basic, Expr, Symbol, oo
 from sympy.logic.boolalg import Boolean
 
 from quenched.errors import InputError
+from quenched.evaluation.failures import NoValue
+from quenched.evaluation.nodes import Values, evaluate
 from quenched.expressions.symbols import user_symbol
-from quenched.verification.evaluation import Values, evaluate
 from quenched.verification.operators import read_text
 from quenched.verification.sides import Keyed, canonical, exact
-from quenched.verification.verdict import NoValue
 
 _Constraint: TypeAlias = str | Boolean | bool
 Constraints: TypeAlias = _Constraint | Collection[_Constraint]
@@ -162,6 +162,14 @@ class Domain:
     def complete(self, values: Values) -> Values:
         """`values` with the symbols that equations fix."""
         return {**values, **{symbol: evaluate(solution, values) for symbol, solution in self.solved.items()}}
+
+    def contains(self, values: Values) -> bool:
+        """Whether a point lies on the axes and meets the constraints."""
+        for symbol, axis in self.axes.items():
+            low, high, x = evaluate(axis.low, {}), evaluate(axis.high, {}), values[symbol]
+            if not low <= x <= high or (x == low and axis.open_low) or (x == high and axis.open_high):
+                return False
+        return self.allows(values)
 
     def allows(self, values: Values) -> bool:
         """Whether a point on the axes meets the constraints."""

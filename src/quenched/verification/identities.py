@@ -9,14 +9,17 @@ from itertools import islice
 import sympy
 from mpmath import mp
 
+from quenched.evaluation.arithmetic import Ledger
+from quenched.evaluation.existence import require_existence
+from quenched.evaluation.failures import Divergent, NoValue
+from quenched.evaluation.operators import is_costly
 from quenched.verification import proof
-from quenched.verification.arithmetic import Ledger
+from quenched.verification.branches import Coverage
 from quenched.verification.comparison import MARGIN, Comparison, Missing, paired
 from quenched.verification.isolation import cpu_budget
-from quenched.verification.operators import is_costly
-from quenched.verification.sampling import EDGE, INTERIOR, KINK, Point, nudged, position
+from quenched.verification.sampling import BETWEEN, EDGE, INTERIOR, KINK, Point, Sampler, nudged, position
 from quenched.verification.sides import Path, Side
-from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, NoValue, Verdict
+from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, Verdict
 
 
 @dataclass
@@ -24,11 +27,12 @@ class PointFindings:
     """What testing the points found, short of a refutation."""
 
     passed: list[Point] = field(default_factory=list)
-    skipped: int = 0
+    skipped: list[Point] = field(default_factory=list)
     removable: str = ""  # a point where one side has only a limit, in words
     undefined: str | None = None  # no proof can mend this
     unresolved: str | None = None
     buried: str | None = None
+    unreached: str | None = None
 
 
 def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds: float) -> Iterator[Verdict]:
@@ -36,14 +40,18 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
 
     The numbers come first and can overrule SymPy, so a wrong simplification cannot prove a false claim alone.
     """
-    survey = PointFindings()
-    outcome = _survey(comparison, islice(comparison.sample(seed), points), survey)
+    survey, sampler = PointFindings(), comparison.sample(seed)
+    outcome = _survey(comparison, islice(sampler, points), survey)
+    if outcome is None and survey.passed and not survey.undefined:
+        outcome = _cover_branches(comparison, sampler, survey)
+    if outcome is None and survey.passed and not survey.undefined and comparison.costly:
+        outcome = _probe(comparison, sampler, survey)
     if outcome is None and survey.passed and not comparison.order:
         outcome = _unearth(comparison, survey)
     if outcome is not None:
         yield outcome
         return
-    problem = survey.undefined or survey.unresolved or survey.buried
+    problem = survey.undefined or survey.unresolved or survey.buried or survey.unreached
     if not survey.passed:
         yield Verdict(UNDECIDED, problem or "no point was found that meets the constraints of the domain")
         return
@@ -72,7 +80,7 @@ def _survey(comparison: Comparison, points: Iterator[Point], survey: PointFindin
             survey.passed.append(point)
         except Missing as missing:
             if point.kind == EDGE or (point.kind == KINK and missing.both):
-                survey.skipped += 1
+                survey.skipped.append(point)
                 continue
             if point.kind == KINK and _is_removable(comparison, point, missing):
                 survey.removable = f"; the {missing.side} side has only a limit{comparison.where(point)}, which agrees"
@@ -81,6 +89,43 @@ def _survey(comparison: Comparison, points: Iterator[Point], survey: PointFindin
             failures += 1
             if comparison.costly and failures > 3:
                 break
+    return None
+
+
+def _cover_branches(comparison: Comparison, sampler: Sampler, survey: PointFindings) -> Verdict | None:
+    coverage = Coverage(sampler, survey.passed)
+    outcome = _survey(comparison, iter(coverage), survey)
+    if coverage.unreached is not None:
+        where = f"where {coverage.unreached} changes sign"
+        survey.unreached = f"a side may have a kink {where}, which could be neither reached nor ruled out"
+    return outcome
+
+
+def _probe(comparison: Comparison, sampler: Sampler, survey: PointFindings) -> Verdict | None:
+    """Look for a stretch without a value: beside each point that was skipped, and at the extremes of the domain.
+
+    Nothing could be summed so near the edge of convergence, but whether it converges can still be told.
+    """
+    with mp.workdps(sampler.digits):
+        near = (nudged(point, sampler.domain, way, 12 + sampler.span) for point in survey.skipped for way in (-1, 1))
+        beside = [point for point in near if sampler.domain.contains(position(point.place))]
+    for point in (*beside, *sampler.extremes([point.place for point in survey.passed])):
+        for name, side in (("left", comparison.first), ("right", comparison.second)):
+            unsummed = side.computed or any(part.has(sympy.Limit) for part in side.instances.values())
+            try:
+                with mp.workdps(sampler.digits):
+                    values = sampler.domain.complete(position(point.place))
+                    for part in side.instances.values():
+                        require_existence(part, values)
+                    moved = point in beside and set(map(str, point.place)) - sampler.domain.whole
+                    found = side.evaluate(values, Ledger(), sampler.domain.whole) if moved and unsummed else {}
+            except NoValue as failure:
+                if isinstance(failure, Divergent) or point in beside:
+                    _record(Missing({name: failure}), comparison.where(point), survey)
+                    return None
+                continue
+            if not all(map(mp.isfinite, found.values())):
+                return _survey(comparison, iter([Point(INTERIOR, point.place)]), survey)
     return None
 
 
@@ -135,14 +180,14 @@ def _unearth(comparison: Comparison, survey: PointFindings) -> Verdict | None:
 
 
 def _summary(comparison: Comparison, survey: PointFindings) -> str:
-    counts = Counter(point.kind for point in survey.passed)
+    counts = Counter(KINK if point.kind == BETWEEN else point.kind for point in survey.passed)
     text = "the inequality holds" if comparison.order else f"the sides agree to {DIGITS} digits or more"
     if not survey.passed[0].place:
         return text
     names = {INTERIOR: "inside", KINK: "at or between kinks", EDGE: "at edges"}
     text += f" at {len(survey.passed)} point{'s' * (len(survey.passed) > 1)}"
     text += f" ({', '.join(f'{count} {names[kind]}' for kind, count in counts.items())})"
-    return text + (f"; {survey.skipped} more, at edges or poles, gave no value" if survey.skipped else "")
+    return text + (f"; {len(survey.skipped)} more, at edges or poles, gave no value" if survey.skipped else "")
 
 
 def _reduce(comparison: Comparison) -> tuple[Path, sympy.Expr, dict[sympy.Symbol, sympy.Expr]] | None:

@@ -4,6 +4,7 @@ A signal or an injected exception cannot interrupt one long integer multiplicati
 thread. A child also has its own mpmath precision, which is otherwise shared by all threads.
 """
 
+import _thread
 import gc
 import os
 import pickle
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import traceback
 import warnings
@@ -26,15 +28,19 @@ Job = Callable[[], Iterable[_Result]]
 
 # Forking is unsafe with macOS's system libraries and absent on Windows. There a new interpreter is started.
 CAN_FORK = sys.platform == "linux"
+_GRACE = 4  # seconds past the deadline after which a forked child stops itself
 
 
 def run_isolated(job: Job[_Result], seconds: float) -> tuple[list[_Result], str | None]:
-    """What `job` yielded within `seconds`, and why it was cut short, if it was. Its exceptions are raised here."""
+    """What `job` yielded within `seconds`, and why it was cut short, if it was.
+
+    Its exceptions are raised here, and so is an error if the child dies.
+    """
     deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory(prefix="quenched-") as folder:
         channel = Path(folder, "results")
         channel.touch()
-        in_time = (_fork if CAN_FORK else _spawn)(job, channel, deadline)
+        ending = (_fork if CAN_FORK else _spawn)(job, channel, deadline)
         messages = list(_read(channel))
     results = [value for kind, value in messages if kind == "result"]
     kind = messages[-1][0] if messages else None
@@ -42,10 +48,13 @@ def run_isolated(job: Job[_Result], seconds: float) -> tuple[list[_Result], str 
         raise messages[-1][1]
     if kind == "done":
         return results, None
-    return results, "the process that was deciding it died" if in_time else f"the time limit of {seconds:g} s ran out"
+    if ending is not None and time.monotonic() < deadline + _GRACE:
+        raise QuenchedError(f"The process that was deciding a claim died ({ending}), so there is no verdict.")
+    return results, f"the time limit of {seconds:g} s ran out"
 
 
-def _fork(job: Job[object], channel: Path, deadline: float) -> bool:
+def _fork(job: Job[object], channel: Path, deadline: float) -> str | None:
+    """How the child ended, or None if it had to be stopped."""
     _flush()
     with warnings.catch_warnings():
         # Python warns that a child of a threaded process may deadlock. If this one does, the deadline ends it.
@@ -56,13 +65,13 @@ def _fork(job: Job[object], channel: Path, deadline: float) -> bool:
             os.setpgid(0, 0)
             gc.freeze()
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(int(min(deadline - time.monotonic(), 1e8)) + 5)  # in case the parent is killed first
+            signal.alarm(int(min(deadline - time.monotonic(), 1e8)) + _GRACE + 1)  # in case the parent is killed first
             _serve(job, channel)
         finally:
             os._exit(0)
-    ended, pause = False, 0.001
+    ended, pause = None, 0.001
     try:
-        while not (ended := _has_ended(child)) and time.monotonic() < deadline:
+        while not (ended := _ending(child)) and time.monotonic() < deadline:
             time.sleep(pause)
             pause = min(1.3 * pause, 0.02)
     finally:
@@ -75,23 +84,28 @@ def _fork(job: Job[object], channel: Path, deadline: float) -> bool:
     return ended
 
 
-def _has_ended(child: int) -> bool:
+def _ending(child: int) -> str | None:
     try:
-        return os.waitpid(child, os.WNOHANG)[0] != 0
+        ended, status = os.waitpid(child, os.WNOHANG)
     except ChildProcessError:  # the host program reaps its own children
-        return True
+        return "its exit code is not known"
+    return _in_words(os.waitstatus_to_exitcode(status)) if ended else None
 
 
-def _spawn(job: Job[object], channel: Path, deadline: float) -> bool:
-    import cloudpickle
+def _in_words(code: int) -> str:
+    return f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
+
+
+def _spawn(job: Job[object], channel: Path, deadline: float) -> str | None:
+    from quenched.verification import transport
 
     program = (
         "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
-        "from quenched.verification.isolation import _serve; _serve(*pickle.load(sys.stdin.buffer))"
+        "from quenched.verification.isolation import _receive; _receive()"
     )
-    request = pickle.dumps(sys.path) + cloudpickle.dumps((job, channel))
+    request = pickle.dumps(sys.path) + pickle.dumps(channel) + transport.dumps(job)
     try:
-        subprocess.run(
+        child = subprocess.run(
             [sys.executable, "-c", program],
             input=request,
             stdout=subprocess.DEVNULL,
@@ -99,8 +113,15 @@ def _spawn(job: Job[object], channel: Path, deadline: float) -> bool:
             check=False,
         )
     except subprocess.TimeoutExpired:
-        return False
-    return True
+        return None
+    return _in_words(child.returncode)
+
+
+def _receive() -> None:
+    """In a new interpreter. The job is unpickled as a part of itself, so that a failure there is reported too."""
+    channel = pickle.load(sys.stdin.buffer)
+    _serve(lambda: pickle.load(sys.stdin.buffer)(), channel)
+    os._exit(0)  # tearing SymPy down takes longer than most claims
 
 
 def _serve(job: Job[object], channel: Path) -> None:
@@ -146,17 +167,24 @@ class _OutOfBudget(BaseException):
 @contextmanager
 def cpu_budget(seconds: float) -> Iterator[None]:
     """Abandon the block after this much processor time. For use in the child, whose deadline is the backstop."""
-    if not hasattr(signal, "setitimer"):
-        yield
-        return
+    end, finished = time.process_time() + seconds, threading.Event()
+
+    def watch() -> None:  # Windows has no interval timer
+        while not finished.wait(0.05):
+            if time.process_time() > end:
+                _thread.interrupt_main(signal.SIGINT)
 
     def stop(*_: object) -> None:
-        raise _OutOfBudget
+        if not finished.is_set():
+            raise _OutOfBudget
 
-    signal.signal(signal.SIGVTALRM, stop)
+    watcher, before = threading.Thread(target=watch, daemon=True), signal.signal(signal.SIGINT, stop)
     with suppress(_OutOfBudget):
-        signal.setitimer(signal.ITIMER_VIRTUAL, seconds, 0.2)
+        watcher.start()
         try:
             yield
         finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            finished.set()
+    finished.set()
+    watcher.join()
+    signal.signal(signal.SIGINT, before)

@@ -4,55 +4,37 @@ from collections.abc import Callable
 from typing import SupportsComplex, SupportsFloat, TypeAlias
 
 import sympy
-from sympy import Basic, Dummy, Expr, Symbol
+from sympy import Basic, Expr, Symbol
 
 from quenched import replicas
 from quenched.errors import InputError
+from quenched.evaluation.operators import Minimisation, keeping
 from quenched.expressions import limits, parse
+from quenched.replicas.gaussian import standard_integral
 
 # One expression or number, as a user may write it.
 Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
-OVER_RANGES = (sympy.Integral, sympy.Sum, sympy.Product)
 
 
 def GaussianAverage(expression: Scalar, variable: Symbol, mean: Scalar = 0, variance: Scalar = 1) -> Expr:
     """The average of `expression` over a normal `variable`, as an unevaluated integral."""
-    z = Dummy("z", real=True)
-    shifted = _exact(expression).subs(_variable(variable), _exact(mean) + sympy.sqrt(_exact(variance)) * z)
-    return sympy.Integral(shifted * sympy.exp(-(z**2) / 2) / sympy.sqrt(2 * sympy.pi), (z, -sympy.oo, sympy.oo))
+    return standard_integral(_exact(expression), _variable(variable), _exact(mean), _exact(variance))
 
 
-class Minimisation(Expr):
-    """The problem min over f of h(f) + (f - w)^2 / (2 G), with arguments (h, f, w, G)."""
+class _Written(Minimisation):
+    """One whose arguments may be text."""
 
-    is_commutative = True
-
-    def __new__(cls, h: Scalar, f: Symbol, w: Scalar, G: Scalar) -> "Minimisation":
+    def __new__(cls, h: Scalar, f: Symbol, w: Scalar, G: Scalar) -> "_Written":
         return Expr.__new__(cls, _exact(h), _variable(f), _exact(w), _exact(G))
 
-    @property
-    def free_symbols(self) -> set[Symbol]:
-        h, f, w, G = self.args
-        return (h.free_symbols - {f}) | w.free_symbols | G.free_symbols
 
-    def _eval_subs(self, old: Basic, new: Basic) -> Basic | None:
-        h, f, w, G = self.args
-        if old == f:
-            return self.func(h, f, w.subs(old, new), G.subs(old, new))
-        if f in new.free_symbols:
-            fresh = Dummy("f", real=True)
-            return self.func(h.subs(f, fresh), fresh, w, G).subs(old, new)
-        return None
-
-    def _eval_is_real(self) -> bool:
-        return True
-
-
-class Prox(Minimisation):
+class Prox(_Written):
     """Prox(h, f, w, G): the f that minimises h(f) + (f - w)^2 / (2 G)."""
 
+    _gives_place = True
 
-class Envelope(Minimisation):
+
+class Envelope(_Written):
     """Envelope(h, f, w, G): the minimum over f of h(f) + (f - w)^2 / (2 G)."""
 
 
@@ -124,14 +106,9 @@ _CONSTANTS = {"oo": sympy.oo, "inf": sympy.oo, "EulerGamma": sympy.EulerGamma}
 
 def read_text(text: str) -> Basic:
     """A side, a bound or a constraint, through the allow-list parser."""
-    return parse(text, functions=_FUNCTIONS, constants=_CONSTANTS)
+    return parse(text, functions=_FUNCTIONS, constants=_CONSTANTS, combined=keeping)
 
 
 def widen_parser_limits() -> None:
     """Allow 1e-500 and x**100. The limits only prevent hangs, so this is for a process that has a deadline."""
     limits.MAX_DIGITS, limits.MAX_EXPONENT, limits.MAX_LENGTH = 2000, 10**6, 100_000
-
-
-def is_costly(expression: Basic) -> bool:
-    """Whether evaluating it takes a numerical method, not only arithmetic and special functions."""
-    return bool(expression.has(*OVER_RANGES, sympy.Limit, Minimisation))

@@ -9,10 +9,10 @@ import sympy
 import sympy.physics.units  # `simplify` imports this; done here, each child process inherits it
 from sympy import Expr
 
+from quenched.evaluation.derivatives import loses_a_jump
+from quenched.evaluation.nodes import evaluate
+from quenched.evaluation.operators import Cancelled, Minimisation, is_costly
 from quenched.verification.domain import Domain
-from quenched.verification.evaluation import evaluate
-from quenched.verification.landmarks import KINKED
-from quenched.verification.operators import Minimisation, is_costly
 
 _MOST_CASES = 64
 _JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.KroneckerDelta, sympy.DiracDelta, sympy.floor)
@@ -20,8 +20,9 @@ _JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.KroneckerDelta, sy
 
 def cases(difference: Expr, domain: Domain) -> Iterator[tuple[dict[sympy.Symbol, Expr], Expr]]:
     """Each combination of discrete values with its difference, in symbols that carry their signs."""
+    difference = difference.replace(Cancelled, lambda _: sympy.S.Zero)  # the numbers have shown those to be finite
     difference = difference.xreplace(domain.solved) if not difference.has(sympy.Derivative) else difference
-    if difference.has(sympy.Derivative) and not (is_costly(difference) and difference.has(*KINKED)):
+    if difference.has(sympy.Derivative) and not loses_a_jump(difference):
         difference = difference.replace(sympy.Derivative, sympy.diff)
     lists = {s: axis.choices for s, axis in domain.axes.items() if axis.choices and s in difference.free_symbols}
     if math.prod(map(len, lists.values())) > _MOST_CASES or difference.has(sympy.Derivative):
@@ -37,8 +38,7 @@ def cases(difference: Expr, domain: Domain) -> Iterator[tuple[dict[sympy.Symbol,
 
 
 def _evaluated(expression: Expr) -> Expr:
-    unsafe = expression.has(Minimisation) or (expression.has(sympy.Derivative) and expression.has(*KINKED))
-    return expression.doit() if is_costly(expression) and not unsafe else expression
+    return expression.doit() if is_costly(expression) and not expression.has(Minimisation) else expression
 
 
 def _numerator(expression: Expr) -> Expr:
@@ -76,7 +76,7 @@ _STEPS: tuple[Callable[[Expr], Expr], ...] = (
 
 def reduce(difference: Expr) -> Expr:
     """The simplest form found, which is 0 for a proof."""
-    for step in _STEPS:
+    for step in (_numerator,) if loses_a_jump(difference) else _STEPS:
         if difference == 0:
             break
         with suppress(Exception):  # SymPy fails in many ways, and each means only that this step proves nothing

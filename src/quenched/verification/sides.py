@@ -15,15 +15,15 @@ from sympy.core.function import AppliedUndef
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from quenched.errors import InputError
+from quenched.evaluation.arithmetic import Ledger, defined
+from quenched.evaluation.failures import Undefined, Unresolved
+from quenched.evaluation.nodes import Values, evaluate, evaluator
+from quenched.evaluation.operators import OVER_RANGES, Minimisation, is_costly, keeping
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import Reserved, user_symbol
 from quenched.numerics.precise import Number
 from quenched.replicas import ReplicaSymmetric, ReplicaVector
-from quenched.verification import calculus  # noqa: F401  (registers its rules)
-from quenched.verification.arithmetic import Ledger, defined
-from quenched.verification.evaluation import Values, evaluate, evaluator
-from quenched.verification.operators import OVER_RANGES, Minimisation, Scalar, from_replicas, is_costly, read_text
-from quenched.verification.verdict import Undefined, Unresolved
+from quenched.verification.operators import Scalar, from_replicas, read_text
 
 Path = tuple[Hashable, ...]
 # A mapping's type is invariant in its keys, so a narrower one would refuse dict[str, ...] or dict[Symbol, ...].
@@ -118,7 +118,13 @@ def _rename_bound(expression: Basic) -> Basic:
             body = node.func(body.xreplace({limit[0]: new}), (new, *limit[1:]))
         return body
 
-    return expression.replace(lambda node: isinstance(node, (*OVER_RANGES, sympy.Limit, Minimisation)), rename)
+    if not is_costly(expression):
+        return expression
+    parts = [_rename_bound(part) for part in expression.args]
+    rebuilt = expression.func(*parts)
+    if isinstance(expression, (sympy.Add, sympy.Mul, sympy.Pow)):  # two integrals that now read alike can cancel
+        return keeping(rebuilt, parts)
+    return rename(rebuilt) if isinstance(rebuilt, (*OVER_RANGES, sympy.Limit, Minimisation)) else rebuilt
 
 
 def _instance(expression: Expr) -> Expr:

@@ -7,8 +7,8 @@ import numpy as np
 import sympy
 
 from quenched.errors import InputError
+from quenched.evaluation.nodes import evaluate
 from quenched.support.arrays import Array
-from quenched.verification.evaluation import evaluate
 from quenched.verification.sides import SideLike, canonical, flatten
 from quenched.verification.verdict import CHECKED, REFUTED, UNDECIDED, Verdict
 

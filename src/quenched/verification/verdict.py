@@ -47,15 +47,3 @@ class Verdict:
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_readers": []}
-
-
-class NoValue(Exception):
-    """A side could not be given a value at a point."""
-
-
-class Undefined(NoValue):
-    """The side has no value there: a division by zero, a divergent sum."""
-
-
-class Unresolved(NoValue):
-    """The side may have a value there, but the numerical method did not reach it."""

@@ -8,12 +8,14 @@ import sympy
 from mpmath import mp
 from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
 
+from quenched.evaluation.failures import Undefined, Unresolved
+from quenched.expressions.special import precise_cdf
 from quenched.numerics.precise import Function, Number
-from quenched.verification.verdict import Undefined, Unresolved
 
 NOISE_BITS = 30
 _DIGITS_PER_BIT = 0.30103
 _DEEPEST = 10**9
+_LARGEST = 20_000  # binary digits in an argument. Past this, the exponent of exp(x) alone would not fit in memory
 
 
 @dataclass
@@ -87,21 +89,21 @@ def power(base: Number, exponent: Number) -> Number:
     """The principal value, as in SymPy."""
     if not base and mp.re(exponent) < 0:
         raise Undefined("it divides by zero")
-    if mp.isfinite(exponent) and mp.mag(exponent) > 64 and base and abs(base) != 1:
+    if mp.isfinite(exponent) and mp.mag(exponent) > (_LARGEST if abs(base) == 1 else 64) and base:
         return exponential(exponent * mp.log(base))
     return defined(base**exponent)
 
 
 def exponential(x: Number) -> Number:
-    """exp(x). Past this size its exponent alone would not fit in memory."""
-    if mp.isfinite(x) and mp.mag(x) > 20_000:
+    """exp(x), where that is in range."""
+    if mp.isfinite(x) and mp.mag(x) > _LARGEST:
         raise Unresolved("an exponential is out of range")
     return mp.exp(x)
 
 
 _IN_MPMATH = {
     *("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch", "sinc", "log"),
-    *("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "erf", "erfc", "erfi", "erfinv", "re", "im", "arg"),
+    *("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "erf", "erfi", "erfinv", "re", "im", "arg"),
     *("gamma", "loggamma", "factorial", "binomial", "zeta", "polylog", "besselj", "besseli", "besselk", "bessely"),
     *("Abs", "LambertW", "Ei", "Si", "Ci", "conjugate", "RisingFactorial", "FallingFactorial"),
 }
@@ -122,6 +124,8 @@ def implementation(function: sympy.FunctionClass) -> Callable[..., Number]:
         return function.precise
     if function is sympy.exp:
         return exponential
+    if function is sympy.erfc:
+        return lambda x: 2 * precise_cdf(-mp.sqrt(2) * x) if mp.re(x) == x and abs(x) > 1e10 else mp.erfc(x)
     if function is sympy.tan:
         return lambda x: mp.sin(x) * power(Ledger().settle(mp.cos(x), max(mp.mag(x), 0)), -1)
     if function is sympy.cot:
@@ -151,6 +155,8 @@ def apply(
     name: str, function: Callable[..., Number], arguments: Sequence[Number], term: Hashable, ledger: Ledger
 ) -> Number:
     """A smooth function's value, with the depth of the terms of its own expansion recorded."""
+    if name not in ("log", "Abs") and any(mp.isfinite(x) and mp.mag(x) > _LARGEST for x in arguments):
+        raise Unresolved(f"{name} is out of range")
     try:
         value = defined(mp.convert(function(*arguments)))
     except (ZeroDivisionError, ValueError):

@@ -1,23 +1,24 @@
-"""Integrals and infinite series in mpmath, refusing those that do not converge.
+"""Quadrature in mpmath, which left to itself measures its error on an absolute scale and never refuses."""
 
-Left to itself mpmath sums 1 + 2 + 4 + ... to -1, and measures a quadrature's error on an absolute scale.
-"""
-
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, pairwise
 
 from mpmath import mp
 
+from quenched.evaluation.arithmetic import Ledger
+from quenched.evaluation.failures import NoValue, Undefined, Unresolved
+from quenched.evaluation.series import accelerated
 from quenched.numerics.precise import Function, Number, subdivide
-from quenched.verification.arithmetic import Ledger
-from quenched.verification.verdict import NoValue, Undefined, Unresolved
 
 _MOST_HALVINGS = 7
-_MOST_TERMS = 1500
 
 
-def integrate(function: Function, edges: list[Number], frequency: Number, ledger: Ledger) -> Number:
-    """The integral over consecutive `edges`. `frequency` is that of an oscillating tail, or 0."""
+def integrate(function: Function, edges: list[Number], frequency: Number, width: Function, ledger: Ledger) -> Number:
+    """The integral over consecutive `edges`. `frequency` is that of an oscillating tail, or 0.
+
+    `width` gives the least distance over which the integrand may change beside an edge.
+    """
     if len(edges) == 2 and mp.isinf(edges[0]) and mp.isinf(edges[1]):
         edges = [edges[0], mp.zero, edges[1]]
     parts, pieces = [], []
@@ -33,6 +34,7 @@ def integrate(function: Function, edges: list[Number], frequency: Number, ledger
         middle = start + direction * max(1, abs(start))
         cuts = [start, middle, direction * mp.inf] if end is None else [start, end]
         pieces += pairwise(sorted(cuts))
+    pieces = [piece for a, b in pieces for piece in _by_scale(function, a, b, width, edges)]
     for a, b in list(pieces):
         if not (a and b) and (part := _from_singular_zero(function, a + b, ledger)) is not None:
             parts.append(part)
@@ -41,6 +43,28 @@ def integrate(function: Function, edges: list[Number], frequency: Number, ledger
     parts += _adaptive(function, pieces, scale, ledger)
     mass = max(mp.fsum(parts, absolute=True), scale / 1000) if any(parts) else 0
     return ledger.settle(mp.fsum(parts), mp.mag(mass)) if mass else mp.zero
+
+
+def _by_scale(
+    function: Function, a: Number, b: Number, width: Function, edges: list[Number]
+) -> Iterable[tuple[Number, Number]]:
+    """A piece, cut at each scale between a narrow feature at an end and the distance at which that has died out."""
+    cuts = {a, b}
+    for end, inward in ((a, 1), (b, -1)):
+        step = inward * 8 * width(end) if end in edges and mp.isfinite(b - a) else 0
+        while step and abs(step) < (b - a) / 256:
+            cuts.add(end + step)
+            if _is_cubic(function, end, step):
+                break
+            step *= 64
+    return pairwise(sorted(cuts))
+
+
+def _is_cubic(function: Function, end: Number, step: Number) -> bool:
+    with suppress(NoValue):
+        terms = [weight * function(end + k * step) for k, weight in enumerate((1, -4, 6, -4, 1), 1)]
+        return bool(abs(mp.fsum(terms)) <= 1000 * mp.eps * mp.fsum([*terms, function(end + step / 8)], absolute=True))
+    return False
 
 
 def over_the_line(function: Function, marks: list[Number], ledger: Ledger) -> Number | None:
@@ -182,50 +206,4 @@ def _oscillating(function: Function, start: Number, direction: int, frequency: N
             ends = sorted([start + k * step, start + (k + 1) * step])
             return mp.quad(_near_ends(function, *ends), ends, method="tanh-sinh" if k < 2 else "gauss-legendre")
 
-    _require_decay(half_period, 0)
-    return _accelerate(half_period, 0)
-
-
-def series(term: Function, start: int, ledger: Ledger) -> Number:
-    """The sum of term(k) from k = start to infinity."""
-    terms: list[Number] = []
-    peak, quiet = mp.zero, 0
-    for k in range(start, start + _MOST_TERMS):
-        terms.append(term(mp.mpf(k)))
-        peak = max(peak, abs(terms[-1]))
-        quiet = quiet + 1 if abs(terms[-1]) <= peak * mp.eps else 0
-        if quiet == 12 and _stays_below(term, k, peak * mp.eps):
-            return ledger.settle(mp.fsum(terms), mp.mag(peak)) if peak else mp.zero
-        if len(terms) == 40 and not _stays_below(term, start + _MOST_TERMS - 20, peak * mp.eps):
-            break
-    _require_decay(term, start)
-    return ledger.settle(mp.fsum(terms) + _accelerate(term, start + len(terms)), mp.mag(peak or 1))
-
-
-def _stays_below(term: Function, k: int, bound: Number) -> bool:
-    return all(abs(term(mp.mpf(k + 2**j + j % 2))) * 2**j <= 1000 * bound for j in range(0, 24, 3))
-
-
-def _require_decay(term: Function, start: int) -> None:
-    """The terms must fall faster than 1/k, or at least fall if they alternate."""
-    near, far = ([term(mp.mpf(abs(start) + 2**j + i)) for i in range(4)] for j in (40, 60))
-    if not any(far):
-        return
-    rate = mp.log(max(map(abs, near)) / max(map(abs, far)), 2) / 20
-    alternates = all(abs(a + b) < abs(a) / 10**6 for a, b in pairwise(far))
-    if rate < 1e-3:
-        raise Undefined("a sum or an integral diverges")
-    if rate < 1.001 and not alternates:
-        raise Unresolved("a sum or an integral converges too slowly, or not at all")
-
-
-def _accelerate(term: Function, start: int) -> Number:
-    scale = max(abs(term(mp.mpf(start + i))) for i in range(3)) or mp.one
-    for method in ("levin", "richardson+shanks", "euler-maclaurin"):
-        try:
-            with mp.workdps(mp.dps):
-                options = {"method": method, "strict": True, "maxterms": 4 * mp.dps, "levin_variant": "u"}
-                return scale * mp.nsum(lambda k: term(k + start) / scale, [0, mp.inf], **options)
-        except (mp.NoConvergence, ValueError, ZeroDivisionError):
-            continue
-    raise Unresolved("a series does not converge numerically")
+    return accelerated(half_period, 0)

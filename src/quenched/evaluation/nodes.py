@@ -3,7 +3,8 @@
 SymPy's `evalf` and `lambdify` are not used: neither reports what cancelled, and `evalf` simplifies on the way.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache, singledispatch
 
 import sympy
@@ -11,10 +12,11 @@ from mpmath import mp
 from sympy import Basic
 from sympy.logic.boolalg import BooleanAtom
 
-from quenched.numerics.precise import Number
-from quenched.verification import arithmetic
-from quenched.verification.arithmetic import Ledger, defined, real
-from quenched.verification.verdict import Undefined, Unresolved
+from quenched.evaluation import arithmetic
+from quenched.evaluation.arithmetic import Ledger, defined, real
+from quenched.evaluation.failures import NoValue, Undefined, Unresolved
+from quenched.evaluation.operators import Cancelled, is_costly
+from quenched.numerics.precise import Function, Number
 
 Values = Mapping[sympy.Symbol, Number]
 Evaluator = Callable[[Values, Ledger], Number]
@@ -25,7 +27,7 @@ def _compile(node: Basic) -> Evaluator:
     return lambda values, ledger: arithmetic.through_sympy(node)
 
 
-# A rule compiles the node types that its annotation names. `calculus` adds those that take a numerical method.
+# A rule compiles the node types that its annotation names. Other modules add those that take a numerical method.
 rule = _compile.register
 
 
@@ -38,6 +40,59 @@ def evaluator(node: Basic) -> Evaluator:
 def evaluate(node: Basic, values: Values) -> Number:
     """The value, for callers that need no ledger."""
     return evaluator(node)(values, Ledger())
+
+
+def along(body: Basic, variable: sympy.Symbol, values: Values, ledger: Ledger) -> Function:
+    """`body` as a function of one variable."""
+    function = evaluator(body)
+    return lambda x: function({**values, variable: x}, ledger)
+
+
+@contextmanager
+def depth_kept(ledger: Ledger) -> Iterator[None]:
+    """Every term is deep somewhere in a tail, so only each term's least depth is kept from such a sweep."""
+    depth, on_kink = ledger.depth, ledger.on_kink
+    try:
+        yield
+    finally:
+        ledger.depth, ledger.on_kink = depth, on_kink
+
+
+def whole_number(x: Number) -> int | Number:
+    """The end of a sum or the order of a derivative, as an int unless it is infinite."""
+    if mp.isinf(x):
+        return x
+    if not mp.almosteq(x, mp.nint(x), mp.sqrt(mp.eps)):
+        raise Undefined("a sum or a product ends at a number that is not whole")
+    return int(mp.nint(x))
+
+
+def constant_digits(expressions: Iterable[Basic]) -> int:
+    """The most digits that a constant in the expressions spans: 1e-30 spans 30, and exp(-200) spans 87."""
+    bits = [0]
+    for node in {node for expression in expressions for node in expression.atoms(sympy.Rational, sympy.exp, sympy.Pow)}:
+        if node.is_Rational:
+            bits.append(max(abs(node.p), node.q).bit_length())
+        elif not node.free_symbols and not is_costly(node):
+            with suppress(NoValue):
+                bits.append(abs(mp.mag(evaluate(node, {}) or 1)))
+    return int(min(arithmetic.digits(max(bits)), 2000))
+
+
+def span(node: Basic, values: Values) -> int:
+    """The most digits that a constant in `node` spans, counting the values of its symbols as constants."""
+    sizes = [abs(mp.mag(x)) for symbol in _symbols(node) if (x := values.get(symbol)) and mp.isfinite(x)]
+    return max(_constant_span(node), int(min(arithmetic.digits(max(sizes, default=0)), 2000)))
+
+
+@lru_cache(maxsize=2000)
+def _symbols(node: Basic) -> set[sympy.Symbol]:
+    return node.free_symbols
+
+
+@lru_cache(maxsize=2000)
+def _constant_span(node: Basic) -> int:
+    return constant_digits([node])
 
 
 @rule
@@ -252,3 +307,15 @@ def _substitution(node: sympy.Subs) -> Evaluator:
 @rule
 def _held(node: sympy.UnevaluatedExpr) -> Evaluator:
     return evaluator(node.args[0])
+
+
+@rule
+def _cancelled(node: Cancelled) -> Evaluator:
+    inner = evaluator(node.args[0])
+
+    def value(values: Values, ledger: Ledger) -> Number:
+        if not mp.isfinite(inner(values, Ledger())):
+            raise Undefined("an infinite term cancels, which leaves 0 * oo or oo - oo")
+        return mp.zero
+
+    return value

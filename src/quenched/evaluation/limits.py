@@ -1,0 +1,98 @@
+"""The evaluation of limits, from samples where those show the end, and otherwise by Gruntz's algorithm."""
+
+from contextlib import suppress
+
+import sympy
+from mpmath import mp
+from sympy import Expr, Symbol
+from sympy.series.gruntz import gruntz
+
+from quenched.evaluation import arithmetic
+from quenched.evaluation.arithmetic import Ledger, real
+from quenched.evaluation.failures import Undefined, Unresolved
+from quenched.evaluation.nodes import Evaluator, Values, depth_kept, evaluate, evaluator, rule, span
+from quenched.evaluation.operators import is_costly
+from quenched.evaluation.regimes import Samples, phases
+from quenched.numerics.precise import Number
+
+# Exponents of the distances tried, and the digits used there, as multiples of the digits wanted.
+_PLAIN, _COSTLY = ((3, 4, 5), 8), ((0.5, 0.75, 1), 2)
+_SLOW = "a limit is approached too slowly, or does not exist"
+
+
+@rule
+def _limit(node: sympy.Limit) -> Evaluator:
+    body, variable, target, side = node.args
+    steps, guard = _COSTLY if is_costly(body) else _PLAIN
+
+    def approach(values: Values, ledger: Ledger, direction: int) -> Number:
+        points, digits = [], mp.dps + span(node, values)
+        for step in steps:
+            with mp.workdps(int(guard * step * digits)):
+                h, x = mp.sqrt(3.3) * mp.mpf(10) ** -(step * mp.mpf(digits)), evaluator(target)(values, ledger)
+                points.append(({**values, variable: mp.sign(x) / h if mp.isinf(x) else x + direction * h}, mp.dps))
+        samples = Samples(points, ledger)
+        try:
+            with depth_kept(ledger):
+                first, *others = (_sampled(version, variable, samples) for version in phases(body, samples))
+        except Unresolved:
+            if (found := _by_gruntz(body, variable, target, direction, values)) is None:
+                raise
+            return evaluator(found)({}, ledger)
+        if not all(_agree(first, other) for other in others):
+            raise Unresolved(_SLOW)
+        return first
+
+    def value(values: Values, ledger: Ledger) -> Number:
+        directions = [1] if target.is_infinite else [{"+": 1, "-": -1}[sign] for sign in str(side)]
+        first, *others = (approach(values, ledger, direction) for direction in directions)
+        if not all(_agree(first, other) for other in others):
+            raise Undefined("a limit differs from above and from below; give Limit a fourth argument, 1 or -1")
+        return first
+
+    return value
+
+
+def _agree(a: Number, b: Number) -> bool:
+    return bool(a == b or mp.almosteq(a, b, mp.sqrt(mp.eps), 0))
+
+
+def _sampled(body: Expr, variable: Symbol, samples: Samples) -> Number:
+    """The limit of values taken ever closer: they settle, or run to zero or to infinity by many digits."""
+    found = samples.of(body)
+    if not samples.are_final(body, variable):
+        raise Unresolved(_SLOW)
+    before, last = found[-2:]
+    if before == last:
+        return +last
+    if abs(last - before) < abs(last) * mp.mpf(10) ** (-mp.dps // 2) and not samples.drift(found)[1]:
+        samples.ledger.error = max(samples.ledger.error, abs(last / before - 1))
+        return arithmetic.defined(+last)
+    if abs(last) < abs(before) / 10**8 and abs(last) < mp.mpf(10) ** (-mp.dps // 2):
+        return mp.zero
+    if abs(last) > abs(before) * 10**8 and mp.sign(last) == mp.sign(before):
+        return mp.sign(real(last)) * mp.inf
+    raise Unresolved(_SLOW)
+
+
+def _by_gruntz(body: Expr, variable: Symbol, target: Expr, direction: int, values: Values) -> Expr | None:
+    """The limit of powers, exponentials and logarithms of positive numbers, for which the algorithm is exact."""
+    plain = (sympy.Add, sympy.Mul, sympy.Pow, sympy.exp, sympy.log)
+    if not all(
+        part.is_Atom or isinstance(part, plain) or not part.has(variable) for part in sympy.preorder_traversal(body)
+    ):
+        return None
+    if is_costly(body) or body.has(sympy.I) or any(mp.im(x) or not mp.isfinite(x) for x in values.values()):
+        return None
+    t = sympy.Dummy("t", positive=True)
+    exact = {symbol: sympy.Rational(mp.nstr(x, mp.dps - 5)) for symbol, x in values.items() if symbol != variable}
+    x = sympy.sign(target) * t if target.is_infinite else target + direction / t
+    moved = body.xreplace({variable: x}).xreplace(exact)
+    with suppress(Exception):  # SymPy fails in many ways, and each means only that it has no answer
+        bases = (
+            part.args[0] for part in moved.atoms(sympy.log, sympy.Pow) if not (part.is_Pow and part.exp.is_Integer)
+        )
+        if all(evaluate(base, {t: mp.mpf(10) ** (3 * mp.dps)}) > 0 for base in bases):
+            found = gruntz(moved, t, sympy.oo)
+            return found if found.is_number and found.is_extended_real else None
+    return None

@@ -1,0 +1,166 @@
+"""Whether samples of an expression, taken ever farther out, already show how it ends.
+
+They do not if a term or a factor is still gaining on a larger one, or if the argument of a function has yet to become
+large or small. Each part is sampled by itself, so this sees a part that no digit of the whole reveals.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+import sympy
+from mpmath import mp
+from sympy import Basic, Expr, Symbol
+
+from quenched.evaluation import arithmetic
+from quenched.evaluation.arithmetic import Ledger
+from quenched.evaluation.convergence import somewhere
+from quenched.evaluation.failures import Undefined
+from quenched.evaluation.features import STAIRS, own_kinks
+from quenched.evaluation.nodes import (
+    Values,
+    evaluator,
+)
+from quenched.evaluation.operators import COSTLY, OVER_RANGES, Minimisation, outermost, unnested
+from quenched.numerics.precise import Number
+
+_CLEAR = 50  # an argument beyond this, or below its inverse, is large or small
+_PERIODIC = (sympy.sin, sympy.cos, sympy.tan, sympy.cot, sympy.sec, sympy.csc)
+
+
+class Samples:
+    """The parts of an expression at three points, whose distances grow by equal factors."""
+
+    def __init__(self, points: Sequence[tuple[Values, int]], ledger: Ledger) -> None:
+        """Each point comes with the digits to use there. A small term that stays is noted in `ledger`."""
+        self.points, self.ledger = points, ledger
+        self.known: dict[Basic, list[Number]] = {}
+
+    def of(self, node: Basic) -> list[Number]:
+        """Its three values. Each costly part is evaluated once."""
+        if node not in self.known:
+            parts = {
+                part: sympy.Dummy(real=True) for part in outermost(node) if part != node and _is_closed(part, node)
+            }
+            plain = evaluator(node.xreplace(parts))
+            inner = {symbol: self.of(part) for part, symbol in parts.items()}
+            found = []
+            for index, (values, digits) in enumerate(self.points):
+                with mp.workdps(digits):
+                    own = Ledger(dither=self.ledger.dither)
+                    found.append(plain({**values, **{symbol: x[index] for symbol, x in inner.items()}}, own))
+                    self.ledger.cancelled |= own.cancelled
+            self.known[node] = found
+        return self.known[node]
+
+    def drift(self, values: Sequence[Number]) -> tuple[Number, Number]:
+        """The two changes in the logarithm of the size, or zeros if that has settled."""
+        if not all(x and mp.isfinite(x) for x in values):
+            return mp.zero, mp.zero
+        with mp.workdps(self.points[0][1]):
+            first, second = (mp.log(abs(b / a)) for a, b in pairwise(values))
+            settled = abs(second) < mp.eps**0.75 or abs(second) < min(abs(first), 1) / 10**4
+        return (mp.zero, mp.zero) if settled else (first, second)
+
+    def are_final(self, node: Basic, variable: Symbol) -> bool:
+        """Whether every part of `node` is in the regime in which it stays."""
+        if not node.has(variable) or node.is_Symbol:
+            return True
+        if isinstance(node, (sympy.Piecewise, sympy.Derivative, sympy.Subs, *COSTLY)):
+            return all(self._holds_if_defined(part, variable) for part in _inner_parts(node))
+        if not isinstance(node, (sympy.Add, sympy.Mul, sympy.Pow, sympy.Function, sympy.Max, sympy.Min)):
+            return True
+        return all(self.are_final(part, variable) for part in node.args) and self._is_final(node, variable)
+
+    def _holds_if_defined(self, node: Basic, variable: Symbol) -> bool:
+        with suppress(Undefined):  # a branch that is not taken may have no value
+            return self.are_final(node, variable)
+        return True
+
+    def _is_final(self, node: Expr, variable: Symbol) -> bool:
+        if node.is_Add or isinstance(node, (sympy.Max, sympy.Min)):
+            return self._terms_are_ordered(node)
+        if node.is_Mul:
+            return self._factors_are_ordered([self.drift(self.of(factor)) for factor in node.args])
+        if node.is_Pow and node.exp.has(variable):
+            return self.are_final(sympy.exp(node.exp * sympy.log(node.base, evaluate=False), evaluate=False), variable)
+        if node.is_Pow:
+            return bool(
+                self.drift(self.of(node))[1] or not self.drift(self.of(node.base))[1] or not self.of(node.exp)[0]
+            )
+        return all(self._has_arrived(self.of(argument)) for argument in node.args if isinstance(argument, Expr))
+
+    def _has_arrived(self, values: list[Number]) -> bool:
+        change, size = self.drift(values)[1], abs(values[-1])
+        return bool(not change or (size > _CLEAR if change > 0 else size < 1 / _CLEAR))
+
+    def _terms_are_ordered(self, node: Expr) -> bool:
+        terms = [self.of(term) for term in node.args]
+        leading = max(terms, key=lambda term: abs(term[-1]))
+        if not all(x and mp.isfinite(x) for x in leading):
+            return True
+        for index, term in enumerate(terms):
+            with mp.workdps(self.points[-1][1]):
+                shares = [x / lead for x, lead in zip(term, leading, strict=True)]
+            gain = self.drift(shares)[1]
+            # A term in plain view may gain if it has the leader's sign, or if the sum has settled nonetheless.
+            in_view = node.is_Add and abs(shares[-1]) > 1 / _CLEAR
+            if gain > 0 and not (in_view and (mp.re(shares[-1]) > 0 or not self.drift(self.of(node))[1])):
+                return False
+            if not gain and shares[-1]:
+                self.ledger.note((hash(node), index), arithmetic.digits(-mp.mag(shares[-1])))
+        return True
+
+    def _factors_are_ordered(self, drifts: list[tuple[Number, Number]]) -> bool:
+        """No factor that opposes the whole may gather pace faster than it. Vast ones that cancel count as one."""
+        with mp.workdps(self.points[-1][1]):
+            first, second = (mp.fsum(column) for column in zip(*drifts, strict=True))
+            if abs(second) < min(abs(first), 1) / 10**4 or abs(second) < 1e-10:
+                return True
+            modest = [drift for drift in drifts if abs(drift[1]) < 10**6 * abs(second)]
+            vast = first - mp.fsum(a for a, _ in modest), second - mp.fsum(b for _, b in modest)
+            opposed = [(a, b) for a, b in (*modest, vast) if b * second < 0 and abs(b) > mp.sqrt(mp.eps)]
+            return all(abs(b * first) <= abs(a * second) * (1 + 1e-6) for a, b in opposed)
+
+
+def _is_closed(part: Expr, node: Basic) -> bool:
+    """Whether the part has its value apart from the node."""
+    return not node.has(sympy.Derivative, sympy.Subs, sympy.Piecewise) and part.free_symbols <= node.free_symbols
+
+
+def _inner_parts(node: Basic) -> list[Basic]:
+    """What stands for the inside of a node that is not a plain function of its arguments."""
+    if isinstance(node, sympy.Piecewise):
+        return [
+            *(g for relation in node.atoms(sympy.Rel) for g in own_kinks(relation)),
+            *(pair.expr for pair in node.args),
+        ]
+    if isinstance(node, OVER_RANGES):
+        body, variable, low, high = unnested(node)
+        inside = somewhere(low, high) if isinstance(node, sympy.Integral) else high if low.is_infinite else low
+        return [low, high, *([] if inside.is_infinite else [body.subs(variable, inside)])]
+    if isinstance(node, Minimisation):
+        return [node.args[0].subs(node.args[1], somewhere(-sympy.oo, sympy.oo)), *node.args[2:]]
+    if isinstance(node, sympy.Limit):
+        return []
+    return [node.expr.subs(zip(node.variables, node.point, strict=True)) if isinstance(node, sympy.Subs) else node.expr]
+
+
+def phases(node: Expr, samples: Samples) -> list[Expr]:
+    """The expression with its endless waves and stairs stopped at each of several phases, or alone if it has none."""
+
+    def is_endless(part: Basic) -> bool:
+        if not isinstance(part, (*_PERIODIC, *STAIRS)) or not part.free_symbols <= samples.points[0][0].keys():
+            return False
+        return bool(samples.drift(x := samples.of(part.args[0]))[1] > 0 and abs(x[-1]) > _CLEAR)
+
+    def stopped(part: Expr, turn: Expr) -> Expr:
+        if isinstance(part, _PERIODIC):
+            return part.func(2 * sympy.pi * turn)
+        if isinstance(part, (sympy.floor, sympy.ceiling)):
+            return part.args[0] + (turn if isinstance(part, sympy.ceiling) else -turn)
+        return turn * sympy.Mul(*part.args[1:])
+
+    endless = [part for part in node.atoms(*_PERIODIC, *STAIRS) if is_endless(part)]
+    turns = [sympy.Rational(k, 28) for k in (5, 0, 7, 14, 21)] if endless else [0]
+    return [node.xreplace({part: stopped(part, turn) for part in endless}) for turn in turns]
