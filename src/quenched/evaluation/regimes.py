@@ -21,10 +21,11 @@ from quenched.evaluation.nodes import (
     Values,
     evaluator,
 )
-from quenched.evaluation.operators import COSTLY, OVER_RANGES, Minimisation, outermost, unnested
+from quenched.evaluation.operators import COSTLY, OVER_RANGES, Minimisation, unnested
 from quenched.numerics.precise import Number
 
 _CLEAR = 50  # an argument beyond this, or below its inverse, is large or small
+_SCOPED = (sympy.Piecewise, sympy.Derivative, sympy.Subs)  # their parts have no value apart from them
 _PERIODIC = (sympy.sin, sympy.cos, sympy.tan, sympy.cot, sympy.sec, sympy.csc)
 
 
@@ -37,11 +38,9 @@ class Samples:
         self.known: dict[Basic, list[Number]] = {}
 
     def of(self, node: Basic) -> list[Number]:
-        """Its three values. Each costly part is evaluated once."""
+        """Its three values. Each function and each costly part in it is evaluated once."""
         if node not in self.known:
-            parts = {
-                part: sympy.Dummy(real=True) for part in outermost(node) if part != node and _is_closed(part, node)
-            }
+            parts = {} if node.has(*_SCOPED) else {part: sympy.Dummy(real=True) for part in _calls(node)}
             plain = evaluator(node.xreplace(parts))
             inner = {symbol: self.of(part) for part, symbol in parts.items()}
             found = []
@@ -66,7 +65,7 @@ class Samples:
         """Whether every part of `node` is in the regime in which it stays."""
         if not node.has(variable) or node.is_Symbol:
             return True
-        if isinstance(node, (sympy.Piecewise, sympy.Derivative, sympy.Subs, *COSTLY)):
+        if isinstance(node, (*_SCOPED, *COSTLY)):
             return all(self._holds_if_defined(part, variable) for part in _inner_parts(node))
         if not isinstance(node, (sympy.Add, sympy.Mul, sympy.Pow, sympy.Function, sympy.Max, sympy.Min)):
             return True
@@ -81,7 +80,7 @@ class Samples:
         if node.is_Add or isinstance(node, (sympy.Max, sympy.Min)):
             return self._terms_are_ordered(node)
         if node.is_Mul:
-            return self._factors_are_ordered([self.drift(self.of(factor)) for factor in node.args])
+            return self._factors_are_ordered(node)
         if node.is_Pow and node.exp.has(variable):
             return self.are_final(sympy.exp(node.exp * sympy.log(node.base, evaluate=False), evaluate=False), variable)
         if node.is_Pow:
@@ -95,24 +94,24 @@ class Samples:
         return bool(not change or (size > _CLEAR if change > 0 else size < 1 / _CLEAR))
 
     def _terms_are_ordered(self, node: Expr) -> bool:
-        terms = [self.of(term) for term in node.args]
-        leading = max(terms, key=lambda term: abs(term[-1]))
-        if not all(x and mp.isfinite(x) for x in leading):
+        leader = max(node.args, key=lambda term: abs(self.of(term)[-1]))
+        if not all(x and mp.isfinite(x) for x in self.of(leader)):
             return True
-        for index, term in enumerate(terms):
+        for index, term in enumerate(node.args):
             with mp.workdps(self.points[-1][1]):
-                shares = [x / lead for x, lead in zip(term, leading, strict=True)]
+                shares = [x / lead for x, lead in zip(self.of(term), self.of(leader), strict=True)]
             gain = self.drift(shares)[1]
-            # A term in plain view may gain if it has the leader's sign, or if the sum has settled nonetheless.
-            in_view = node.is_Add and abs(shares[-1]) > 1 / _CLEAR
-            if gain > 0 and not (in_view and (mp.re(shares[-1]) > 0 or not self.drift(self.of(node))[1])):
-                return False
             if not gain and shares[-1]:
                 self.ledger.note((hash(node), index), arithmetic.digits(-mp.mag(shares[-1])))
+            # One that is being cancelled shows in the sum, and one in plain view with the leader's sign may take over.
+            shown = abs(self.of(term)[-1]) > _CLEAR * abs(self.of(node)[-1]) or mp.re(shares[-1]) > 1 / _CLEAR
+            if gain and not (node.is_Add and shown) and (gain > 0 or not self._factors_are_ordered(term / leader)):
+                return False
         return True
 
-    def _factors_are_ordered(self, drifts: list[tuple[Number, Number]]) -> bool:
+    def _factors_are_ordered(self, product: Expr) -> bool:
         """No factor that opposes the whole may gather pace faster than it. Vast ones that cancel count as one."""
+        drifts = [self.drift(self.of(factor)) for factor in sympy.Mul.make_args(product)]
         with mp.workdps(self.points[-1][1]):
             first, second = (mp.fsum(column) for column in zip(*drifts, strict=True))
             if abs(second) < min(abs(first), 1) / 10**4 or abs(second) < 1e-10:
@@ -123,9 +122,12 @@ class Samples:
             return all(abs(b * first) <= abs(a * second) * (1 + 1e-6) for a, b in opposed)
 
 
-def _is_closed(part: Expr, node: Basic) -> bool:
-    """Whether the part has its value apart from the node."""
-    return not node.has(sympy.Derivative, sympy.Subs, sympy.Piecewise) and part.free_symbols <= node.free_symbols
+def _calls(node: Basic) -> list[Basic]:
+    """The outermost functions and costly parts strictly inside a node that binds no variable."""
+    parts = () if isinstance(node, COSTLY) else node.args
+    return [
+        call for part in parts for call in ([part] if isinstance(part, (sympy.Function, *COSTLY)) else _calls(part))
+    ]
 
 
 def _inner_parts(node: Basic) -> list[Basic]:

@@ -44,7 +44,7 @@ def exposed(body: Expr) -> Expr:
         parts = [term.as_independent(*integral.variables, as_Add=False) for term in terms]
         if not any(_spikes(outer) for outer, _ in parts):
             return integral
-        return sympy.Add(*(outer * sympy.Integral(inner, *integral.limits) for outer, inner in parts))
+        return sympy.Add(*(outer * integral.func(inner, *integral.limits) for outer, inner in parts))
 
     return body.replace(lambda node: isinstance(node, sympy.Integral), taken_out) if _spikes(body) else body
 
@@ -55,6 +55,11 @@ def positions(body: Expr, variable: Symbol) -> list[Expr]:
         for term in inner.atoms(sympy.Mul):
             if sum(bool(_spikes(f)) and f.has(variable) and f.has(*inner.variables) for f in term.args) > 1:
                 raise Unresolved("a product of delta functions in the same two variables cannot be integrated")
+    for cases in body.atoms(sympy.Piecewise):
+        if all(pair.expr.has(sympy.Derivative) for pair in cases.args) and any(
+            pair.cond.has(variable) for pair in cases.args
+        ):
+            raise Unresolved("SymPy has moved a derivative inside a Piecewise, which hides its jumps; write it as text")
     parts = [part for spike in _spikes(body) for part in sympy.preorder_traversal(spike)]
     if any(is_costly(g) and g.has(variable) for part in parts for g in own_kinks(part)):
         raise Unresolved("the spikes of an integrand cannot be located")

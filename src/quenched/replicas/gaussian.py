@@ -2,7 +2,25 @@
 
 from collections.abc import Iterable
 
-from sympy import Add, DiracDelta, Dummy, Expr, Integral, Max, Min, Mul, Piecewise, S, Symbol, Tuple, exp, oo, pi, sqrt
+from sympy import (
+    Add,
+    Derivative,
+    DiracDelta,
+    Dummy,
+    Expr,
+    Integral,
+    Max,
+    Min,
+    Mul,
+    Piecewise,
+    S,
+    Symbol,
+    Tuple,
+    exp,
+    oo,
+    pi,
+    sqrt,
+)
 from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
@@ -44,6 +62,13 @@ def line_integral(integrand: Expr, variable: Symbol) -> Integral:
     """The unevaluated integral over the whole real line."""
     kind = UnfoldedIntegral if integrand.has(Piecewise, Max, Min) else Integral
     return kind(integrand, (variable, -oo, oo))
+
+
+def integral(integrand: Expr, *ranges: Iterable[Expr]) -> Integral:
+    """An unevaluated integral. SymPy's own would move a derivative inside a Piecewise, and so lose its jumps."""
+    return (UnfoldedIntegral if integrand.has(Derivative) and integrand.has(Piecewise) else Integral)(
+        integrand, *ranges
+    )
 
 
 class Templated(Expr):
@@ -195,7 +220,7 @@ class GaussianAverage(BindsVariable):
 def standard_integral(expr: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
     """The average as an integral over a standard normal variable, which holds at a variance of 0 too."""
     z = Dummy("z", real=True)
-    return Integral(expr.subs(variable, mean + sqrt(variance) * z) * exp(-(z**2) / 2) / sqrt(2 * pi), (z, -oo, oo))
+    return integral(expr.subs(variable, mean + sqrt(variance) * z) * exp(-(z**2) / 2) / sqrt(2 * pi), (z, -oo, oo))
 
 
 def _sifted(term: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:

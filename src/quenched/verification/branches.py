@@ -157,8 +157,9 @@ def _limit(constraint: Basic) -> Expr:
 
 def _excluded_by_slack(branch: Branch, box: Box, limits: list[Expr]) -> bool:
     """No box follows a slanted edge such as a < b. With b = a + s and s >= 0, that edge is a face."""
-    for choose in (min, max) if limits and not branch.ranges else ():
-        g, rest, wider = branch.g, list(limits), dict(box)
+    orders = dict.fromkeys([tuple(limits), tuple(reversed(limits)), *((limit,) for limit in limits)])
+    for order, choose in product(orders, (min, max)) if limits and not branch.ranges else ():
+        g, rest, wider = branch.g, list(order), dict(box)
         while rest:
             limit = rest.pop()
             linear = [s for s in limit.free_symbols if s in box and not limit.diff(s).has(s) and limit.diff(s) != 0]

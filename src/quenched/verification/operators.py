@@ -10,7 +10,7 @@ from quenched import replicas
 from quenched.errors import InputError
 from quenched.evaluation.operators import Minimisation, keeping
 from quenched.expressions import limits, parse
-from quenched.replicas.gaussian import standard_integral
+from quenched.replicas.gaussian import integral, standard_integral
 
 # One expression or number, as a user may write it.
 Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
@@ -70,7 +70,7 @@ def _over_ranges(kind: type) -> Callable[..., Expr]:
     def build(expression: Expr, *ranges: Basic) -> Expr:
         if not ranges or not all(isinstance(item, sympy.Tuple) and len(item) == 3 for item in ranges):
             raise InputError(f"{kind.__name__} needs a variable and both ends, as in {kind.__name__}(x, (x, 0, 1))")
-        return kind(expression, *ranges)
+        return (integral if kind is sympy.Integral else kind)(expression, *ranges)
 
     return build
 
