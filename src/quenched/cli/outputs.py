@@ -1,9 +1,14 @@
 """Files that the commands write: checked before the work, written whole or not at all, with text kept as text."""
 
+import gc
+import io
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,9 +71,9 @@ def save_table(path: str, frame: "pd.DataFrame", content: Mapping[str, object], 
         if suffix == ".json":
             temporary.write_text(to_json(content) + "\n", encoding="utf-8")
         elif suffix == ".parquet":
-            frame.to_parquet(temporary, index=False)
+            temporary.write_bytes(frame.to_parquet(index=False))
         elif suffix == ".xlsx":
-            _write_workbook(temporary, frame, about)
+            temporary.write_bytes(_workbook(frame, about))
         else:
             guarded = frame.map(_no_formula).rename(columns=_no_formula)
             guarded.to_csv(temporary, index=False, sep="\t" if suffix == ".tsv" else ",", encoding="utf-8")
@@ -82,11 +87,12 @@ def _no_formula(value: object) -> object:
     return value
 
 
-def _write_workbook(path: Path, frame: "pd.DataFrame", about: Iterable[str]) -> None:
+def _workbook(frame: "pd.DataFrame", about: Iterable[str]) -> bytes:
     import pandas as pd
 
     legal = frame.map(lambda value: printable(value) if isinstance(value, str) else value)
-    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+    content = io.BytesIO()
+    with _failing_once(), pd.ExcelWriter(content, engine="openpyxl") as book:
         legal.to_excel(book, sheet_name="result", index=False)
         pd.DataFrame({"about": list(map(printable, about))}).to_excel(book, sheet_name="about", index=False)
         for sheet in book.sheets.values():
@@ -94,6 +100,20 @@ def _write_workbook(path: Path, frame: "pd.DataFrame", about: Iterable[str]) -> 
                 for cell in row:
                     if cell.data_type in ("f", "e"):  # openpyxl takes text that starts with "=" for a formula
                         cell.data_type = "s"
+    return content.getvalue()
+
+
+@contextmanager
+def _failing_once() -> Iterator[None]:
+    """openpyxl spools each sheet to disk. If that fails, it fails again when collected, and prints a traceback."""
+    try:
+        yield
+    except OSError as error:
+        hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+        traceback.clear_frames(error.__traceback__)
+        gc.collect()
+        sys.unraisablehook = hook
+        raise
 
 
 def new_figure(columns: int = 1) -> "Figure":
@@ -106,6 +126,8 @@ def new_figure(columns: int = 1) -> "Figure":
 
 
 def save_figure(figure: "Figure", path: str) -> None:
+    content = io.BytesIO()
+    figure.savefig(content, format=Path(path).suffix[1:].lower(), dpi=150)
     with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=150)
+        temporary.write_bytes(content.getvalue())
     note(f"Wrote {path}.")

@@ -24,11 +24,17 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
+    """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds.
+
+    The block must raise if it could not write everything. Python's own files do, but not every library that is given
+    a path does, so let a library write to memory.
+    """
     target = check_writable(path)
     temporary = target.with_name(f".{secrets.token_hex(6)}{Path(path).suffix}")
     try:
         yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())  # a full disk or a quota may show only now
         if target.exists():
             shutil.copymode(target, temporary)
         os.replace(temporary, target)
