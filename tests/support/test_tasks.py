@@ -50,10 +50,22 @@ def test_bad_n_jobs(n_jobs):
         run_tasks(operator.add, 0, [1, 2], n_jobs=n_jobs)
 
 
-def test_worker_processes_give_the_same_bits():
-    assert os.getpid() not in run_tasks(lambda *_: os.getpid(), None, range(2), n_jobs=2)
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading", "sequential"])
+def test_every_back_end_runs_closures_in_order(backend):
+    with joblib.parallel_config(backend=backend):
+        results = run_tasks(lambda add, task: (add(task), os.getpid()), lambda task: task + 1, range(20), n_jobs=2)
+    values, processes = zip(*results, strict=True)
+    assert values == tuple(range(1, 21))
+    assert (os.getpid() in processes) == (backend in ("threading", "sequential"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_worker_processes_give_the_same_bits(backend):
     density = qn.Density("2*x", (0, 1), teacher="sin(2*pi*x)", noise=0.01)
     problem = {"kernel": qn.kernels.RBF(0.2), "parameters": {"noise": 0.01}, "repeats": 20}
-    one, two = (qn.simulate("gaussian", density, [5, 40], n_jobs=n_jobs, **problem) for n_jobs in (1, 2))
+    with joblib.parallel_config(backend=backend):
+        one, two = (qn.simulate("gaussian", density, [5, 40], n_jobs=n_jobs, **problem) for n_jobs in (1, 2))
     assert one.to_dict() == two.to_dict()
     np.testing.assert_array_equal(one.V, two.V)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable
@@ -64,6 +65,10 @@ def stream_tasks(
 
     import joblib
 
+    if not joblib.parallel.get_active_backend()[0].supports_return_generator:
+        yield from _in_rounds(function, shared, tasks, n_jobs)
+        return
+
     parallel = joblib.Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
     shipped = _ship(shared)
     # Workers that are threads share this process's BLAS, and only one thread may set its limit.
@@ -77,6 +82,28 @@ def stream_tasks(
                 # joblib warns about tasks that were cancelled, which is what the caller has asked for.
                 warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
                 results.close()
+
+
+def _in_rounds(
+    function: Callable[[Shared, Task], _Done], shared: Shared, tasks: list[Task], n_jobs: int | None
+) -> Generator[_Done, None, None]:
+    """For a back end that returns only whole lists, and may pickle no compiled function, as "multiprocessing"."""
+    import cloudpickle
+    import joblib
+
+    work, size = cloudpickle.dumps((function, shared)), 4 * worker_count(n_jobs)
+    with one_blas_thread(), joblib.Parallel(n_jobs=n_jobs, batch_size=1) as parallel:
+        for start in range(0, len(tasks), size):
+            pickled = map(cloudpickle.dumps, tasks[start : start + size])
+            calls = (joblib.delayed(_run_pickled)(work, task) for task in pickled)
+            yield from map(pickle.loads, parallel(calls))
+
+
+def _run_pickled(work: bytes, task: bytes) -> bytes:
+    import cloudpickle
+
+    function, shared = pickle.loads(work)
+    return bytes(cloudpickle.dumps(_run_one(function, shared, pickle.loads(task))))
 
 
 def worker_count(n_jobs: int | None) -> int:
