@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def stated_result(line):
@@ -50,7 +50,7 @@ def agrees(value, stated):
 def test_a_wrong_comment_would_be_caught(tmp_path):
     script = tmp_path / "examples.py"
     lines = ["from sympy.abc import x", "print(x + x)  # 2*x, as expected", "x*x  # 2*x", "1 + 1  # 3", "x  # a symbol"]
-    script.write_text(with_checks("\n".join(lines)))
+    script.write_text(with_checks("\n".join(lines)), encoding="utf-8")
     results = runpy.run_path(str(script), {"results": []})["results"]
     assert [agrees(*result) for result in results] == [True, False, False]
 
@@ -66,7 +66,7 @@ def test_examples_run_and_give_what_they_state(page, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "examples.py"
-    script.write_text("\n".join(map(with_checks, examples(page))))
+    script.write_text("\n".join(map(with_checks, examples(page))), encoding="utf-8")
     results = []
     try:
         runpy.run_path(str(script), {"results": results})
@@ -77,13 +77,13 @@ def test_examples_run_and_give_what_they_state(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+|[\w./-]+/)(?:#[^)]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_every_public_name_loads_and_is_documented():
-    interface = (ROOT / "docs" / "interface.md").read_text()
+    interface = (ROOT / "docs" / "interface.md").read_text(encoding="utf-8")
     assert [name for name in qn.__all__ if not re.search(rf"`(qn\.)?{name}\b", interface)] == []
     assert all(getattr(qn, name) is not None for name in qn.__all__)
 

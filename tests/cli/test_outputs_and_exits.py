@@ -54,12 +54,12 @@ def test_ctrl_c_shows_the_sizes_done_and_writes_no_file(command, monkeypatch, st
         yield progress
 
     monkeypatch.setattr("quenched.cli.curve_run.progress_bar", interrupting)
-    Path("old.csv").write_text("kept")
+    Path("old.csv").write_text("kept", encoding="utf-8")
     options = ["--sizes", "10,20,40", "--simulate", 4, "--output", "old.csv", *["--json"] * as_json]
     result = command("curve", "numbers.csv", *FIXED, *options, code=130)
     lines = [line.split() for line in result.out.splitlines() if line.strip()]
     assert (result.json["sizes"] if as_json else [int(line[0]) for line in lines if line[0].isdigit()]) == sizes
-    assert "Interrupted" in result.err and Path("old.csv").read_text() == "kept"
+    assert "Interrupted" in result.err and Path("old.csv").read_text(encoding="utf-8") == "kept"
 
 
 @pytest.mark.parametrize(
@@ -87,14 +87,14 @@ def test_bad_output_paths_are_refused_before_the_table_is_read(command, options,
 
 def test_a_write_that_fails_leaves_the_old_file(command, monkeypatch):
     def half_written(self, path, **_):
-        Path(path).write_text("half")
+        Path(path).write_text("half", encoding="utf-8")
         raise OSError(28, "No space left on device")
 
-    Path("old.csv").write_text("kept")
+    Path("old.csv").write_text("kept", encoding="utf-8")
     monkeypatch.setattr(pd.DataFrame, "to_csv", half_written)
     result = command("loo", "numbers.csv", *FIXED, "--output", "old.csv", code=2)
     assert "No space" in result.err and "Leave-one-out" in result.out
-    assert Path("old.csv").read_text() == "kept" and len(os.listdir()) == 3
+    assert Path("old.csv").read_text(encoding="utf-8") == "kept" and len(os.listdir()) == 3
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -118,6 +118,6 @@ def test_names_and_labels_stay_text_in_spreadsheets(command):
     book = openpyxl.load_workbook("out.xlsx")
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert "f" not in {cell.data_type for cell in cells} and book["result"]["B2"].value == "=A0"
-    with open("out.csv", newline="") as file:
+    with open("out.csv", newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     assert rows[0]["name"] == "'=A0" and {row["label"] for row in rows} == {"'@SUM(1)", "-1"}

@@ -127,7 +127,7 @@ def test_parquet_frames_archives_and_standard_input(tmp_path, monkeypatch):
     FRAME.to_parquet(tmp_path / "no_suffix")
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", CLEAN)
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16")), encoding="utf-8"))
     compressed = io.BytesIO(gzip.compress(CLEAN.encode()))
     for source in (tmp_path / "no_suffix", tmp_path / "a.zip", FRAME, FRAME.convert_dtypes(), compressed, "-"):
         assert_clean(qn.read_table(source))
