@@ -16,8 +16,8 @@ Option = str | list[str] | None
 
 AUTO = "auto"
 KERNELS = {"rbf": "RBF", "matern": "Matern", "polynomial": "Polynomial", "linear": "Linear"}
-READING = ("target", "positive", "header", "delimiter", "decimal", "dates", "encoding", "sheet", "format")
-READING_LISTS = ("drop", "keep", "categorical", "missing")
+READING = ("target", "positive", "header", "delimiter", "decimal", "dates", "encoding", "sheet", "format", "totals")
+READING_LISTS = ("drop", "keep", "categorical", "missing", "not_missing")
 OUTPUTS = ("output", "plot", "rows_output", "relations_plot")
 SEARCH = ("grid", "criterion", "size", "jobs", "rows")
 
@@ -114,12 +114,14 @@ def _add_output_options(group: argparse._ArgumentGroup, plot: str) -> None:
 def _add_file_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--missing", action="append", default=[], metavar="WORD", help="drop rows with this, as with ?, NA and blanks")
+    add("--not-missing", action="append", default=[], metavar="WORD", help="take this, such as NA, for a label")
+    add("--totals", choices=["keep", "drop"], help="every row that looks like a total (default: drop the clear ones)")
     add("--header", metavar="LINE", help="the line that names the columns, or none")
     add("--delimiter", metavar="C", help="a character, or tab or space")
     add("--decimal", choices=["point", "comma", ".", ","], metavar="MARK", help="point or comma")
     add("--dates", choices=["day-first", "month-first"], metavar="ORDER", help="day-first or month-first")
     add("--encoding", metavar="NAME", help="such as utf-8, utf-16 or cp1252")
-    add("--sheet", metavar="NAME", help="of an Excel workbook (default: the first with a table)")
+    add("--sheet", metavar="NAME", help="of an Excel workbook (default: the first visible one with a table)")
     add("--format", metavar="NAME", help="text, excel, parquet, arff or libsvm")
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from quenched.errors import InputError
 from quenched.support.checks import one_of
 from quenched.tables.prepare import Names, prepare
-from quenched.tables.raw import Reading
+from quenched.tables.raw import Reading, quoted
 from quenched.tables.sources import FORMATS, TableSource, read_source
 from quenched.tables.table import Table
 from quenched.tables.text import DELIMITER_NAMES
@@ -26,6 +26,8 @@ def read_table(
     numeric_target: bool = False,
     standardize_target: bool = False,
     missing: str | Iterable[str] = (),
+    not_missing: str | Iterable[str] = (),
+    totals: Literal["keep", "drop"] | None = None,
     header: int | Literal["none"] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -42,7 +44,9 @@ def read_table(
     A column is given by its name, or by its number from 1. `target` is the last column unless given. `drop` leaves
     columns out, `keep` keeps ones that would be left out, and `categorical` takes their values as levels.
     `variables` maps an energy's row variables to columns. `positive` sets one class against the rest, and
-    `numeric_target` leaves a target of two values as numbers. `missing` adds words that mean "no value".
+    `numeric_target` leaves a target of two values as numbers. `missing` adds words that mean "no value", and
+    `not_missing` names those, such as NA, that are labels. Rows that are clearly totals of others are dropped;
+    `totals="keep"` keeps them, and `totals="drop"` drops the doubtful ones too.
 
     The rest settle what is otherwise worked out: `header` (a line number, or "none"), `delimiter`, `decimal` ("point"
     or "comma"), `dates` ("day-first" or "month-first"), `encoding`, `sheet` and `format`.
@@ -56,10 +60,12 @@ def read_table(
         header=_header(header),
         sheet=sheet,
         dates=_choice("dates", dates, ("day-first", "month-first"), {}),
-        missing=tuple(map(str, missing))
-        if isinstance(missing, Iterable) and not isinstance(missing, str)
-        else (str(missing),),
+        missing=_words(missing),
+        not_missing=_words(not_missing),
+        totals=_choice("totals", totals, ("keep", "drop"), {}),
     )
+    if both := set(reading.missing) & set(reading.not_missing):
+        raise InputError(f"--missing and --not-missing both name {quoted(min(both))}.")
     raw = None
     try:
         table = prepare(
@@ -79,7 +85,13 @@ def read_table(
         if "--" in str(error):
             error.add_note("In Python, an option such as --target NAME is the keyword target=NAME of read_table.")
         raise
+    except MemoryError:
+        raise InputError("the table is too large for the memory that is free. Use fewer rows or columns.") from None
     return table.standardized() if standardize_target else table
+
+
+def _words(words: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(str, words)) if isinstance(words, Iterable) and not isinstance(words, str) else (str(words),)
 
 
 def _choice(option: str, value: str | None, choices: Collection[str], aliases: Mapping[str, str]) -> str | None:

@@ -8,8 +8,7 @@ import numpy as np
 from quenched.errors import InputError
 from quenched.support.arrays import Array, Indices
 from quenched.tables.columns import Column, level_key
-from quenched.tables.raw import quoted
-from quenched.tables.sources import MAX_CELLS
+from quenched.tables.raw import MAX_CELLS, quoted
 
 
 @dataclass(frozen=True)

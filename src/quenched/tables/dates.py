@@ -3,12 +3,16 @@
 import re
 import warnings
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from quenched.errors import InputError
 from quenched.support.arrays import Array
 from quenched.tables.raw import quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
@@ -36,7 +40,15 @@ def read_dates(texts: Sequence[str], name: str, order: str | None) -> Array:
         warnings.simplefilter("ignore")  # pandas comments on formats; what it cannot read is reported by the caller
         rewritten = pd.Series([_unambiguous(text, day_first) for text in texts], dtype=object)
         moments = pd.to_datetime(rewritten, format="mixed", errors="coerce", utc=True)
-    elapsed = (moments - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")) / pd.Timedelta(days=1).as_unit("s")
+    return days_since_1970(moments)
+
+
+def days_since_1970(moments: "pd.Series") -> Array:
+    """Of moments in UTC."""
+    import pandas as pd
+
+    epoch = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
+    elapsed = (moments - epoch) / pd.Timedelta(days=1).as_unit("s")
     return np.asarray(elapsed.to_numpy(dtype=float, na_value=np.nan))
 
 

@@ -1,21 +1,31 @@
-"""Find the table among rows of cells: past any title, under its header, above any totals."""
+"""Find the table among rows of cells: past any title, under its header, above any footnotes."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from quenched.errors import InputError
 from quenched.tables.dates import is_date
 from quenched.tables.numbers import is_number, read_number
-from quenched.tables.raw import MISSING_NUMBER, RawTable, Reading, counted, distinct_names, listing, plain, quoted, tidy
+from quenched.tables.raw import (
+    MISSING_NUMBER,
+    RawTable,
+    Reading,
+    check_size,
+    counted,
+    distinct_names,
+    listing,
+    plain,
+    quoted,
+    tidy,
+)
 from quenched.tables.text import COMMENT, WHITESPACE, without_comments
 
 _RULE = re.compile(r"[-=:+_ ]*---[-=:+_ ]*|```.*")
-_SUMMARY = re.compile(r"(grand |sub)?totals?\b.*|(sum|summe|gesamt|mean|average|avg|median|std|min|max|count):?", re.I)
 _UNIT = re.compile(r"[\[(].*|.*[/%°$€£].*|-|[mcdk]?[mgls][23]?|h|min|days?|years?|k?[WJNV]|k?Pa|Hz|K|EUR|USD")
 
 
@@ -29,8 +39,9 @@ class _Shape:
 
     @classmethod
     def of(cls, rows: Sequence[list[str]]) -> "_Shape":
-        width = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
+        width = max(Counter(len(row) for row, _ in groupby(rows)).items(), key=lambda item: item[::-1])[0]
         full = [row for row in rows if len(row) == width]
+        full = [row for row in full if row[-1].strip() or _filled(row) > 1] or full  # not captions
         sample = full[:: max(1, len(full) // max(20, min(200, 10_000 // width)))]
         numeric, repeated = [], []
         for position, cells in enumerate(zip(*sample, strict=True)):
@@ -78,7 +89,7 @@ def find_table(rows: list[list[str]], lines: list[int], reading: Reading, delimi
         rows[:50] = [row[1:] if row[0] == "#" and len(row) == shape.width + 1 else row for row in rows[:50]]
 
     header, start = _find_header(rows, lines, shape, reading, delimiter)
-    end = _find_end(rows, start, shape)
+    end = _find_end(rows, start, shape, delimiter)
     names = None if header is None else rows[header]
     table = _collect(rows[start:end], lines[start:end], names, shape, delimiter)
     above = [position for position in range(start) if position != header]
@@ -174,18 +185,16 @@ def _past_units(rows: list[list[str]], start: int, shape: _Shape) -> int:
     return start + (start < len(rows) - 1 and _is_units(rows[start], shape))
 
 
-def _find_end(rows: list[list[str]], start: int, shape: _Shape) -> int:
-    """Leave out footnotes, and rows that say they are totals."""
+def _find_end(rows: list[list[str]], start: int, shape: _Shape, delimiter: str | None) -> int:
+    """Leave out footnotes: last lines that start with a word, and could not be rows of data."""
     end = len(rows)
     while end > start + 1:
         row = rows[end - 1]
         position, label = next((position, plain(cell)) for position, cell in enumerate(row) if cell.strip())
-        footnote = shape.width > 1 and _filled(row) == 1 and not _is_value(label) and not shape.familiar(row)
-        prose = len(row) != shape.width and not _is_value(label) and not shape.values(row) and not shape.familiar(row)
-        summary = _SUMMARY.fullmatch(label) and not any(
-            len(other) > position and plain(other[position]) == label for other in rows[start : end - 1]
-        )
-        if not (footnote or prose or summary):
+        alone = shape.width > 1 and _filled(row) == 1
+        misfit = len(row) != shape.width and (delimiter == WHITESPACE or not shape.values(row))
+        caption = position in shape.numeric and not _absent(label) and shape.values(row) + 1 < len(shape.numeric)
+        if _is_value(label) or shape.familiar(row) or not (alone or misfit or caption):
             break
         end -= 1
     return end
@@ -196,6 +205,7 @@ def _collect(
 ) -> RawTable:
     """Make the rows one length, and turn them into columns."""
     width = max(shape.width, len(names or ()))
+    check_size(len(rows), width)
     body, numbers, short, other = [], [], [], []
     for row, line in zip(rows, lines, strict=True):
         if row == names or (row[0][:1] in "#%/" and COMMENT.match(row[0]) and shape.is_prose(row)):

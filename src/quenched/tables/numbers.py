@@ -85,6 +85,15 @@ def is_number(cell: str) -> bool:
     return not (np.isnan(point) and np.isnan(comma))
 
 
+def is_constant(values: Array, precision: float = 1e-13) -> bool:
+    """Whether they differ only by rounding, as 0.3 and 0.1 + 0.2 do. Whole numbers below 2**53 are exact."""
+    if not len(values) or not np.isfinite(values).all():
+        return False
+    low, high = float(values.min()), float(values.max())
+    size = max(-low, high)
+    return low == high or (high - low <= precision * size and (size > 2**53 or bool(np.any(values % 1))))
+
+
 def distinct_cells(cells: Sequence[str] | Array, missing: frozenset[str]) -> tuple[Indices, list[str], Mask]:
     """Each cell's position among the distinct cells; those as plain text; and which of them mean "no value"."""
     import pandas as pd

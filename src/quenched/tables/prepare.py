@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from quenched.errors import InputError
 from quenched.support.arrays import Indices
 from quenched.tables.coding import Coding
 from quenched.tables.columns import Column, type_columns
+from quenched.tables.numbers import is_constant
 from quenched.tables.raw import RawTable, Reading, counted, listing, quoted, tidy
 from quenched.tables.roles import IDENTIFIER, find_column, find_columns, reason_to_leave_out
 from quenched.tables.table import Table
 from quenched.tables.targets import read_labels
+from quenched.tables.totals import without_totals
 
 MIN_ROWS = 5
 
@@ -41,7 +44,9 @@ def prepare(
     goal = _find_target(raw, target, dropped | set(extras.values()))
     if clash := dropped & (kept | {goal}):
         raise InputError(f"--drop names {quoted(raw.names[min(clash)])}, which is also the target or under --keep.")
-    columns = type_columns(raw, reading, find_columns(raw.names, categorical, "--categorical"))
+    labelled, numbers = find_columns(raw.names, categorical, "--categorical"), raw.numbers
+    typed = partial(type_columns, reading=reading, categorical=labelled, measured={goal, *extras.values()})
+    raw, columns = without_totals(raw, reading.totals, typed)
     reasons = _leave_out(columns, raw, goal, dropped, kept, set(extras.values()))
 
     inputs = [position for position in range(len(columns)) if position != goal and position not in reasons]
@@ -49,6 +54,9 @@ def prepare(
     _check(used, columns[goal], [columns[position] for position in extras.values()])
     notes = [*raw.notes, *dict.fromkeys(note for column in used for note in column.notes)]
     rows = _complete_rows(used, raw, notes)
+    for column in used:
+        if is_constant(column.values[rows]):  # or scaling would make an input of its rounding errors
+            column.values[rows] = column.values[rows[0]]
     for position in list(inputs):
         if position not in kept and np.ptp(columns[position].values[rows]) == 0:
             reasons[position] = "constant"
@@ -71,11 +79,11 @@ def prepare(
         y=y,
         target=raw.names[goal],
         classes=classes,
-        rows=rows + 1,
+        rows=raw.numbers[rows],
         row_names=_row_names(raw, columns, reasons, rows),
         variables={name: columns[position].values[rows] for name, position in extras.items()},
         left_out=left_out,
-        dropped_rows=np.setdiff1d(np.arange(len(raw)), rows) + 1,
+        dropped_rows=np.setdiff1d(numbers, raw.numbers[rows]),
         unlabelled=coding.apply(chosen, unlabelled),
         notes=tuple(notes),
         _coding=coding,
@@ -120,9 +128,6 @@ def _check(used: Sequence[Column], target: Column, variables: Sequence[Column]) 
 
 def _complete_rows(used: Sequence[Column], raw: RawTable, notes: list[str]) -> Indices:
     absent = np.array([np.isnan(column.values) for column in used])
-    if _ends_with_totals(used):
-        notes.append(f"Dropped {raw.where(len(raw) - 1)}, which holds the totals of the rows above it.")
-        absent = absent[:, :-1]
     incomplete = absent.any(axis=0)
     counts = absent.sum(axis=1)
     causes = listing(
@@ -133,19 +138,9 @@ def _complete_rows(used: Sequence[Column], raw: RawTable, notes: list[str]) -> I
         cause = f" Missing values: {causes}; --drop leaves a column out." if incomplete.any() else ""
         raise InputError(f"too few rows: {counted(len(rows), 'complete row')}, and {MIN_ROWS} are needed.{cause}")
     if incomplete.any():
-        which = listing((np.flatnonzero(incomplete) + 1).tolist(), 5)
+        which = listing(raw.numbers[incomplete].tolist(), 5)
         notes.append(f"Dropped {incomplete.sum()} of {absent.shape[1]} rows for missing values ({causes}): {which}.")
     return rows
-
-
-def _ends_with_totals(used: Sequence[Column]) -> bool:
-    """A last row that is the sum of the others in every numeric column, though nothing in it says so."""
-    numeric = [column.values for column in used if column.kind == "number" and not np.isnan(column.values[-1])]
-    if len(numeric) < 2 or len(numeric[0]) <= MIN_ROWS:
-        return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = all(np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=1e-9) for values in numeric)
-    return sums and any(np.all(abs(values[-1]) > np.nan_to_num(np.abs(values[:-1]))) for values in numeric)
 
 
 def _row_names(

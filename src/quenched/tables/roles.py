@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from quenched.errors import InputError
-from quenched.tables.columns import Column
+from quenched.tables.columns import Column, too_many_levels
 from quenched.tables.raw import RawTable, listing, plain, quoted
 
-MAX_LEVELS = 200
 IDENTIFIER = "an identifier"
 
 _IDENTIFIER_NAME = re.compile(
@@ -64,7 +63,7 @@ def reason_to_leave_out(column: Column, position: int, raw: RawTable) -> str | N
         return None
     if len(present) < len(raw) / 2:
         return f"missing in {len(raw) - len(present)} of {len(raw)} rows"
-    if column.kind == "category" and (distinct > MAX_LEVELS or distinct > max(6, len(present) / 2)):
+    if column.kind == "category" and too_many_levels(distinct, len(present)):
         return f"text with {distinct} different values"
     return None
 

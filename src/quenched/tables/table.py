@@ -1,6 +1,7 @@
 """A prepared table."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from quenched.tables.columns import type_columns
 from quenched.tables.raw import Reading, counted, listing, quoted
 from quenched.tables.roles import find_column
 from quenched.tables.sources import TableSource, read_source
+from quenched.tables.totals import without_totals
 
 if TYPE_CHECKING:
     from quenched.distributions.pool import Pool
@@ -81,8 +83,9 @@ class Table:
             layouts = [self._names, [name for name in self._names if name != self.target], self.columns]
             raw.names = next((list(names) for names in layouts if len(names) == len(raw.names)), raw.names)
         positions = [find_column(raw.names, name, "the further inputs") for name in self.columns]
-        categorical = {p for p, name in zip(positions, self.columns, strict=True) if self._coding.levels[name]}
-        typed = type_columns(raw, reading, categorical)
+        levels = {p: known for p, known in zip(positions, self._coding.levels.values(), strict=True) if known}
+        typing = partial(type_columns, reading=reading, categorical=levels, measured=positions, levels=levels)
+        _, typed = without_totals(raw, same.totals, typing)
         columns = [typed[position] for position in positions]
         for column in columns:
             if column.fault:

@@ -5,11 +5,12 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
+from itertools import groupby, islice
 from typing import TypeVar
 
 from quenched.errors import InputError
 from quenched.tables.numbers import is_number
+from quenched.tables.raw import quoted
 
 _Row = TypeVar("_Row")
 
@@ -99,7 +100,7 @@ def _rejoin_names(rows: list[list[str]], lines: list[int], text: str) -> None:
     start = text.split("\n", 100)[:100]
     for position, (row, line) in enumerate(zip(rows[:50], lines, strict=False)):
         if width and len(row) > width[0][0] and line <= len(start):
-            names = re.split(r"\s{2,}|\t", start[line - 1].strip())
+            names = _aligned(start[line - 1], WHITESPACE)
             if len(names) == width[0][0] and not any(map(is_number, names)):
                 rows[position] = names
 
@@ -113,25 +114,43 @@ def _lines(text: str, delimiter: str) -> io.StringIO:
 
 
 def _choose_delimiter(text: str) -> str:
-    """Of the delimiters that give rows of one length, the one that leaves the most numbers whole."""
-    lines = [line for line in islice(io.StringIO(text), 300) if line.strip()]
+    """Of the delimiters that give rows of one length, the one that leaves the most numbers whole, under a header."""
+    lines = [line for line, _ in islice(groupby(io.StringIO(text)), 300) if line.strip()]
+    top = [line.removeprefix("# ") for line in lines[:10]]
     lines = without_comments(lines, str)
     sample = "".join(lines[-max(20, 50_000 // max(map(len, lines), default=1)) :])
 
-    def score(delimiter: str) -> float:
+    def cells_of(text: str, delimiter: str) -> list[list[str]]:
         try:
-            reader = csv.reader(_lines(sample, delimiter), delimiter=delimiter, skipinitialspace=True)
-            rows = [row for row in reader if row]
+            return list(filter(None, csv.reader(_lines(text, delimiter), delimiter=delimiter, skipinitialspace=True)))
         except csv.Error:
-            return 0.0
+            return []
+
+    def score(delimiter: str) -> tuple[float, int]:
+        rows = cells_of(sample, delimiter)
         width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
         if width < 2:
-            return 0.0
-        cells = [cell for row in [row for row in rows if len(row) == width][-30:] for cell in row]
+            return 0.0, width
+        full = [row for row in rows if len(row) == width]
+        cells = [cell for row in full[len(full) > 1 :][-30:] for cell in row]
         numeric = sum(len(cell) for cell in cells if is_number(cell)) / max(1, sum(map(len, cells)))
+        headers = [row for line in top for row in (*cells_of(line, delimiter), _aligned(line, delimiter))]
+        weight = 2 if any(len(row) == width and not any(map(is_number, row)) for row in headers) else 1
         # Spaces also occur inside names, so they must do clearly better to count as the delimiter.
-        return (numeric + 0.1) * count / len(rows) * (0.7 if delimiter == WHITESPACE else 1)
+        doubt = 0.7 if delimiter == WHITESPACE and numeric < 1 else 1
+        return (weight * numeric + 0.1) * count / len(rows) * doubt, width
 
     scores = {delimiter: score(delimiter) for delimiter in DELIMITER_NAMES}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] > 0 else ","
+    best = max(scores, key=lambda delimiter: scores[delimiter][0])
+    (merit, width), (rival, other_width) = scores[best], scores[WHITESPACE]
+    if best == "," and rival == merit > 1 and other_width != width:
+        raise InputError(
+            f"a line such as {quoted(lines[-1])} could be {width} numbers between commas, or {other_width} between "
+            "spaces. Give --delimiter comma or --delimiter space."
+        )
+    return best if merit > 0 else ","
+
+
+def _aligned(line: str, delimiter: str) -> list[str]:
+    """The names of a header that is aligned with spaces, where a name may itself have one."""
+    return re.split(r"\s{2,}|\t", line.strip()) if delimiter == WHITESPACE else []
