@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         options = {"loss": study.loss, "intercept": arguments.intercept, **model.keywords, **study.solver_options}
         result = leave_one_out(study.theory, study.pool, **options).rescaled(study.factor)
 
-    frame = _rows(study, result)
+    frame = _rows(study, result, model.parameters)
     text = [
         f"Leave-one-out for {study.subject}, over {len(frame)} rows.",
         model.describe(study),
@@ -70,18 +70,28 @@ def run(arguments: argparse.Namespace) -> int:
         text += ["", "The rows predicted worst:", text_table(headers, worst.itertuples(index=False))]
     columns = {"rows": frame["row"], "labels": frame["label"], "predictions": frame["prediction"]}
     content = {**result.to_dict(), **columns, "variances": frame["variance"]}
-    study.deliver(text, content, command, lambda: frame, lambda ax: _plot(study, result, ax))
+    study.deliver(text, content, command, lambda: frame, lambda ax: _plot(study, frame, result, ax))
     return 0
 
 
-def _rows(study: "Study", result: "LeaveOneOut") -> "pd.DataFrame":
+def _rows(study: "Study", result: "LeaveOneOut", parameters: dict[str, float]) -> "pd.DataFrame":
+    """`prediction` is the field f. Where the label that it predicts is something else, that has a column too."""
     import pandas as pd
 
-    classes = {"predicted_label": study.labels(result.predictions)} if study.table.classes else {}
+    from quenched.derivation.prediction import predicted_label
+    from quenched.expressions.symbols import f
+    from quenched.simulation.sources import evaluate_loss
+
+    predicted = {}
+    if study.table.classes:
+        predicted["predicted_label"] = study.labels(result.predictions)
+    elif (label := predicted_label(study.theory.likelihood, parameters)) != f:
+        values = evaluate_loss(label, result.predictions, result.labels, study.pool.variables)
+        predicted["predicted_label"] = study.labels(values)
     return pd.DataFrame(
         {
             **study.row_columns(),
-            **classes,
+            **predicted,
             "prediction": study.own_units(result.predictions),
             "variance": result.variances * study.table.target_scale**2,
             "loss": result.losses,
@@ -89,7 +99,7 @@ def _rows(study: "Study", result: "LeaveOneOut") -> "pd.DataFrame":
     )
 
 
-def _plot(study: "Study", result: "LeaveOneOut", ax: "Axes") -> None:
+def _plot(study: "Study", frame: "pd.DataFrame", result: "LeaveOneOut", ax: "Axes") -> None:
     import numpy as np
 
     from quenched.support.display import plot_text
@@ -103,7 +113,7 @@ def _plot(study: "Study", result: "LeaveOneOut", ax: "Axes") -> None:
         ax.legend()
         ax.set(xlabel="leave-one-out prediction f", ylabel="rows")
     else:
-        ax.plot(labels, predictions, ".", alpha=0.5, rasterized=len(labels) > 5000)
+        ax.plot(labels, frame.get("predicted_label", predictions), ".", alpha=0.5, rasterized=len(labels) > 5000)
         ax.axline((labels[0], labels[0]), slope=1, color="black", linewidth=1)
         ax.set(xlabel=plot_text(study.table.target), ylabel="leave-one-out prediction")
     ax.set_title(plot_text(f"Leave-one-out for {study.subject}"))

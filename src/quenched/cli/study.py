@@ -13,6 +13,7 @@ from quenched.cli.console import note
 from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
 from quenched.cli.outputs import check_outputs, new_figure, save_figure, save_table, to_json
 from quenched.derivation.likelihood import Likelihood, read_likelihood
+from quenched.derivation.prediction import link
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
@@ -173,14 +174,14 @@ def open_study(arguments: argparse.Namespace) -> Study:
     name = arguments.likelihood if likelihood else "probit" if table.classes else "gaussian"
     theory = as_theory(name, arguments.estimator, tuple(variables))
     _check_target(theory.likelihood, table)
-    if theory.likelihood.depends_on_residual and table.classes is None:
+    if theory.likelihood.moves_with_labels and table.classes is None:
         table = table.standardized()
         note(
             f"The target was standardised (mean {table.target_mean:.6g}, s.d. {table.target_scale:.6g}). "
             "Parameters are in those units; errors are in the target's own."
         )
     elif table.classes is None and arguments.loss is None:
-        note("The target is used as it is, and compared with f. If f is, say, its logarithm: --loss '(exp(f) - y)**2'.")
+        note(f"The target is used as it is, and compared with {link(theory.likelihood)}. --loss gives another score.")
     if likelihood is None:
         note(f"Chose the {name} likelihood, since the target is {'two classes' if table.classes else 'a number'}.")
     pool = table.pool()

@@ -9,6 +9,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from quenched.curves.quantities import HEADLINES, QUANTITIES, Evaluator
+from quenched.derivation.prediction import predicted_label
 from quenched.distributions.pool import Pool
 from quenched.errors import ConvergenceError, InputError
 from quenched.expressions.symbols import f, y
@@ -132,7 +133,10 @@ class Solution(Summaries, Tabulated):
         return np.reshape([source.average(sympy.Heaviside(b - y * f), "train") for b in bounds], levels.shape)
 
     def rows(self) -> "pd.DataFrame":
-        """Which rows of a table are hard: each row's error, and its parts, indexed by the table's row numbers."""
+        """Which rows of a table are hard: each row's error, and its parts, indexed by the table's row numbers.
+
+        `prediction`, `bias` and `variance` are of the label that h predicts, which for two classes is f itself.
+        """
         import pandas as pd
 
         source, pool = self._solved(), self._pool("rows()")
@@ -141,13 +145,17 @@ class Solution(Summaries, Tabulated):
         def per_row(values: Array) -> Array:
             return (sites.weight * values).reshape(-1, len(pool)).sum(axis=0) * len(pool)
 
-        prediction = per_row(sites.R)
+        model, mean, variance = source.problem.model, sites.R, sites.V
+        if not pool.binary and (label := predicted_label(model.likelihood, model.parameters)) != f:
+            mean = source.at_sites(label, sites)
+            variance = np.maximum(source.at_sites(label**2, sites) - mean**2, 0.0)
+        prediction = per_row(mean)
         columns = {
             "label": pool.y,
             "prediction": prediction,
             "error": per_row(source.at_sites(source.loss, sites)) * self._units.get("test_error", 1.0),
             "bias": prediction - pool.y,
-            "variance": per_row(sites.V + (sites.R - np.resize(prediction, len(sites.R))) ** 2),
+            "variance": per_row(variance + (mean - np.resize(prediction, len(mean))) ** 2),
             "posterior_variance" if source.bayesian else "response": per_row(sites.G),
         }
         if not source.bayesian and (chance := source.support_probability(sites)) is not None:

@@ -11,10 +11,11 @@ from quenched.curves.curve import Curve
 from quenched.curves.quantities import QUANTITIES, Evaluator
 from quenched.curves.solution import Solution
 from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.derivation.prediction import cautions, scoring_loss
 from quenched.distributions.base import Distribution, require_distribution
 from quenched.distributions.pool import Pool
 from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted, warn
-from quenched.expressions.losses import loss_expression, loss_name
+from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.sites.model import compile_model
 from quenched.solvers.kinds import problem_for
@@ -57,7 +58,7 @@ def learning_curve(
         sampling: For a `Pool`: "holdout" (the default) tests on the rows left out; "population" draws with
             replacement and tests on all rows.
         loss: "squared", "absolute", "zero_one" or an expression in f and y. By default zero-one for labels of -1
-            and +1, else squared.
+            and +1, else squared. A named loss compares y with the label that h predicts, such as exp(f) for counts.
         intercept: Add an unpenalised constant to the function.
         method: "auto", "dense" or "low_rank"; for a `Density`, also "homogeneous".
         init: A `Solution` to start from.
@@ -91,16 +92,19 @@ def learning_curve(
     model = compile_model(derivation, parameters)
     model.formulas.compile_ahead()
     problem = problem_for(data, model, kernel, settings)
-    scoring = loss_expression(loss, data.binary)
+    scoring = scoring_loss(loss, data.binary, derivation.likelihood, model.parameters)
     problem.prepare(sizes)
     description = _describe(problem, data, kernel, loss_name(loss, data.binary))
 
+    notes = cautions(derivation.likelihood, model.parameters, loss, data.binary)
+    warn(notes)
     history, solved = _starts(init), dict[float, Solution]()
     distinct = np.unique(sizes).tolist()
     try:
         for size in distinct:
             solved[size] = solution = _solve_one(problem, size, history, scoring, on_failure)
             warn(solution.warnings)
+            solution.warnings.extend(notes)
             if progress is not None:
                 progress(len(solved), len(distinct))
     except KeyboardInterrupt:

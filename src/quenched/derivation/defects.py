@@ -1,7 +1,7 @@
-"""Numerical tests of an energy: that its local problem has a solution, and that it depends on y - f alone."""
+"""Numerical tests of an energy: that its local problem has a solution, and its symmetries."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import mpmath
@@ -11,8 +11,12 @@ from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, log, sign
 from quenched.expressions.kinks import find_kinks, find_poles, unsolved_switches
 from quenched.expressions.polynomials import quadratic
 from quenched.expressions.probing import DIGITS, NoValueError, value_at
+from quenched.expressions.spelling import summands
 from quenched.expressions.symbols import f, y
 
+Height = Callable[[mpf], mpf]
+
+_RESIDUALS = (-0.01, 0.9, -2.5, -6.8, 43.0)
 _EXACT = (Abs, Heaviside, Piecewise, sign)
 _NO_SOLUTION = (
     "so it is unbounded below: the integral of exp(-h) against a Gaussian diverges, and h plus a quadratic has no "
@@ -45,9 +49,10 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
     fragile = _may_cancel(energy)
 
     def h(point: mpf) -> mpf:
-        height = value_at(energy, {**values, "f": point})
+        height = _height(energy, values, point)
         return inf if fragile and abs(point) > 5 and (height == -inf or mpmath.isnan(height)) else height
 
+    terms: list[Height] = [partial(_height, term, values) for term in summands(energy, f) if term.has(f)]
     if _has_zero_width(energy, values):
         return None
     kinks = sorted({k for k in (value_at(kink, values) for kink in find_kinks(energy, f)) if mpmath.isfinite(k)})
@@ -65,15 +70,19 @@ def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | Non
             return f"is minus infinity at f = {float(point):.3g}{{where}}, {_NO_SOLUTION}"
     if all(height == inf for height in heights) and not fragile and not unsolved_switches(energy, f):
         return "is infinite for every f{where}: its constraints leave no range. Check their signs and parameters."
-    if _falls_too_fast(h, -1) or _falls_too_fast(h, 1):
+    if any(_falls_too_fast(h, side) or _falls_in_the_end(terms, side) for side in (-1, 1)):
         return f"falls as fast as -f**2 or faster for large |f|{{where}}, {_NO_SOLUTION}"
     poles = (value_at(pole, values) for pole in find_poles(energy, f))
     for kink in (*kinks, *filter(mpmath.isfinite, poles)):
         # exp(-h) ~ |f - kink|^-order can be integrated for an order below 1, but h has no minimum for any above 0.
-        if max(_pole_order(h, kink, -1), _pole_order(h, kink, 1)) > (1 - 1e-6 if estimator == "bayes" else 1e-4):
+        if max(_pole_order(terms, kink, side) for side in (-1, 1)) > (1 - 1e-6 if estimator == "bayes" else 0):
             reason = "its integral diverges" if estimator == "bayes" else "it is unbounded below and has no minimum"
             return f"falls to minus infinity at f = {float(kink):.3g}{{where}}, so {reason}. Smooth it there."
     return None
+
+
+def _height(term: Expr, values: dict[str, float], point: mpf) -> mpf:
+    return value_at(term, {**values, "f": point})
 
 
 def _has_zero_width(energy: Expr, values: dict[str, float]) -> bool:
@@ -89,30 +98,84 @@ def _may_cancel(energy: Expr) -> bool:
     return any(call.has(f) and not isinstance(call, _EXACT) for part in sums for call in part.atoms(Function))
 
 
-def _falls_too_fast(h: Callable[[mpf], mpf], side: int) -> bool:
+def _falls_too_fast(h: Height, side: int) -> bool:
     near, far = (h(side * mpf(10) ** power) / mpf(10) ** (2 * power) for power in (9, 18))
     return bool(near < 0 and far < 0.9 * near) or far == -inf
 
 
-def _pole_order(h: Callable[[mpf], mpf], kink: mpf, side: int) -> mpf:
-    near, nearer = (h(kink + side * (1 + abs(kink)) * mpf(10) ** -power) for power in (25, 35))
-    order = (near - nearer) / mpmath.log(mpf(10) ** 10)
-    return order if mpmath.isfinite(near) and not mpmath.isnan(order) else 0
+def _falls_in_the_end(terms: list[Height], side: int) -> bool:
+    """Whether h / f^2 falls without bound, so far out that no coefficient can hide it."""
+
+    def far(term: Height, power: int) -> mpf:
+        if mpmath.isfinite(height := term(side * mpf(10) ** power)):
+            return height
+        # A function of so large an argument is not evaluated. One that grew as a power goes on so.
+        before, last = (term(side * mpf(10) ** known) for known in (20, 30))
+        return last * (last / before) ** ((power - 30) // 10) if before * last > 0 else last
+
+    ratios = []
+    for power in (10**5, 2 * 10**5, 3 * 10**5):
+        heights = [far(term, power) for term in terms]
+        total = mpmath.fsum(heights)
+        # What is left of terms that cancel is rounding.
+        if not -inf < total < -1e-9 * max(map(abs, heights)):
+            return False
+        ratios.append(total / mpf(10) ** (2 * power))
+    return all(later < 1.2 * earlier for earlier, later in pairwise(ratios))
 
 
-def is_shift_invariant(energy: Expr) -> bool:
-    """Whether h(f + t, y + t) = h(f, y): by substitution, or else at points over many scales."""
+def _pole_order(terms: list[Height], point: mpf, side: int) -> mpf:
+    """The k in exp(-h) ~ |f - point|^-k. Only terms that diverge count, so that no other can mask a weak one."""
+    falls = []
+    for term in terms:
+        heights = [term(point + side * (1 + abs(point)) * mpf(10) ** -power) for power in (15, 25, 35)]
+        if inf in heights or any(map(mpmath.isnan, heights)):
+            return 0
+        first, second = heights[0] - heights[1], heights[1] - heights[2]
+        if abs(first) > 1e-6 * abs(heights[1]) and second / first > 0.9:
+            falls.append((first, second))
+    first, second = (mpmath.fsum(fall[index] for fall in falls) for index in (0, 1))
+    return inf if second > 2 * first > 0 else second / mpmath.log(mpf(10) ** 10)
+
+
+def is_shift_invariant(energy: Expr, *, but_for_constant: bool = False) -> bool:
+    """Whether h(f + t, y + t) = h(f, y): by substitution, or else at points over many scales.
+
+    With `but_for_constant`, the two may differ by a term that is free of f.
+    """
     if not energy.xreplace({f: f + y}).has(y):
         return True
-    pairs = [(0.3, 0.31), (0.7, -0.2), (-1.9, 0.6), (2.3, 9.1), (-4.0, -47.0)]
+
+    def heights(values: dict[str, float], label: float, shift: float) -> list[mpf]:
+        fields = (mpf(label) + residual for residual in _RESIDUALS)
+        found = [value_at(energy, {**values, "f": field + shift, "y": mpf(label) + shift}) for field in fields]
+        level = next(filter(mpmath.isfinite, found), 0) if but_for_constant else 0
+        return [height - level for height in found]
+
     try:
         with mpmath.workdps(DIGITS):
             for values in witnesses(symbol.name for symbol in energy.free_symbols - {f, y})[::2]:
-                for field, label in pairs:
-                    shifted = [{**values, "f": mpf(field) + t, "y": mpf(label) + t} for t in (0, 1.25, -1e6, 1e6)]
-                    first, *rest = (value_at(energy, point) for point in shifted)
-                    if not all(first == other or mpmath.almosteq(first, other, 1e-30) for other in rest):
-                        return False
+                first, *rest = (heights(values, 0.31, shift) for shift in (0, 1.25, -0.5, 8.75, -47.25, -1e6, 1e6))
+                pairs = (pair for other in rest for pair in zip(first, other, strict=True))
+                if not all(_agree(*pair) for pair in pairs):
+                    return False
     except NoValueError:
         return False
     return True
+
+
+def is_even(energy: Expr) -> bool:
+    """Whether h(-f, y) = h(f, y), at points over several scales."""
+    try:
+        with mpmath.workdps(DIGITS):
+            return all(
+                _agree(*(value_at(energy, {**values, "f": side * field}) for side in (1, -1)))
+                for values in witnesses(symbol.name for symbol in energy.free_symbols - {f})
+                for field in _RESIDUALS
+            )
+    except NoValueError:
+        return False
+
+
+def _agree(first: mpf, second: mpf) -> bool:
+    return bool(first == second or mpmath.almosteq(first, second, 1e-30))

@@ -12,11 +12,12 @@ from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 
 from quenched.derivation.catalogue import CatalogueEntry, catalogue
-from quenched.derivation.defects import find_defect, is_shift_invariant
+from quenched.derivation.defects import find_defect, is_even, is_shift_invariant
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.polynomials import coefficients
+from quenched.expressions.spelling import respell, split_constant
 from quenched.expressions.symbols import f, user_symbol, y
 from quenched.support.arrays import Array, Mask
 from quenched.support.checks import finite_array, parameter_values, real_number
@@ -57,6 +58,16 @@ class Likelihood:
     def depends_on_residual(self) -> bool:
         """Whether h is a function of y - f alone."""
         return is_shift_invariant(self.energy)
+
+    @cached_property
+    def moves_with_labels(self) -> bool:
+        """Whether h is a function of y - f, but for terms that are free of f. Shifting y then shifts the fit."""
+        return self.depends_on_residual or is_shift_invariant(split_constant(self.energy, f)[1], but_for_constant=True)
+
+    @cached_property
+    def is_even(self) -> bool:
+        """Whether h is the same at f and -f."""
+        return is_even(split_constant(self.energy, f)[1])
 
     @cached_property
     def kinks(self) -> tuple[Expr, ...]:
@@ -164,7 +175,7 @@ def _read(source: str | Basic, variables: tuple[str, ...]) -> Likelihood:
         return Likelihood(as_expression(catalogue[source].expression), source, catalogue[source].labels)
     if isinstance(source, str):
         _refuse_unknown_name(source)
-    energy = as_expression(source, "the likelihood")
+    energy = respell(as_expression(source, "the likelihood"))
     if not energy.has(f):
         raise InputError(f"h = {energy} does not depend on f. Write it in the field f and the label y: (y - f)**2/2.")
     if energy.has(sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, sympy.Derivative, sympy.DiracDelta):

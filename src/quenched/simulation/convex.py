@@ -130,6 +130,7 @@ class _MultiplierMethod:
             raise ConvergenceError("The minimiser's norm is too large for double precision. Regularise more strongly.")
         lower, upper = self.energies.support
         energy = self.energies.value(np.clip(point, lower + nudge(point), upper - nudge(point))).sum()
+        energy += self.energies.constants.sum()
         # A row on a kink is pinned (B.15). The least variance stands for 0, since repeated rows make K singular.
         variances = np.maximum(self.site_variances(self.tangent) - self.gamma, LAST_WIDTH * self.prior.scale)
         fit = Fit(self.prior, self.current, variances, energy + self.current.inner(self.current) / 2, slope != 0)

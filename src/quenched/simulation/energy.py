@@ -12,6 +12,7 @@ import sympy as sp
 
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import Likelihood
+from quenched.expressions.spelling import split_constant
 from quenched.expressions.symbols import f, y
 from quenched.support.arrays import Array, Indices, Mask
 
@@ -39,14 +40,12 @@ def differentiate(expression: sp.Expr) -> sp.Expr:
 class EnergyFunctions:
     """What is needed of one h, each compiled when first used. Arguments are f, y, the parameters, the row variables."""
 
-    def __init__(
-        self, h: sp.Expr, symbols: tuple[sp.Symbol, ...], kinks: tuple[sp.Expr, ...], switches: tuple[sp.Expr, ...]
-    ) -> None:
-        self.h = h
-        self.symbols = [f, y, *symbols]
-        self.kink_expressions = list(kinks)
-        self.switch_expressions = list(switches)
-        self.smooth = not kinks and not switches
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.h = likelihood, likelihood.energy
+        self.symbols = [f, y, *likelihood.parameters.values(), *likelihood.variables.values()]
+        self.kink_expressions = list(likelihood.kinks)
+        self.switch_expressions = list(likelihood.switches)
+        self.smooth = not likelihood.kinks and not likelihood.switches
 
     @cached_property
     def slope(self) -> sp.Expr:
@@ -66,7 +65,11 @@ class EnergyFunctions:
 
     @cached_property
     def value(self) -> One:
-        return vectorise(self.h, self.symbols)
+        return vectorise(split_constant(self.h, f)[1], self.symbols)
+
+    @cached_property
+    def constant(self) -> One:
+        return vectorise(split_constant(self.h, f)[0], self.symbols)
 
     @cached_property
     def derivatives(self) -> Several:
@@ -112,9 +115,7 @@ class Energy:
 
     @cached_property
     def formulas(self) -> EnergyFunctions:
-        likelihood = self.likelihood
-        symbols = (*likelihood.parameters.values(), *likelihood.variables.values())
-        return _formulas(likelihood.energy, symbols, tuple(likelihood.kinks), tuple(likelihood.switches))
+        return _formulas(self.likelihood)
 
     @cached_property
     def _numbers(self) -> list[np.float64]:
@@ -145,9 +146,25 @@ class RowEnergies:
             return function(field, self.labels[index], *self.numbers, *(column[index] for column in self.columns))
 
     def value(self, field: Array, rows: RowIndex = ALL) -> Array:
-        """h, which is infinite wherever it is not a real number."""
+        """h less its `constants`, which would only cost digits. It is infinite wherever it is not a real number."""
         values = self.evaluate(self.formulas.value, field, rows)
         return np.where(np.isnan(values), np.inf, values)
+
+    @cached_property
+    def constants(self) -> Array:
+        """The terms of h that are free of f, which are infinite likewise."""
+        values = self.evaluate(self.formulas.constant, np.zeros(len(self)))
+        return np.where(np.isnan(values), np.inf, values)
+
+    def shifted(self, level: float) -> RowEnergies:
+        """h(f + level, y) as a function of f, for an h that moves with its labels."""
+        moved = RowEnergies(self.formulas, self.labels - level, self.numbers, self.columns)
+        moved.constants = self.constants
+        if split_constant(self.formulas.h, f)[1].xreplace({f: f + y}).has(y):
+            _, inside, allowed = moved.pieces
+            point = inside[np.arange(len(self)), allowed.argmax(axis=1)]
+            moved.constants = self.constants + self.value(point + level) - moved.value(point)
+        return moved
 
     def derivatives(self, field: Array, rows: RowIndex = ALL) -> tuple[Array, Array]:
         slope, curvature = self.evaluate(self.formulas.derivatives, field, rows)

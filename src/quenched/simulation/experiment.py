@@ -12,7 +12,7 @@ from quenched.errors import ConvergenceError, InfeasibleError, QuenchedError
 from quenched.simulation.energy import Energy, RowEnergies
 from quenched.simulation.posteriors import Fit
 from quenched.simulation.priors import FeaturePrior
-from quenched.simulation.sources import Sample, Score, Source, loss_function
+from quenched.simulation.sources import Sample, Score, Source, evaluate_loss
 from quenched.simulation.training import train
 from quenched.support.arrays import Array
 
@@ -112,7 +112,7 @@ def _training_values(
         values["intercept"] = predictor.intercept
     if not len(energies):
         return values
-    values["train_error"] = float(loss_function(source.loss)(predictor.field, sample.labels).mean())
+    values["train_error"] = float(evaluate_loss(source.loss, predictor.field, sample.labels, sample.variables).mean())
     if source.variances and estimator == "bayes":
         variance = math.inf if fit.posterior is None else fit.posterior.marginals()[0].mean()
         values["train_posterior_variance"] = float(variance)

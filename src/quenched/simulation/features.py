@@ -16,7 +16,7 @@ from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.simulation.posteriors import Fit
 from quenched.simulation.priors import FeaturePrior
-from quenched.simulation.sources import Request, Sample, Score, Source, loss_function, shifted_normal_rule, source_for
+from quenched.simulation.sources import Request, Sample, Score, Source, evaluate_loss, shifted_normal_rule, source_for
 from quenched.support.arrays import Array
 from quenched.support.checks import whole_number
 
@@ -87,11 +87,11 @@ class SpectrumSource(Source):
 def _expected_loss(loss: Expr, mean: Array, deviation: float, labels: Array, rng: np.random.Generator) -> Array:
     """The loss averaged over a prediction that is Normal(mean, deviation^2)."""
     if deviation == 0:
-        return loss_function(loss)(mean, labels)
+        return evaluate_loss(loss, mean, labels)
     if loss == NAMED_LOSSES["zero_one"]:
         return ndtr(-labels * mean / deviation)
     rule = _exact_rule(loss) or shifted_normal_rule(len(mean), rng)
-    return (loss_function(loss)(mean[:, None] + deviation * rule[0], labels[:, None]) * rule[1]).sum(axis=1)
+    return (evaluate_loss(loss, mean[:, None] + deviation * rule[0], labels[:, None]) * rule[1]).sum(axis=1)
 
 
 @lru_cache(maxsize=32)

@@ -25,8 +25,9 @@ def is_normalised(energy: Energy, labels: Array, variables: Mapping[str, Array])
 
 def _total(energy: Energy, field: float, labels: Array, weights: Array, variables: Mapping[str, Array]) -> float:
     columns = {name: np.full(len(labels), column[0]) for name, column in variables.items()}
-    with np.errstate(over="ignore"):
-        return float(weights @ np.exp(-energy.at(labels, columns).value(np.full(len(labels), field))))
+    rows = energy.at(labels, columns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(weights @ np.exp(-rows.value(np.full(len(labels), field)) - rows.constants))
 
 
 def _two_classes(field: float) -> tuple[Array, Array]:

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from sympy import Expr
 
 from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.derivation.prediction import cautions, scoring_loss
 from quenched.distributions.base import Distribution, require_distribution
 from quenched.errors import InputError, Interrupted, warn
-from quenched.expressions.losses import loss_expression, loss_name
+from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike
 from quenched.simulation import features  # noqa: F401 (it registers the source for a Spectrum)
 from quenched.simulation.energy import Energy
@@ -68,7 +69,8 @@ def simulate(
         raise InputError("dimension applies only to Spectrum.isotropic. Other data have a dimension of their own.")
     theory = as_derivation(theory, estimator)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
-    names, scoring = list(theory.likelihood.variables), loss_expression(loss, data.binary)
+    names = list(theory.likelihood.variables)
+    scoring = scoring_loss(loss, data.binary, theory.likelihood, energy.parameters)
     source = source_for(
         data, Request(sizes, repeats, names, kernel, sampling, dimension, scoring, intercept, variances)
     )
@@ -84,8 +86,11 @@ def simulate(
         "intercept": intercept,
     }
     experiment = Experiment(source, energy, theory.estimator, seed, stop_at_failure=on_failure == "raise")
+    notes = cautions(theory.likelihood, energy.parameters, loss, data.binary)
+    warn(notes)
     simulation = _run(experiment, sizes, repeats, settings, n_jobs, progress)
     warn(message for message in simulation.warnings if RESTRICTED in message or not simulation.converged.all())
+    simulation.warnings.extend(notes)
     return simulation
 
 

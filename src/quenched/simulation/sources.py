@@ -16,7 +16,7 @@ from quenched.codegen import vectorise
 from quenched.distributions.base import Distribution, require_fresh
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
-from quenched.expressions.symbols import f, y
+from quenched.expressions.symbols import f, user_symbol, y
 from quenched.kernels import Kernel
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.simulation.posteriors import Fit, RowPosterior
@@ -28,9 +28,15 @@ WHOLE_GRAM = 2**24
 BLOCK = 2**21
 
 
+def evaluate_loss(loss: Expr, field: Array, labels: Array, variables: Mapping[str, Array] | None = None) -> Array:
+    """An expression in f, y and the row variables."""
+    columns = variables or {}
+    return _compiled_loss(loss, tuple(columns))(field, labels, *columns.values())
+
+
 @lru_cache(maxsize=32)
-def loss_function(loss: Expr) -> Callable[[Array, Array], Array]:
-    return vectorise(loss, [f, y])
+def _compiled_loss(loss: Expr, names: tuple[str, ...]) -> Callable[..., Array]:
+    return vectorise(loss, [f, y, *map(user_symbol, names)])
 
 
 def shifted_normal_rule(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -166,7 +172,8 @@ class PoolSource(Source):
             predictions, variances = (fit.predictor.alpha @ sample.context)[tested] + fit.predictor.intercept, None
         else:
             predictions, variances = self._predict(fit, cross, self.diagonal[tested])
-        values = {"test_error": float(loss_function(self.loss)(predictions, self.labels[tested]).mean())}
+        columns = {name: column[tested] for name, column in self.row_variables.items()}
+        values = {"test_error": float(evaluate_loss(self.loss, predictions, self.labels[tested], columns).mean())}
         if variances is not None:
             values["response"] = values["posterior_variance"] = float(variances.mean())
         return Score(values, tested, predictions, variances)
@@ -209,7 +216,7 @@ class DensitySource(Source):
         if self.shifted_noise:
             z, chances = shifted_normal_rule(len(predictions), rng)
             labels = self.teacher[:, None] + math.sqrt(self.shifted_noise) * z
-        losses = loss_function(self.loss)(predictions[:, None], labels)
+        losses = evaluate_loss(self.loss, predictions[:, None], labels)
         values = {"test_error": float(self.weights @ np.sum(chances * losses, axis=1, where=chances > 0))}
         if variances is not None:
             values["response"] = values["posterior_variance"] = float(self.weights @ variances)

@@ -79,7 +79,8 @@ def tilted_moments(
         mass += np.bincount(rows[done], sums[done, 0], count)
         finished.append((rows[done], low[done], width[done], top[rows[done]], sums[done]))
         if done.all():
-            return _combine(finished, top, c)
+            moments = _combine(finished, top, c)
+            return moments._replace(log_mass=moments.log_mass - energies.constants)
         if rough.sum() > 2000 * count:
             break
         cuts = low[rough, None] + width[rough, None] * SPLIT

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from quenched.simulation.posteriors import Fit, condition
 from quenched.simulation.priors import Predictor, Prior
 from quenched.simulation.propagation import Tilt, propagate
 from quenched.simulation.proximal import require_convex
-from quenched.simulation.tilted import tilted_moments
+from quenched.simulation.tilted import Moments, tilted_moments
 from quenched.support.arrays import Array, Indices
 
 
@@ -46,17 +47,38 @@ def train(
     try:
         if energies.formulas.quadratic or not len(energies):
             return _solve_quadratic(prior, energies, estimator)
-        if prior.intercept and (fit := _runaway_intercept(prior, energies, estimator)):
-            return fit
-        require_consistent(prior, energies, estimator, np.arange(len(energies)) if names is None else names)
-        if estimator == "map":
-            return minimise(prior, energies)
-        return _propagate(prior, energies, tilt or partial(tilted_moments, energies), tolerance)
+        names = np.arange(len(energies)) if names is None else names
+        if not (prior.intercept and energies.formulas.likelihood.moves_with_labels):
+            return _iterate(prior, energies, estimator, names, tilt, tolerance)
+        # The intercept takes up any shift of the labels. Without one, the iterations start where the labels are.
+        level = float(np.median(energies.labels))
+        fit = _iterate(prior, energies.shifted(level), estimator, names, tilt and _shifted(tilt, level), tolerance)
+        found = fit.predictor
+        return replace(fit, predictor=replace(found, field=found.field + level, intercept=found.intercept + level))
     except LinAlgError as error:
         raise ConvergenceError(
             f"The fit broke down: {error}. Check that the kernel is positive semi-definite, and h bounded below. "
             "A noise far below rounding in the kernel should be given as 0."
         ) from None
+
+
+def _iterate(
+    prior: Prior, energies: RowEnergies, estimator: str, names: Indices, tilt: Tilt | None, tolerance: float
+) -> Fit:
+    if prior.intercept and (fit := _runaway_intercept(prior, energies, estimator)):
+        return fit
+    require_consistent(prior, energies, estimator, names)
+    if estimator == "map":
+        return minimise(prior, energies)
+    return _propagate(prior, energies, tilt or partial(tilted_moments, energies), tolerance)
+
+
+def _shifted(tilt: Tilt, level: float) -> Tilt:
+    def moved(w: Array, c: Array, guess: Moments | None) -> Moments:
+        moments = tilt(w + level, c, guess and guess._replace(mean=guess.mean + level))
+        return moments._replace(mean=moments.mean - level)
+
+    return moved
 
 
 def _propagate(prior: Prior, energies: RowEnergies, tilt: Tilt, tolerance: float) -> Fit:
@@ -78,7 +100,7 @@ def _solve_quadratic(prior: Prior, energies: RowEnergies, estimator: str) -> Fit
     with np.errstate(all="ignore"):
         variances = np.where(flat, np.inf, 1 / curvature)
         targets, push = np.where(flat, 0.0, -slope / curvature), np.where(flat, -slope, 0.0)
-        constants = energies.value(targets)
+        constants = energies.value(targets) + energies.constants
         if estimator == "bayes":
             constants = constants - np.where(flat, 0.0, np.log(np.abs(variances)) / 2)
         if pinned.any():
@@ -113,5 +135,6 @@ def _runaway_intercept(prior: Prior, energies: RowEnergies, estimator: str) -> F
             predictor = Predictor(still.alpha, still.field + intercept, intercept, still.weights)
             if estimator == "bayes":
                 return Fit(prior, predictor, np.full(count, np.inf), -math.inf)
-            return Fit(prior, predictor, np.full(count, np.inf), float(least.sum()), np.zeros(count, dtype=bool))
+            energy = float(np.sum(least + energies.constants))
+            return Fit(prior, predictor, np.full(count, np.inf), energy, np.zeros(count, dtype=bool))
     return None

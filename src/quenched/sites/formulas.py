@@ -13,6 +13,7 @@ from quenched.derivation.equations import Derivation
 from quenched.derivation.local import LocalForms
 from quenched.derivation.lowering import force, lower
 from quenched.derivation.operators import CONJUGATES
+from quenched.expressions.spelling import split_constant
 from quenched.expressions.symbols import G, R, V, f, m, w, y
 from quenched.sites.runtime.nested import Nested
 from quenched.sites.runtime.probes import Generated
@@ -20,7 +21,7 @@ from quenched.sites.runtime.sites import Conjugates, LocalMoments
 from quenched.sites.staging import SUPPLIER, Recipe, Staged
 
 _CLOSED = ("equations", "loads", "averages", "potential", "admissible")
-_FOR_QUADRATURE = ("energy", "derivatives", "kinks", "switches", "landmarks", "residuals")
+_FOR_QUADRATURE = ("constant", "energy", "derivatives", "kinks", "switches", "landmarks", "residuals")
 RECIPES = (*_CLOSED, *_FOR_QUADRATURE)
 
 
@@ -70,15 +71,19 @@ class Formulas:
 
     @cached_property
     def stable_energy(self) -> Expr:
-        cases = stable_cases(self.likelihood.energy, f)
+        """h without its terms that are free of f, which would only cost digits."""
+        cases = stable_cases(split_constant(self.likelihood.energy, f)[1], f)
         return sympy.Piecewise(*((gate_terms(piece_by_piece(form), f, set(self.row)), where) for form, where in cases))
 
     def recipe(self, name: str) -> Recipe | None:
         """The function of this name, or None if the derivation has no closed form for it."""
         local, site = self.local, {R: "R", V: "V", G: "G"}
         match name:
+            case "constant":
+                constant = split_constant(self.likelihood.energy, f)[0]
+                return Recipe("The terms of h that are free of f.", {}, [piece_by_piece(constant)])
             case "energy":
-                return Recipe("The energy h.", {f: "f"}, [self.stable_energy])
+                return Recipe("The energy h, less those terms.", {f: "f"}, [self.stable_energy])
             case "derivatives":
                 slope = self.stable_energy.diff(f)
                 results = [self.stable_energy, slope, slope.diff(f)]

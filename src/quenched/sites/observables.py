@@ -20,6 +20,7 @@ from quenched.derivation.local.averages import gaussian_average
 from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
 from quenched.expressions.kinks import find_kinks, unsolved_switches
+from quenched.expressions.spelling import respell
 from quenched.expressions.symbols import R, V, f, user_symbol, y
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.probes import Generated
@@ -42,7 +43,7 @@ class Mean(sympy.Function):
 def read_observable(source: str | Expr) -> Expr:
     """An observable from text, or from SymPy, where any function called Mean is the posterior average."""
     parsed = parse(source, functions={"Mean": Mean}) if isinstance(source, str) else source
-    expression = as_expression(parsed, "the observable")
+    expression = respell(as_expression(parsed, "the observable"))
     expression = expression.replace(
         lambda node: node.func.__name__ == "Mean" and len(node.args) == 1, lambda node: Mean(*node.args)
     )

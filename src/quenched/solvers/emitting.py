@@ -8,6 +8,7 @@ from quenched.codegen.compiler import function_source, special_names
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import gaussian_average
+from quenched.derivation.prediction import link
 from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES
@@ -83,7 +84,9 @@ def solve(K, y, size, parameters=None, *, variables=None, sampling="holdout", to
     def error(R, V):
         with np.errstate(all="ignore"):
             squared, zero_one = generated_errors(R, np.maximum(V, 1e-300), y)
-        return float(np.mean(zero_one if (np.abs(y) == 1).all() else squared))
+        if (np.abs(y) == 1).all():
+            return float(np.mean(zero_one))
+        return model.squared_error(generated_prediction, R, V, y, variables) if $linked else float(np.mean(squared))
 
     return solve_gram(
         model,
@@ -158,6 +161,7 @@ def _source(derivation: Derivation) -> str:
         variables=repr(formulas.variables),
         changes="".join(f"\n    replaced: {key} = {_as_docstring(as_text(shown[key]))}" for key in derivation.replaced),
         replaced=repr(derivation.replaced),
+        linked=link(likelihood) != f,
         plain=formulas.lowering.of_one_potential,
         variational=formulas.lowering.variational,
         members="\n".join(f"        {name}={value}," for name, value in members.items()),
@@ -183,6 +187,7 @@ def _recipes(formulas: Formulas) -> dict[str, Recipe]:
     }
     for index, (integrand, features) in enumerate(formulas.staged.nested):
         recipes |= {f"integrand{index}": integrand, f"features{index}": features}
+    recipes["prediction"] = Recipe("The label that f predicts.", {f: "f"} | row | parameters, [link(likelihood)])
     recipes["held_out_site"] = held_out_recipe()
     summary = "What the closed forms assume. For other parameters, quadrature takes their place."
     recipes["assumptions"] = Recipe(summary, parameters, formulas.local.assumptions)

@@ -5,6 +5,7 @@ Both are compiled from the derived equations: a back end has only the primitives
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,12 @@ from quenched.solvers.loop import Iteration, Output, iterate
 from quenched.support.arrays import Array
 
 NEGATIVE_VARIANCE = "The equations make V, which is a variance, negative. Check the signs of Q_hat and of V's equation."
+
+RUNAWAY = (
+    "The fields grow without bound, so the equations have no finite solution at this size. Try a larger size, more "
+    "noise, or a loss that grows faster."
+)
+_GROWN = 10
 
 
 class Fields(NamedTuple):
@@ -75,11 +82,15 @@ def find_fields(
     prior: PriorSide[Output],
     start: Fields,
     *,
+    variance: Array,
     tolerance: float,
     max_iterations: int,
     damping: float = 1.0,
 ) -> Iteration[Output]:
-    """Alternate the two halves until the fields stand still."""
+    """Alternate the two halves until the fields stand still, and check that they have not merely run away.
+
+    `variance` is the prior's at each site.
+    """
 
     def update(state: Array) -> tuple[Array, Output]:
         fields = Coordinates(*state).fields()
@@ -88,7 +99,7 @@ def find_fields(
         image, last = prior.respond(local(fields), fields)
         return np.array(image.coordinates()), last
 
-    return iterate(
+    result = iterate(
         update,
         np.array(start.coordinates()),
         tolerance=tolerance,
@@ -98,6 +109,36 @@ def find_fields(
         weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
         damping=damping,
     )
+    if result.converged and _has_run_away(update, result.image, start.R, variance):
+        return replace(result, residual=np.inf, converged=False, ran_away=True)
+    return result
+
+
+def _has_run_away(update: Callable[[Array], tuple[Array, Output]], found: Array, origin: Array, prior: Array) -> bool:
+    """A residual is relative to the fields, so fields that grow without end pass it too.
+
+    Those that have grown far beyond the prior are put twice as far out. A true solution draws them back.
+    """
+    R, deviation, log_G = found
+    change = np.log(np.mean(np.exp(log_G)) / prior.mean())
+
+    def extents(state: Array) -> Array:
+        return np.linalg.norm([state[0] - origin, state[1], np.exp(np.sign(change) * state[2] / 2)], axis=1)
+
+    grown = extents(found) > _GROWN * np.sqrt(prior.sum())
+    # G may run either way. By itself that is no fault: the response is rightly 0 or infinite where h is sharp or flat.
+    grown[2] = grown[1] and abs(change) > 2 * np.log(_GROWN)
+    if not grown.any():
+        return False
+    outer = np.where(grown[:, None], [2 * R - origin, 2 * deviation, log_G + np.sign(change) * np.log(4)], found)
+    shares: list[float] = []
+
+    def share_left(state: Array, image: Array, last: Output) -> float:
+        shares.append(float(np.max(extents(image)[grown] / extents(outer)[grown])))
+        return shares[-1]
+
+    back = iterate(update, outer, tolerance=0.8, max_iterations=12, residual=share_left, memory=0)
+    return not back.converged and len(shares) > 1 and shares[-1] >= shares[-2]
 
 
 def _held_near(proposal: Coordinates, plain: Coordinates) -> Coordinates:

@@ -17,7 +17,7 @@ from quenched.codegen import vectorise
 from quenched.derivation.fluctuations import two_point_terms
 from quenched.expressions.kinks import find_kinks
 from quenched.expressions.losses import NAMED_LOSSES
-from quenched.expressions.symbols import f, y
+from quenched.expressions.symbols import f, user_symbol, y
 from quenched.numerics.rules import normal_pdf, panel_nodes
 from quenched.sites.runtime.sites import Conjugates
 from quenched.solvers.site import Site
@@ -181,14 +181,17 @@ class Fluctuations:
 
     def _hermite_coefficients(self, loss: sp.Expr, sites: slice) -> Array:
         """E[loss(R + sqrt(V) z, y) He_k(z)] / sqrt(k!) for k = 1, 2, ..., and last the variance that they leave out."""
-        function, kinks = _compiled_loss(loss)
+        function, kinks = _compiled_loss(loss, tuple(self.variables))
+        columns = [values[sites, None, None] for values in self.variables.values()]
         R, labels = self.R[sites, None, None], self.labels[sites, :, None]
         deviation = np.sqrt(self.V[sites, None, None])
         cuts = [np.broadcast_to(np.linspace(-8, 8, 11), (*labels.shape[:2], 11))]
-        cuts += [np.clip(np.nan_to_num(kink(labels) - R) / np.maximum(deviation, 1e-150), -8, 8) for kink in kinks]
+        cuts += [
+            np.clip(np.nan_to_num(kink(labels, *columns) - R) / np.maximum(deviation, 1e-150), -8, 8) for kink in kinks
+        ]
         z, widths = panel_nodes(np.sort(np.concatenate(cuts, axis=-1), axis=-1), 10)
         weight = widths * normal_pdf(z)
-        values = function(R + deviation * z, labels)
+        values = function(R + deviation * z, labels, *columns)
         centred = values - (weight * values).sum(axis=-1, keepdims=True)
         values = centred * weight * self.chances[sites, :, None]
         previous, current, found = np.ones_like(z), z, []
@@ -249,5 +252,6 @@ def _variance_tangent() -> Callable[..., Array]:
 
 
 @cache
-def _compiled_loss(loss: sp.Expr) -> tuple[Callable[..., Array], list[Callable[..., Array]]]:
-    return vectorise(loss, [f, y]), [vectorise(kink, [y]) for kink in find_kinks(loss, f)]
+def _compiled_loss(loss: sp.Expr, names: tuple[str, ...]) -> tuple[Callable[..., Array], list[Callable[..., Array]]]:
+    row = [y, *map(user_symbol, names)]
+    return vectorise(loss, [f, *row]), [vectorise(kink, row) for kink in find_kinks(loss, f)]

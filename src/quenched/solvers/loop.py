@@ -23,6 +23,7 @@ class Iteration(Generic[Output]):
     residual: float
     iterations: int
     converged: bool
+    ran_away: bool = False
 
     @property
     def last(self) -> Output:

@@ -14,11 +14,21 @@ REPLACED_ADVICE = (
     "The replaced equations may have no solution at this size, or none with finite terms and a positive K^-1 + p U. "
     "Check their signs, or try a smaller size."
 )
+SYMMETRIC_ADVICE = (
+    "h is the same at f and -f. The iteration starts at the symmetric point f = 0, and the mean prediction cannot "
+    "leave it, though a fit would choose a sign. Break the symmetry, as by adding -log(Heaviside(f)) to h, or "
+    "transform the labels so that h has one well, as in (sqrt(y) - f)**2."
+)
 
 # The methods of `Fluctuations`. The two scatters take the loss.
 TwoPointQuantity = Literal[
     "test_error_std", "train_error_std", "free_energy_correction", "posterior_variance_correction"
 ]
+
+
+def is_stuck_at_zero(model: Site) -> bool:
+    """Whether h is even in f and not convex, so that a start at R = 0 is on the hump between its wells."""
+    return model.likelihood.is_even and not model.convex and not model.derivation.replaced
 
 
 @dataclass(frozen=True)

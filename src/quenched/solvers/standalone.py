@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
+from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import SiteModel
-from quenched.solvers.fields import Fields, Local
+from quenched.solvers.fields import RUNAWAY, Fields, Local
 from quenched.solvers.pool.dense import DenseField
 from quenched.solvers.pool.matching import total_free_energy
 from quenched.solvers.pool.passes import (
@@ -23,7 +24,7 @@ from quenched.solvers.pool.passes import (
     prior_scale,
     why_impossible,
 )
-from quenched.support.arrays import Array, stack_values
+from quenched.support.arrays import Array, Indices, stack_values
 from quenched.support.checks import finite_array, one_of, positive_number
 
 
@@ -32,8 +33,8 @@ class Prediction:
     """The theory at one size.
 
     R and V are the mean and the variance over training sets of the prediction at each row, and G is the posterior
-    variance there, or the response under "map". `test_error` is zero-one for labels of -1 and +1, and else squared.
-    `free_energy` is None where the equations do not come from it.
+    variance there, or the response under "map". `test_error` is zero-one for labels of -1 and +1, and else the
+    squared error of the label that h predicts. `free_energy` is None where the equations do not come from it.
     """
 
     size: float
@@ -79,13 +80,33 @@ class StandaloneModel(SiteModel):
             raise InputError("This likelihood is for classification, and needs labels of -1 and +1.")
         if self.domain == "counts" and ((y < 0) | (y % 1 != 0)).any():
             raise InputError("This likelihood needs counts: whole numbers of at least 0.")
-        far = np.array([[-1e5], [1e5], [-2e5], [2e5]]) * (1 + np.abs(y))
+        # Farther out a small coefficient shows. There only a fall that is faster than -f^2 counts.
+        for distance, growth in ((1e5, 3.9), (1e25, 4.1), (1e70, 4.1)):
+            far = distance * np.array([[-1], [1], [-2], [2]]) * (1 + np.abs(y))
+            with np.errstate(all="ignore"):
+                heights = stack_values(self.formulas.energy(far, y, *variables.values(), *self.values), far.shape)[0]
+            falls = (heights[:2] < -1) & (heights[2:] <= growth * heights[:2])
+            if (falls & (np.isfinite(heights[2:]) | (distance == 1e5))).any():
+                raise InputError(
+                    "h falls like -f**2 or faster, so the local problem diverges. Check the parameters' signs."
+                )
+
+    def squared_error(
+        self, prediction: Generated, R: Array, V: Array, y: Array, variables: Mapping[str, ArrayLike]
+    ) -> float:
+        """The mean over the rows of (y - prediction(f))^2, where f is Normal(R, V)."""
+        labels = self.flatten((), y, variables)[2]
+
+        def loss(z: Array, site: Indices) -> Array:
+            predicted = prediction(R[site] + np.sqrt(V[site]) * z, *labels[:, site], *self.values)
+            return (stack_values(predicted, z.shape) - y[site]) ** 2
+
+        none = np.empty((0, len(y)))
         with np.errstate(all="ignore"):
-            heights = stack_values(self.formulas.energy(far, y, *variables.values(), *self.values), far.shape)[0]
-        if ((heights[:2] < -1) & (heights[2:] <= 3.9 * heights[:2])).any():
-            raise InputError(
-                "h falls like -f**2 or faster, so the local problem diverges. Check the parameters' signs."
-            )
+            error = float(average_over_z(loss, R, V, Features(none, none), 1e-7, np.zeros((1, len(y)))).mean())
+        if not np.isfinite(error):
+            raise InputError("The label that h predicts has no finite mean square, so there is no squared error.")
+        return error
 
 
 def solve_gram(
@@ -131,6 +152,7 @@ def solve_gram(
         max_iterations=max_iterations,
     )
     if (cause := why_impossible(result.output, draw, result.converged)) or not result.converged:
+        cause = cause or RUNAWAY * result.ran_away
         cause = cause or f"The residual is {result.residual:.2g} after {result.iterations} passes."
         raise ConvergenceError(f"No solution at size {size:g}. {cause}")
     if held := negative_warning(result.last):

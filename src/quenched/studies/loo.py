@@ -11,12 +11,13 @@ import numpy as np
 from sympy import Expr
 
 from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.derivation.prediction import cautions, scoring_loss
 from quenched.distributions.pool import Pool, require_pool
 from quenched.errors import InputError, warn
-from quenched.expressions.losses import loss_expression, loss_name
+from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.simulation.energy import Energy
-from quenched.simulation.sources import loss_function
+from quenched.simulation.sources import evaluate_loss
 from quenched.simulation.training import require_trainable
 from quenched.studies.cavities import dense_cavities, low_rank_cavities
 from quenched.support.arrays import Array, Indices
@@ -36,9 +37,9 @@ MOST_DENSE_ROWS = 10_000
 class LeaveOneOut(Result):
     """For each row, what the model predicts when trained on all the others, and the mean loss of that.
 
-    `variances` are the posterior variances of those predictions (under map, the responses). `fitted` are the
-    predictions of the one fit to all rows, and `free_energy` is its -ln Z. `standard_error` treats the rows' losses as
-    independent, which they are only roughly.
+    `predictions` are values of the field f, and `variances` their posterior variances (under map, the responses).
+    `fitted` are the fields of the one fit to all rows, and `free_energy` is its -ln Z. `standard_error` treats the
+    rows' losses as independent, which they are only roughly.
     """
 
     error: float
@@ -109,14 +110,15 @@ def leave_one_out(
             "equations as they stand, use solve or sweep."
         )
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
-    score = loss_function(loss_expression(loss, pool.binary))
-    require_trainable(energy, theory.estimator, pool.y, pool.values_of(theory.likelihood.variables))
+    scoring = scoring_loss(loss, pool.binary, theory.likelihood, energy.parameters)
+    variables = pool.values_of(theory.likelihood.variables)
+    require_trainable(energy, theory.estimator, pool.y, variables)
     method = _choose_method(method, len(pool), max_memory)
     if method == "dense":
         cavities = dense_cavities(theory, energy, pool, kernel, intercept)
     else:
         cavities = low_rank_cavities(theory, energy, pool, kernel, intercept, max_memory)
-    losses = score(cavities.mean, pool.y)
+    losses = evaluate_loss(scoring, cavities.mean, pool.y, variables)
     if not np.isfinite(losses).all():
         row = np.flatnonzero(~np.isfinite(losses))[0]
         raise InputError(
@@ -130,11 +132,14 @@ def leave_one_out(
         "loss": loss_name(loss, pool.binary),
         "intercept": intercept,
     }
-    warn(cavities.warnings)
+    notes = list(
+        dict.fromkeys([*cavities.warnings, *cautions(theory.likelihood, energy.parameters, loss, pool.binary)])
+    )
+    warn(notes)
     return LeaveOneOut(
         error=float(losses.mean()),
         standard_error=float(losses.std(ddof=1) / math.sqrt(len(losses))),
-        train_error=float(score(cavities.fitted, pool.y).mean()),
+        train_error=float(evaluate_loss(scoring, cavities.fitted, pool.y, variables).mean()),
         free_energy=cavities.free_energy,
         rows=pool.rows,
         labels=pool.y.copy(),
@@ -144,7 +149,7 @@ def leave_one_out(
         fitted=cavities.fitted,
         method=method,
         settings=settings,
-        warnings=cavities.warnings,
+        warnings=notes,
     )
 
 

@@ -113,7 +113,7 @@ def tune(
     )
     power, prior = float(np.mean(pool.y**2)), float(np.mean(kernel.diagonal(pool.X)))
     if (
-        likelihood.depends_on_residual
+        likelihood.moves_with_labels
         and ("kernel", "amplitude") not in targets.values()
         and not 0.05 * prior < power < 20 * prior
     ):

@@ -1,16 +1,18 @@
 """Closed forms for every row at once: the rules applied case by case, and the cases joined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy
 from sympy import Add, Basic, Expr, S
 
 from quenched.derivation.local.averages import written_out
-from quenched.derivation.local.pieces import as_piecewise, split
+from quenched.derivation.local.pieces import Piece, as_piecewise, split
 from quenched.derivation.local.proximal import find_regions, proximal_forms
 from quenched.derivation.local.signs import Case, NotClosedError, Signs, explore, join
 from quenched.derivation.local.tilted import tilted_potential
 from quenched.derivation.potential import MOMENT_INTEGRANDS
+from quenched.expressions.polynomials import tidy
+from quenched.expressions.spelling import split_constant
 from quenched.expressions.symbols import R, f, w, y
 
 _ODD = ("proximal", "L'", "slope", "written slope")
@@ -62,8 +64,9 @@ def _explore(energy: Expr, estimator: str, signs: Signs) -> list[Case[Closed | N
             return None
         forms = {"h": as_piecewise(pieces, f)}
         if estimator == "bayes":
-            potential = tilted_potential(pieces, signs)
-            return Closed(forms | {"L": potential.value, "L'": potential.slope, "L''": potential.curvature})
+            level = _level(pieces)
+            potential = tilted_potential([_lowered(piece, level) for piece in pieces], signs)
+            return Closed(forms | {"L": potential.value - level, "L'": potential.slope, "L''": potential.curvature})
         regions = find_regions(pieces, signs)
         if regions is None:
             return None
@@ -74,6 +77,22 @@ def _explore(energy: Expr, estimator: str, signs: Signs) -> list[Case[Closed | N
     if energy.has(S.NaN, S.ComplexInfinity):
         raise NotClosedError
     return explore(solve, signs)
+
+
+def _level(pieces: list[Piece]) -> Expr:
+    """The height of h at its first edge. The pieces are weighed from there, so that a large constant costs nothing."""
+    first = next((piece for piece in pieces if piece.expression != sympy.oo), pieces[0])
+    edge = first.high if first.low.is_infinite else first.low
+    if edge.is_infinite or not first.expression.is_polynomial(f):
+        return S.Zero if first.expression == sympy.oo else split_constant(first.expression, f)[0]
+    return tidy(first.expression.xreplace({f: edge}))
+
+
+def _lowered(piece: Piece, level: Expr) -> Piece:
+    if level == 0 or piece.expression == sympy.oo:
+        return piece
+    constant, rest = split_constant(piece.expression, f)
+    return replace(piece, expression=rest + tidy(constant - level))
 
 
 def _mirror(closed: Closed) -> Closed:

@@ -18,6 +18,7 @@ _AROUND_FEATURE = np.array([-64, -16, -6, -3, -1.7, -1, -0.6, -0.25, 0, 0.25, 0.
 class EnergyFormulas(Protocol):
     """What is generated from h."""
 
+    constant: Generated  # -> [the terms of h that are free of f]. All that follows is of h without them
     energy: Generated  # f -> [h]
     derivatives: Generated  # f -> [h, h', h''], between the kinks
     kinks: Generated  # -> values of f that include the kinks, and the edges of constraints. A NaN is none

@@ -269,9 +269,12 @@ class SiteModel:
         if (closed := self.formulas.potential) is not None and self.is_admissible(landscape.labels):
             return stack_values(closed(w, G, *landscape.labels[:, column], *self.values), w.shape)
         if self.formulas.estimator == "bayes":
-            return bayes_potential(landscape, w, G, column, self.tolerance)
-        minimum = lowest_minimum(landscape, w.ravel(), np.tile(G, len(w)), np.tile(column, len(w)), self.tolerance / 10)
-        return np.array(minimum[1:]).reshape(3, *w.shape)
+            jet = bayes_potential(landscape, w, G, column, self.tolerance)
+        else:
+            sites = w.ravel(), np.tile(G, len(w)), np.tile(column, len(w))
+            jet = np.array(lowest_minimum(landscape, *sites, self.tolerance / 10)[1:]).reshape(3, *w.shape)
+        jet[0] -= self.formulas.constant(*landscape.labels[:, column], *self.values)[0]
+        return jet
 
     def _pointwise(self, fields: Array, labels: Array) -> Array:
         def at_fields(landscape: Landscape, column: Indices, w: Array, G: Array) -> Array:

@@ -81,6 +81,7 @@ def _lay_out(landscape: Landscape, w: Array, G: Array, column: Indices, toleranc
     middle, half = (lower + upper) / 2, (upper - lower) / 2 + reach + 0.3 * root
     frequency = np.sqrt(0.8 * digits * (1 / G + bend) / _PROBE**2 + (digits / (2 * width)) ** 2)
     count = 2 * half * frequency / math.pi + 1
+    count[~(count > 1)] = np.inf  # where rounding has spoilt h''
     count[(np.abs(landscape.kinks[:, column] - ends[0] - middle) <= half).any(axis=0)] = np.inf
     return _Window(middle, half, count, gentle, simple)
 

@@ -84,7 +84,9 @@ class GridEquations:
         fields = fields._replace(G=np.maximum(fields.G, self.floor))
         with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
             prior = _GridPrior(self, tolerance)
-            ended = find_fields(self.local, prior, fields, tolerance=tolerance, max_iterations=max_iterations)
+            ended = find_fields(
+                self.local, prior, fields, variance=self.grid.prior, tolerance=tolerance, max_iterations=max_iterations
+            )
         return GridSolution(self, ended, ended.converged)
 
     def mean(self, values: Array) -> float:

@@ -20,9 +20,18 @@ from quenched.solvers.density.equations import GridEquations, GridSolution, Prof
 from quenched.solvers.density.grid import Grid
 from quenched.solvers.density.labels import SiteLabels
 from quenched.solvers.density.refinement import WORRYING_ERROR, Refinement
-from quenched.solvers.fields import NEGATIVE_VARIANCE, Fields
+from quenched.solvers.fields import NEGATIVE_VARIANCE, RUNAWAY, Fields
 from quenched.solvers.fluctuations import Fluctuations
-from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, TwoPointQuantity, WeightedSites
+from quenched.solvers.problem import (
+    REPLACED_ADVICE,
+    SYMMETRIC_ADVICE,
+    FixedPoint,
+    Problem,
+    Settings,
+    TwoPointQuantity,
+    WeightedSites,
+    is_stuck_at_zero,
+)
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 from quenched.support.checks import one_of
@@ -55,6 +64,8 @@ class DensityProblem(Problem):
         self.finite_energy = model.lowering.variational and self._has_finite_energy()
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        if self.model.estimator == "map" and is_stuck_at_zero(self.model):
+            return FixedPoint(size, False, np.inf, 0, failure=SYMMETRIC_ADVICE)
         known = [Profile(p.state.grid.x, p.state.fields) for p in history if isinstance(p.state, DensityState)]
         work = Refinement(self.model, self.density, self.kernel, self.settings, self.finite_energy)
         solved = work.solve(size, known[-1] if known else None)
@@ -70,8 +81,12 @@ class DensityProblem(Problem):
         failure = "Raise max_iterations or tolerance, or allow for more noise in h."
         if solved.ended.output is None:
             failure = "At the start the local terms are not finite, or K^-1 + U is not positive. Rescale the teacher."
+        if is_stuck_at_zero(self.model):
+            failure = SYMMETRIC_ADVICE
         if self.model.derivation.replaced:
             failure = REPLACED_ADVICE
+        if solved.ended.ran_away:
+            failure = RUNAWAY
         return FixedPoint(size, False, solved.ended.residual, work.iterations, failure=failure)
 
     def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
@@ -136,7 +151,7 @@ class DensityProblem(Problem):
         return point
 
     def _warnings(self, solved: GridSolution, error: float) -> tuple[str, ...]:
-        grid, texts = solved.equations.grid, []
+        grid, texts = solved.equations.grid, [SYMMETRIC_ADVICE] * is_stuck_at_zero(self.model)
         if solved.at_rounding:
             texts.append(
                 f"The posterior variance has fallen to the level of rounding, {grid.rounding:g} of the prior's, and "

@@ -72,6 +72,7 @@ class Draw:
     rate: Numbers
     rule: Generated | None
     plain: bool
+    intercept: bool = False
 
     @property
     def holdout(self) -> bool:

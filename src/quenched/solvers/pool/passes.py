@@ -43,14 +43,16 @@ def prior_fields(prior: Array, quadratic: bool = False) -> Fields:
     return Fields(np.zeros_like(prior), (0.0 if quadratic else 0.1) * prior, prior)
 
 
-def pool_draw(size: float, rows: int, rule: Generated | None, replaced: Collection[str], plain: bool) -> Draw:
+def pool_draw(
+    size: float, rows: int, rule: Generated | None, replaced: Collection[str], plain: bool, intercept: bool = False
+) -> Draw:
     """Holdout if there is a `rule`, and else population sampling. `replaced` lists the keys that a user changed."""
     if rule is not None and (changed := [key for key in replaced if key in Fields._fields]):
         raise InputError(
             f"This theory replaces {', '.join(changed)} in order_parameters=, which describe drawing with replacement "
             "and not held-out rows. They need sampling='population'; for holdout, replace only equations=."
         )
-    return Draw(size, size / (rows - (rule is not None)), rule, plain)
+    return Draw(size, size / (rows - (rule is not None)), rule, plain, intercept)
 
 
 def find_pool_fields(
@@ -80,7 +82,9 @@ def find_pool_fields(
     def run(start: Fields, passes: int, literal: bool) -> Iteration[PoolPass]:
         side = _PoolPrior(factorise, draw, prior, where_finite if quadratic else None, literal)
         with np.errstate(all="ignore"):
-            return find_fields(where_finite, side, start, tolerance=tolerance, max_iterations=passes, damping=damping)
+            return find_fields(
+                where_finite, side, start, variance=prior, tolerance=tolerance, max_iterations=passes, damping=damping
+            )
 
     held = run(start, max_iterations, False)
     if not held.converged or not _is_sharper(held.last, draw, BLUNTED):
@@ -126,22 +130,52 @@ class _PoolPrior:
     refresh: Callable[[Fields], Local] | None
     literal: bool
 
+    @property
+    def _balances(self) -> bool:
+        """Whether there is an intercept that a single step does not find."""
+        return self.draw.intercept and self.refresh is None
+
     def respond(self, local: Local, fields: Fields) -> tuple[Fields, PoolPass]:
         last = take_pass(
             fields, local, self.factorise, self.draw, self.prior, refresh=self.refresh, literal=self.literal
         )
-        growth = 1.0 if self.refresh is None else _overall_growth(fields.V, last)
-        return last.fields._replace(V=last.fields.V * growth), last
+        if self.refresh is not None:
+            return last.fields._replace(V=last.fields.V * _overall_growth(fields.V, last)), last
+        return _within_reach(last.fields, fields, self.prior) if self.draw.intercept else last.fields, last
 
     def residual(self, state: Coordinates, image: Coordinates, last: PoolPass) -> float:
-        """The largest root mean square change: of ln G, or of R or V against the typical error and the row's own V."""
+        """The largest root mean square change: of ln G, or of R or V against the typical error and the row's own V.
+
+        With an intercept it is at least the share of the forces that is out of balance.
+        """
         R, V, G = last.fields
-        scale = _error_unit(last) ** 2 + V
+        scale = _error_unit(last) ** 2 + V + 1e-20 * G.mean() * self._balances
         change = np.array([(R - state.R) / np.sqrt(scale), (V - state.deviation**2) / scale, np.log(G) - state.log_G])
-        return float(np.sqrt(np.einsum("ij,ij->i", change, change).max() / len(R)))
+        moved = float(np.sqrt(np.einsum("ij,ij->i", change, change).max() / len(R)))
+        return max(moved, _imbalance(last, self.draw)) if self._balances else moved
 
     def mixing_weights(self, image: Coordinates, last: PoolPass) -> Coordinates:
         return Coordinates(np.ones(1), np.ones(1), np.array([_error_unit(last)]))
+
+
+def _within_reach(image: Fields, fields: Fields, prior: Array) -> Fields:
+    """Shorten a step that leaves the range which the sites have seen.
+
+    No prior holds an intercept. Its step is Newton's, the mean force over the mean stiffness, and that has no bound
+    where h is nearly straight.
+    """
+    reach = 3 * np.sqrt(np.mean(fields.V + prior))
+    R = np.clip(image.R, fields.R - reach, fields.R + reach)
+    return Fields(R, np.minimum(image.V, fields.V + reach**2), np.minimum(image.G, 10 * (fields.G + prior)))
+
+
+def _imbalance(last: PoolPass, draw: Draw) -> float:
+    """The mean force over its root mean square. It is 0 at the best intercept, and does not fall as R runs away."""
+    loads, rate = last.local.loads, np.broadcast_to(draw.rate, len(last.drive))
+    # Where the labels are fitted exactly, the forces are those of rounding.
+    rounding = 1e-12 * loads.potentials[0] ** 2 * (last.fields.R**2 + last.fields.G)
+    power = rate @ (np.abs(loads.noise) + loads.force**2 + rounding)
+    return float(abs(rate @ loads.force) / np.sqrt(power * rate.sum())) if power > 0 and draw.plain else 0.0
 
 
 def _overall_growth(before: Array, last: PoolPass) -> float:

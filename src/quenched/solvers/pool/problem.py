@@ -9,9 +9,9 @@ from sympy import Expr
 
 from quenched.derivation.operators import CONJUGATES
 from quenched.distributions.pool import Pool
-from quenched.errors import InfeasibleError
+from quenched.errors import ConvergenceError, InfeasibleError
 from quenched.kernels import Kernel
-from quenched.solvers.fields import Fields
+from quenched.solvers.fields import RUNAWAY, Fields
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics, feasibility
 from quenched.solvers.pool.backends import Backends, Choice
@@ -19,7 +19,7 @@ from quenched.solvers.pool.matching import SHARPEST_SITE, PoolPass, total_free_e
 from quenched.solvers.pool.passes import POOL_TOLERANCE, negative_warning, why_impossible
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolSearch, PoolState, warm_start
-from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, TwoPointQuantity
+from quenched.solvers.problem import REPLACED_ADVICE, SYMMETRIC_ADVICE, FixedPoint, Problem, Settings, TwoPointQuantity
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
 from quenched.support.threads import tuned_threads
@@ -36,7 +36,7 @@ class PoolProblem(Problem):
         sampling = pool.check_sizes(np.ones(1), settings.sampling)
         self.settings = replace(settings, sampling=sampling, tolerance=tolerance)
         self.model, self.pool = model.with_tolerance(min(tolerance / 3, 1e-3)), pool
-        self.rows = Rows(self.model, pool, kernel, sampling == "holdout")
+        self.rows = Rows(self.model, pool, kernel, sampling == "holdout", settings.intercept)
         self.backends = Backends(kernel, self.rows.inputs, self.settings)
         self.search = PoolSearch(self.rows, self.backends, tolerance, settings.max_iterations)
         self._ranks: dict[float, int] = {}
@@ -62,7 +62,7 @@ class PoolProblem(Problem):
         cause = why_impossible(result.output, draw, result.converged)
         if cause or not result.converged:
             residual = np.inf if result.converged else result.residual
-            return FixedPoint(size, False, residual, result.iterations, failure=cause or self._why_failed(result))
+            return FixedPoint(size, False, residual, result.iterations, failure=cause or self._why_failed(size, result))
 
         self._ranks[size] = 1 if choice.blocks is None else choice.rank
         fields = result.last.fields
@@ -70,7 +70,7 @@ class PoolProblem(Problem):
         last = replace(result.last, local=local, sites=draw.sites(local, fields, self.backends.prior))
         numbers: dict[str, float] = {} if choice.blocks is None else {"rank": choice.rank}
         if self.settings.intercept:
-            numbers["intercept"] = last.field.intercept(last.drive)
+            numbers["intercept"] = last.field.intercept(last.drive) + self.rows.origin
         # Without noise, a repeated label has infinite density.
         has_energy, cold = lowering.variational and self.rows.merged is None, self.model.estimator == "map"
         return FixedPoint(
@@ -107,7 +107,7 @@ class PoolProblem(Problem):
 
         last = self._revisit(point)
         pairs = MatrixTwoPoint(np.full(rows, 1 / rows), diagnostics.marginal_covariance(last))
-        R, V, noise = last.fields.R, last.fields.V, point.size * last.local.loads.noise
+        R, V, noise = last.fields.R + self.rows.origin, last.fields.V, point.size * last.local.loads.noise
         labels = self.rows.y[:, None]
         fluctuations = Fluctuations(
             self.model, pairs, point.size, R, V, noise, labels, np.ones_like(labels), self.rows.variables
@@ -120,17 +120,20 @@ class PoolProblem(Problem):
             return None
 
         def expected_loss(fields: Fields, power: int) -> Array:
+            fields = self.rows.restored(fields)
             return self.model.average(loss**power, *fields, self.rows.y, self.rows.variables, on="test")
 
         return diagnostics.held_out_scatter(self._revisit(point), point.size, expected_loss)
 
     def _shown_fields(self, size: float, last: PoolPass) -> dict[str, Numbers | None]:
-        shown = last.fields._asdict() | {name: size * getattr(last.local.conjugates, name) for name in CONJUGATES}
+        shown = {name: size * getattr(last.local.conjugates, name) for name in CONJUGATES}
+        shown["R_hat"] = shown["R_hat"] - self.rows.origin * shown["delta_Q_hat"]
+        shown |= self.rows.restored(last.fields)._asdict()
         return {"points": self.pool.X, **{name: self.rows.for_each_row(values) for name, values in shown.items()}}
 
     def _warnings(self, last: PoolPass, choice: Choice) -> list[str | None]:
         found = [self.rows.repeat_warning(last.fields, last.local.conjugates.delta_Q_hat, self.backends.prior)]
-        found.append(negative_warning(last))
+        found += [negative_warning(last), SYMMETRIC_ADVICE if self.rows.symmetric else None]
         if choice.capped:
             found.append(
                 f"The memory cap stopped the low-rank kernel at rank {choice.rank}, where its error may be"
@@ -176,9 +179,18 @@ class PoolProblem(Problem):
                 " the kernel's rank on this table, and the posterior variance is 0 to rounding. Add some noise."
             )
 
-    def _why_failed(self, result: Iteration[PoolPass]) -> str:
+    def _why_failed(self, size: float, result: Iteration[PoolPass]) -> str:
+        if result.ran_away:
+            return RUNAWAY
         if self.model.derivation.replaced:
             return REPLACED_ADVICE
+        if self.rows.symmetric:
+            return SYMMETRIC_ADVICE
+        if result.output is None and self._bends_down(size):
+            return (
+                "h curves downwards where the iteration starts, more than the prior can hold, so no Gaussian fits "
+                "there. Widen the likelihood, lower the kernel's amplitude, or centre the labels."
+            )
         if result.output is None:
             return "The equations are not finite at the start. Check the scale of the labels and of the kernel."
         if not self.model.convex:
@@ -186,6 +198,13 @@ class PoolProblem(Problem):
         if self.rows.constrained:
             return "The hard constraints may be nearly impossible to meet at this size. Try a soft loss."
         return "Try more noise, a size further from the kernel's rank, a looser tolerance or more iterations."
+
+    def _bends_down(self, size: float) -> bool:
+        try:
+            local = self.rows.local(size, self.rows.cold_start(size, self.backends.prior))
+        except ConvergenceError:
+            return False
+        return not self.model.convex and bool(local.conjugates.delta_Q_hat.min() < 0)
 
     def _revisit(self, point: FixedPoint) -> PoolPass:
         """One more pass at a solution, since a result does not keep the matrices of its last."""

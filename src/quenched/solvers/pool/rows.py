@@ -8,10 +8,11 @@ from quenched.distributions.pool import Pool
 from quenched.errors import InfeasibleError
 from quenched.kernels import Kernel, Precomputed
 from quenched.solvers.fields import Fields, Local
+from quenched.solvers.intercept import balancing_level
 from quenched.solvers.pool.matching import Draw
-from quenched.solvers.pool.passes import pool_draw
+from quenched.solvers.pool.passes import pool_draw, prior_fields
 from quenched.solvers.pool.rule import held_out_rule
-from quenched.solvers.problem import WeightedSites
+from quenched.solvers.problem import WeightedSites, is_stuck_at_zero
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Indices
 
@@ -63,39 +64,78 @@ class Rows:
     """The labels and row variables of a `Pool`, one entry for each site of the solver.
 
     Without noise, k identical rows are one site, which is trained on with chance 1 - (1 - p)^k.
+
+    Where an intercept takes up any shift of the labels, the solver measures R from their median, `origin`.
     """
 
-    def __init__(self, model: Site, pool: Pool, kernel: Kernel, holdout: bool) -> None:
-        self.model, self.pool, self.holdout = model, pool, holdout
+    def __init__(self, model: Site, pool: Pool, kernel: Kernel, holdout: bool, intercept: bool = False) -> None:
+        self.model, self.pool, self.holdout, self.intercept = model, pool, holdout, intercept
         self.variables = pool.values_of(model.likelihood.variables)
         model.likelihood.check_labels(pool.y, model.parameters, self.variables)
         inputs = pool.inputs(kernel)
         self.groups = group_rows(kernel, inputs)
-        self.lower, self.upper = (np.broadcast_to(b, len(pool)) for b in model.support(pool.y, **self.variables))
+        movable = intercept and model.likelihood.moves_with_labels and not model.derivation.replaced
+        self.origin = float(np.median(pool.y)) if movable else 0.0
+        self.inputs, self.y = inputs, pool.y
+        self.lower, self.upper = (np.broadcast_to(b, len(pool)) for b in model.support(self.y, **self.variables))
         self.constrained = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
         self.merged: Groups | None = None
-        self.inputs, self.y = inputs, pool.y
         if self.groups.repeats:
             self._check_constraints()
             if model.quadratic and model.lowering.of_one_potential:
                 self._handle_exact_labels(kernel.diagonal(inputs).mean())
 
+    @property
+    def symmetric(self) -> bool:
+        """Whether the equations hold R at 0, because nothing in h tells f from -f."""
+        return is_stuck_at_zero(self.model) and not self.intercept
+
     def local(self, size: float, fields: Fields) -> Local:
         """The equations for one example in `size`, at each site."""
-        conjugates = self.model.conjugates(size, *fields, self.y, **self.variables)
+        if not self.origin or self.model.likelihood.depends_on_residual:
+            conjugates = self.model.conjugates(size, *fields, self.y - self.origin, **self.variables)
+        else:  # the terms of h that are free of f need the labels as they are
+            conjugates = self.model.conjugates(size, *self.restored(fields), self.y, **self.variables)
+            conjugates = conjugates._replace(R_hat=-conjugates.force - fields.R * conjugates.delta_Q_hat)
         return Local(conjugates, self.model.loads(size, fields.R, conjugates))
+
+    def cold_start(self, size: float, prior: Array) -> Fields:
+        """The prior, about the constant at which the forces balance if there is an intercept."""
+        start = prior_fields(prior, self.model.quadratic)
+        if not self.intercept or self.model.quadratic or not self.model.derivation.keeps_solution:
+            return start
+        if self.model.likelihood.moves_with_labels:
+            # The intercept is as uncertain as the mean of so many labels.
+            start = start._replace(V=start.V + np.median(np.abs(self.y - self.origin)) ** 2 / max(size, 1))
+
+        def mean_force(level: float) -> float:
+            return float(self.local(size, start._replace(R=start.R + level)).conjugates.force.mean())
+
+        unit = float(np.sqrt(np.mean(start.V)))
+        try:
+            return start._replace(R=start.R + balancing_level(mean_force, 0.0, unit, self.model.likelihood.describe()))
+        except InfeasibleError:
+            # An energy that ends flat, as the hinge does, has its minimum at every intercept from there on.
+            far = np.sign(mean_force(0.0)) * 1e6 * unit + self.origin
+            pushed = self.model.support_probability(far, 0.0, prior, self.y, **self.variables)
+            if pushed is None or pushed.any():
+                raise
+            return start
+
+    def restored(self, fields: Fields) -> Fields:
+        """The fields in the table's own terms."""
+        return fields._replace(R=fields.R + self.origin)
 
     def draw(self, size: float) -> Draw:
         """How often each site is trained on, at this size."""
         rule = held_out_rule() if self.holdout else None
-        draw = pool_draw(
-            size, len(self.pool), rule, self.model.derivation.replaced, self.model.lowering.of_one_potential
-        )
+        replaced, plain = self.model.derivation.replaced, self.model.lowering.of_one_potential
+        draw = pool_draw(size, len(self.pool), rule, replaced, plain, self.intercept)
         return draw if self.merged is None else replace(draw, rate=1 - (1 - draw.rate) ** self.merged.counts)
 
     def test_sites(self, fields: Fields, size: float) -> WeightedSites:
         """One site for each row. A merged row has a second, for when a copy was trained on and it is known exactly."""
-        rows, values = len(self.pool), dict(self.pool.variables)
+        rows, values, fields = len(self.pool), dict(self.pool.variables), self.restored(fields)
         if self.pool.X is not None and self.pool.X.shape[1] == 1:
             values.setdefault("x", self.pool.X[:, 0])
         if self.merged is None:

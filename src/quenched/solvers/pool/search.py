@@ -12,7 +12,7 @@ from quenched.solvers.loop import Iteration
 from quenched.solvers.pool.backends import Backends, Choice, Demand
 from quenched.solvers.pool.diagnostics import amplification
 from quenched.solvers.pool.matching import Draw, PoolPass, take_pass
-from quenched.solvers.pool.passes import POOL_ITERATIONS, find_pool_fields, prior_fields
+from quenched.solvers.pool.passes import POOL_ITERATIONS, find_pool_fields
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.problem import FixedPoint
 from quenched.support.arrays import Array
@@ -65,11 +65,14 @@ class PoolSearch:
         """How the iteration ended, and the field that it ran on. `least` is a rank that a smaller size needed."""
         draw = self.rows.draw(size)
         result, choice = self._converge(draw, start, least=least)
-        if not result.converged and self.max_iterations is None:
+        # From smaller sizes a symmetric h reaches only the solution that has learned nothing.
+        if not (result.converged or result.ran_away or self.rows.symmetric) and self.max_iterations is None:
             result, choice = self._approach(size, result, choice)
         if result.converged and self.echoes(result.last):
             # The iteration is then slow, and a small residual can hide a large error.
             further = self._iterate(draw, result.last.fields, choice, self.tolerance / 300, spent=result.iterations)
+            if further.ran_away:
+                return further, choice
             result = replace(further, converged=True) if further.residual < result.residual else result
         return result, choice
 
@@ -97,7 +100,7 @@ class PoolSearch:
         """Iterate at the rank that the start asks for, and again if the solution asks for more."""
         exact, cold = careful or _nearly_all(draw), start is None
         rounding, rank_tolerance = 0.0 if exact else self.tolerance / 3, 1.5 * self.tolerance
-        start = start or prior_fields(self.backends.prior, self.rows.model.quadratic)
+        start = start or self.rows.cold_start(draw.size, self.backends.prior)
         demand = self._demand(start, draw, self.rows.local(draw.size, start), cold=cold)
         # A cold start says little about the rank, so climb to it: the early, cheap ranks do most of the iterating.
         choice = self.backends.choose(demand, rank_tolerance, exact=exact, least=least, most=64 if cold else np.inf)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from quenched.distributions.channels import Channel
-from quenched.numerics.rules import normal_pdf, order_for
+from quenched.numerics.rules import normal_pdf, normal_rule, order_for
+from quenched.solvers.intercept import balancing_level
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum import threshold
 from quenched.solvers.spectrum.prior import LEAST_NOISE, ModePrior, Student, Unknowns
@@ -18,10 +19,12 @@ _CHEAP_TOLERANCE = 1.5e-3
 
 
 class SpectrumEquations:
-    """The map from the `Unknowns` to their next values."""
+    """The map from the `Unknowns` to their next values. An intercept starts at `origin`."""
 
-    def __init__(self, model: Site, channel: Channel, prior: ModePrior, size: float, intercept: bool) -> None:
-        self.model, self.channel, self.prior, self.size = model, channel, prior, size
+    def __init__(
+        self, model: Site, channel: Channel, prior: ModePrior, size: float, intercept: bool, origin: float = 0.0
+    ) -> None:
+        self.model, self.channel, self.prior, self.size, self.origin = model, channel, prior, size, origin
         #: If h depends on y - f alone and y - s is Gaussian, so is y - w. One site is then exact, and by Stein's lemma
         #: overlap_hat equals response_hat.
         residual = model.likelihood.depends_on_residual and model.lowering.averaged and prior.system.tied
@@ -34,7 +37,7 @@ class SpectrumEquations:
         self.free = np.array(Unknowns(depth=True, gain=self.gain_is_free, log_noise=True, level=intercept))
 
     def at(self, size: float) -> "SpectrumEquations":
-        return SpectrumEquations(self.model, self.channel, self.prior, size, self.intercept)
+        return SpectrumEquations(self.model, self.channel, self.prior, size, self.intercept, self.origin)
 
     def student(self, state: Unknowns) -> Student:
         return self.prior.student(self.size, state)
@@ -48,7 +51,7 @@ class SpectrumEquations:
         """A student that has learned a little, with a field the size of the teacher's, or of a binary label."""
         prior = self.prior
         field = 1.0 if self.channel.binary else math.sqrt(prior.rho + (self.channel.additive_noise or 0)) or 1.0
-        state = Unknowns(math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, 0.0)
+        state = Unknowns(math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, self.origin)
         variance = self.student(state).V
         log_noise = math.log(0.5 * field / math.sqrt(variance if variance > LEAST_NOISE else 1.0))
         return self.complete(state._replace(gain=0.5 * field / math.sqrt(prior.rho or 1), log_noise=log_noise))
@@ -61,7 +64,9 @@ class SpectrumEquations:
         if self.prior.pivot and self.channel.threshold is not None:
             a, _, c = self.channel.threshold
             width = min(field, 30 * (math.sqrt(student.V + student.G) + abs(student.slope * c / a)))
-        return Unknowns(1.0, max(abs(state.gain), field / math.sqrt(rho)), 1.0, width + 0.1 * abs(state.level))
+        # A unit that grew with the level without bound would let a level that runs away pass for converged.
+        level = width + min(0.1 * abs(state.level - self.origin), 100 * (1 + math.sqrt(rho))) + 1e-6 * abs(self.origin)
+        return Unknowns(1.0, max(abs(state.gain), field / math.sqrt(rho)), 1.0, level)
 
     def nodes(self, state: Unknowns, tolerance: float) -> Nodes | None:
         """The nodes that `examples` needs near `state`."""
@@ -126,6 +131,25 @@ def pivot(model: Site, channel: Channel, rho: float) -> float:
         return 0.0
     a, b, c = channel.threshold
     return -b / a if abs(c) < 0.1 * abs(a) * math.sqrt(rho) else 0.0
+
+
+def first_level(model: Site, channel: Channel, rho: float, size: float) -> float:
+    """Where an intercept starts: at the constant prediction on which the examples' forces balance."""
+    if model.likelihood.is_classification or model.derivation.replaced:
+        return 0.0
+    fields, weights = normal_rule(6)
+    labels, chances = channel.nodes(math.sqrt(rho) * fields, 1e-2)
+    labels, chances = labels.ravel(), (weights[:, None] * chances).ravel()
+    order = np.argsort(labels)
+    middle = labels[order[np.searchsorted(chances[order].cumsum(), 0.5)]]
+    rough, spread = model.with_tolerance(1e-3), rho / 4 or 1.0
+
+    def mean_force(level: float) -> float:
+        return float(chances @ rough.conjugates(size, level, spread, spread, labels).force)
+
+    # For labels on both sides of 0 the search starts there, so that a symmetric problem stays exactly so.
+    is_far = model.likelihood.moves_with_labels and chances @ (labels * middle > 0) > 0.9
+    return balancing_level(mean_force, float(middle * is_far), math.sqrt(spread), model.likelihood.describe())
 
 
 def is_costly(model: Site, channel: Channel) -> bool:

@@ -23,7 +23,7 @@ from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Setti
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum.capacity import capacity
 from quenched.solvers.spectrum.compiling import CompiledSpectrum, compile_spectrum
-from quenched.solvers.spectrum.equations import SpectrumEquations, pivot, place_nodes, probe
+from quenched.solvers.spectrum.equations import SpectrumEquations, first_level, pivot, place_nodes, probe
 from quenched.solvers.spectrum.newton import Linearisation
 from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns, named
 from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Switch
@@ -58,6 +58,7 @@ class SpectrumProblem(Problem):
         self.settings = replace(settings, tolerance=self.tolerance, max_iterations=self.max_iterations)
         self.model, self.spectrum = model.with_tolerance(min(self.tolerance, 1e-3)), spectrum
         self._feasible, self._softened = spectrum.rank, False
+        self._origin: float | None = None
 
     @cached_property
     def system(self) -> CompiledSpectrum:
@@ -164,9 +165,10 @@ class SpectrumProblem(Problem):
         return ModePrior(spectrum, self.system, values, amplitude, boundary)
 
     def _equations(self, size: float, amplitude: float) -> SpectrumEquations:
-        return SpectrumEquations(
-            self.model, self.spectrum.channel, self._prior(amplitude), size, self.settings.intercept
-        )
+        channel, intercept = self.spectrum.channel, self.settings.intercept
+        if intercept and self._origin is None:
+            self._origin = first_level(self.model, channel, self.spectrum.teacher_power, size)
+        return SpectrumEquations(self.model, channel, self._prior(amplitude), size, intercept, self._origin or 0.0)
 
     def _search(
         self, size: float, amplitude: float, start: Unknowns | None
