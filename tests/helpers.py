@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -39,3 +40,10 @@ def load_emitted(theory, folder):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def sine_table():
+    """120 rows of four inputs, with a smooth target and some noise."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 4))
+    return X, np.sin(X[:, 0]) + X[:, 1] / 2 + 0.2 * rng.normal(size=120)

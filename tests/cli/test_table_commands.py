@@ -155,6 +155,28 @@ def test_row_variables_and_counts(command):
     assert (table["classes"], table["target_scale"]) == (None, 1)
 
 
+@pytest.mark.parametrize("energy", ["5*(y - f)**2 + y", "5*f**2 - 10*y*f"])
+def test_a_term_free_of_f_changes_no_error(command, energy):
+    spelled, plain = (
+        command("loo", "numbers.csv", "--likelihood", h, "--length-scale", 2, "--json").json
+        for h in (energy, "5*(y - f)**2")
+    )
+    assert spelled["loo_error"] == pytest.approx(plain["loo_error"], rel=1e-9)
+
+
+def test_counts_are_compared_with_the_predicted_count(command):
+    frame = pd.read_csv("numbers.csv")
+    frame.assign(price=frame.price.round()).to_csv("counts.csv", index=False)
+    model = ["counts.csv", "--likelihood", "poisson", "--length-scale", 2, "--intercept", "--json"]
+    found = command("loo", *model, "--output", "rows.csv")
+    rows = pd.read_csv("rows.csv")
+    assert "compared with exp(f)" in found.err
+    assert found.json["loo_error"] == pytest.approx(((rows.predicted_label - rows.label) ** 2).mean())
+    assert found.json["loo_error"] < frame.price.var()
+    default, spelled = (command("curve", *model, "--sizes", 40, *more) for more in ([], ["--loss", "(exp(f) - y)^2"]))
+    assert default.json["test_error"] == pytest.approx(spelled.json["test_error"])
+
+
 def test_how_many_rows_reach_an_error(command):
     error = command("curve", "numbers.csv", *GAUSSIAN, "--sizes", 33, "--json").json["test_error"][0]
     found = command("curve", "numbers.csv", *GAUSSIAN, "--reach", error, "--json").json["reach"]["size"]

@@ -69,6 +69,7 @@ LIKELIHOODS = {
     "exponential": ("f + y*exp(-f)", {}, lambda s: stats.expon(scale=np.exp(s))),
     "bernoulli": ("log(1 + exp(f)) - y*f", {}, lambda s: stats.bernoulli(stats.logistic.cdf(s))),
     "uniform": ("-log(Heaviside(1 - Abs(y - f))/2)", {}, lambda s: stats.uniform(s - 1, 2)),
+    "offset": ("-log(NormalPdf(y - f - 10))", {}, lambda s: stats.norm(s + 10)),
     "volatility": ("y^2*exp(-2*f)/2 + f + log(2*pi)/2", {}, lambda s: stats.norm(0, np.exp(s))),
 }
 
@@ -83,6 +84,45 @@ def test_a_likelihood_as_teacher_matches_scipy(name):
     drawn = channel.sample(np.full(3000, 0.7), np.random.default_rng(1))
     cuts = exact(0.7).ppf([0.1, 0.3, 0.6, 0.9])
     np.testing.assert_allclose((drawn[:, None] <= cuts).mean(axis=0), exact(0.7).cdf(cuts), atol=4 * 0.5 / 3000**0.5)
+
+
+MIXTURES = {
+    "0.95*NormalPdf(y - f) + 0.05*NormalPdf((y - f - 10)/0.5)/0.5": lambda s: [
+        (0.95, stats.norm(s)),
+        (0.05, stats.norm(s + 10, 0.5)),
+    ],
+    "0.99*NormalPdf(y - f) + NormalPdf((y + 1000)/0.01)": lambda s: [
+        (0.99, stats.norm(s)),
+        (0.01, stats.norm(-1000, 0.01)),
+    ],
+    "0.9*NormalPdf(y - f) + 0.1*Heaviside(y - 100)*Heaviside(101 - y)": lambda s: [
+        (0.9, stats.norm(s)),
+        (0.1, stats.uniform(100)),
+    ],
+    "(9*exp(y*f - exp(f)) + exp(y*log(1500) - 1500))/(10*gamma(y + 1))": lambda s: [
+        (0.9, stats.poisson(np.exp(s))),
+        (0.1, stats.poisson(1500)),
+    ],
+}
+
+
+@pytest.mark.parametrize("density", MIXTURES)
+def test_a_far_second_peak_matches_scipy(density):
+    channel, parts = qn.channels.likelihood(f"-log({density})"), MIXTURES[density]
+    for power in (1, 2):
+        exact = sum(share * part.moment(power) for share, part in parts(FIELDS))
+        np.testing.assert_allclose(moment(channel, lambda y, k=power: y**k), exact, rtol=1e-6)
+    drawn, cuts = channel.sample(np.full(1000, 0.7), np.random.default_rng(1)), np.array([-9, 0.7, 8, 1500])
+    exact = sum(share * part.cdf(cuts) for share, part in parts(0.7))
+    np.testing.assert_allclose((drawn[:, None] <= cuts).mean(axis=0), exact, atol=4 * 0.5 / 1000**0.5)
+
+
+def test_a_robust_student_of_outlying_labels_agrees_with_training():
+    spectrum = qn.Spectrum.isotropic(labels=qn.channels.likelihood(f"-log({next(iter(MIXTURES))})"))
+    options = {"parameters": {"C": 1, "delta": 1}}
+    trained = qn.simulate("huber", spectrum, [3], repeats=10, dimension=100, **options)
+    predicted = qn.solve("huber", spectrum, 3, **options).test_error
+    assert abs(predicted - trained.test_error[0]) < 3 * trained.test_error_se[0]
 
 
 def test_large_counts():
@@ -108,7 +148,7 @@ def test_parameters_can_be_replaced_and_pickled():
         (lambda: as_channel("Abs(f)", 0.1), "noise applies only"),
         (lambda: as_channel("linear", -1), "noise"),
         (lambda: as_channel("laplace"), "channels.likelihood"),
-        (lambda: qn.channels.likelihood("(y - f)^2"), "not a distribution"),
+        (lambda: qn.channels.likelihood("(y - f)^2"), "not a distribution.*1.772454 over the real line"),
         (lambda: as_channel("log(f)").nodes(-1.0), "not a finite number"),
         (lambda: as_channel("sign").replace(t=1), "no parameter"),
         (lambda: as_channel("open('x')"), "Cannot read"),

@@ -1,4 +1,4 @@
-"""Numerical tests of an energy: that its local problem has a solution, and its symmetries."""
+"""Numerical tests that the local problem of an energy has a solution."""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
@@ -12,11 +12,10 @@ from quenched.expressions.kinks import find_kinks, find_poles, unsolved_switches
 from quenched.expressions.polynomials import quadratic
 from quenched.expressions.probing import DIGITS, NoValueError, value_at
 from quenched.expressions.spelling import summands
-from quenched.expressions.symbols import f, y
+from quenched.expressions.symbols import f
 
 Height = Callable[[mpf], mpf]
 
-_RESIDUALS = (-0.01, 0.9, -2.5, -6.8, 43.0)
 _EXACT = (Abs, Heaviside, Piecewise, sign)
 _NO_SOLUTION = (
     "so it is unbounded below: the integral of exp(-h) against a Gaussian diverges, and h plus a quadratic has no "
@@ -136,46 +135,3 @@ def _pole_order(terms: list[Height], point: mpf, side: int) -> mpf:
             falls.append((first, second))
     first, second = (mpmath.fsum(fall[index] for fall in falls) for index in (0, 1))
     return inf if second > 2 * first > 0 else second / mpmath.log(mpf(10) ** 10)
-
-
-def is_shift_invariant(energy: Expr, *, but_for_constant: bool = False) -> bool:
-    """Whether h(f + t, y + t) = h(f, y): by substitution, or else at points over many scales.
-
-    With `but_for_constant`, the two may differ by a term that is free of f.
-    """
-    if not energy.xreplace({f: f + y}).has(y):
-        return True
-
-    def heights(values: dict[str, float], label: float, shift: float) -> list[mpf]:
-        fields = (mpf(label) + residual for residual in _RESIDUALS)
-        found = [value_at(energy, {**values, "f": field + shift, "y": mpf(label) + shift}) for field in fields]
-        level = next(filter(mpmath.isfinite, found), 0) if but_for_constant else 0
-        return [height - level for height in found]
-
-    try:
-        with mpmath.workdps(DIGITS):
-            for values in witnesses(symbol.name for symbol in energy.free_symbols - {f, y})[::2]:
-                first, *rest = (heights(values, 0.31, shift) for shift in (0, 1.25, -0.5, 8.75, -47.25, -1e6, 1e6))
-                pairs = (pair for other in rest for pair in zip(first, other, strict=True))
-                if not all(_agree(*pair) for pair in pairs):
-                    return False
-    except NoValueError:
-        return False
-    return True
-
-
-def is_even(energy: Expr) -> bool:
-    """Whether h(-f, y) = h(f, y), at points over several scales."""
-    try:
-        with mpmath.workdps(DIGITS):
-            return all(
-                _agree(*(value_at(energy, {**values, "f": side * field}) for side in (1, -1)))
-                for values in witnesses(symbol.name for symbol in energy.free_symbols - {f})
-                for field in _RESIDUALS
-            )
-    except NoValueError:
-        return False
-
-
-def _agree(first: mpf, second: mpf) -> bool:
-    return bool(first == second or mpmath.almosteq(first, second, 1e-30))

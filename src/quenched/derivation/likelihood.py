@@ -12,7 +12,8 @@ from sympy import Basic, Expr, Symbol
 from sympy.core.function import AppliedUndef
 
 from quenched.derivation.catalogue import CatalogueEntry, catalogue
-from quenched.derivation.defects import find_defect, is_even, is_shift_invariant
+from quenched.derivation.defects import find_defect
+from quenched.derivation.symmetries import is_even, is_shift_invariant
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.kinks import find_kinks, unsolved_switches

@@ -111,7 +111,8 @@ def tune(
         seed=seed,
         progress=progress,
     )
-    power, prior = float(np.mean(pool.y**2)), float(np.mean(kernel.diagonal(pool.X)))
+    # An intercept takes up the labels' mean.
+    power, prior = float(np.mean((pool.y - intercept * pool.y.mean()) ** 2)), float(np.mean(kernel.diagonal(pool.X)))
     if (
         likelihood.moves_with_labels
         and ("kernel", "amplitude") not in targets.values()

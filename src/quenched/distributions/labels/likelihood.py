@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
-from sympy import Add, Expr, Min, factorial, gamma, log, loggamma
+from sympy import Add, Expr, Min, Mul, factorial, gamma, log, loggamma
 
 from quenched.codegen import vectorise
 from quenched.derivation.likelihood import read_likelihood
@@ -155,8 +155,11 @@ class LikelihoodChannel(Channel):
         found = [self._counts(part, field, tolerance, most) for part in self._parts]
         labels, weight = (np.concatenate(arrays, axis=-1) for arrays in zip(*found, strict=True))
         total = weight.sum(axis=-1, keepdims=True)
-        if len(found) > 1 and np.any(np.abs(total - 1) > max(30 * tolerance, 1e-4)):
-            raise InputError(f"Write h = {self.energy} as -log of a sum of positive terms, each with one peak in y.")
+        if np.any(np.abs(total - 1) > max(30 * tolerance, 1e-4)):
+            raise InputError(
+                f"The counts under h = {self.energy} sum to {total.flat[np.abs(total - 1).argmax()]:.4g} at some of the "
+                "teacher's fields. Normalise h, or write it as -log of a sum with one positive term for each peak."
+            )
         return labels, weight / total
 
     def _counts(self, part: _Energy, field: Array, tolerance: float, most: int) -> tuple[Array, Array]:
@@ -215,7 +218,8 @@ def _components(energy: Expr) -> list[Expr]:
         factor, call = term.as_independent(f, y, as_Add=False)
         pieces = []
         if isinstance(call, log) and factor == -1 and call.has(y):
-            pieces = summands(call.args[0], y)
+            sums = [part for part in Mul.make_args(call.args[0]) if part.is_Add and part.has(y)]
+            pieces = [call.args[0] / sums[0] * piece for piece in summands(sums[0], y)] if sums else []
             pieces = [] if any(piece.could_extract_minus_sign() for piece in pieces) else [-log(p) for p in pieces]
         elif isinstance(call, Min) and factor.is_positive and all(well.has(y) for well in call.args):
             pieces = [factor * well for well in call.args]

@@ -102,25 +102,28 @@ class Rows:
     def cold_start(self, size: float, prior: Array) -> Fields:
         """The prior, about the constant at which the forces balance if there is an intercept."""
         start = prior_fields(prior, self.model.quadratic)
-        if not self.intercept or self.model.quadratic or not self.model.derivation.keeps_solution:
+        if not self.intercept or self.model.quadratic:
             return start
-        if self.model.likelihood.moves_with_labels:
+        level, likelihood = 0.0, self.model.likelihood
+        if likelihood.moves_with_labels:
+            middle = float(np.median(self.y))
             # The intercept is as uncertain as the mean of so many labels.
-            start = start._replace(V=start.V + np.median(np.abs(self.y - self.origin)) ** 2 / max(size, 1))
+            level, spread = middle - self.origin, np.median(np.abs(self.y - middle))
+            start = start._replace(V=start.V + spread**2 / max(size, 1))
 
         def mean_force(level: float) -> float:
-            return float(self.local(size, start._replace(R=start.R + level)).conjugates.force.mean())
+            return float(self.local(size, start._replace(R=start.R + level)).loads.force.mean())
 
         unit = float(np.sqrt(np.mean(start.V)))
         try:
-            return start._replace(R=start.R + balancing_level(mean_force, 0.0, unit, self.model.likelihood.describe()))
+            level = balancing_level(mean_force, level, unit, self.model.derivation.describe())
         except InfeasibleError:
             # An energy that ends flat, as the hinge does, has its minimum at every intercept from there on.
-            far = np.sign(mean_force(0.0)) * 1e6 * unit + self.origin
+            far = self.origin + level + np.sign(mean_force(level)) * 1e6 * unit
             pushed = self.model.support_probability(far, 0.0, prior, self.y, **self.variables)
             if pushed is None or pushed.any():
                 raise
-            return start
+        return start._replace(R=start.R + level)
 
     def restored(self, fields: Fields) -> Fields:
         """The fields in the table's own terms."""

@@ -135,7 +135,7 @@ def pivot(model: Site, channel: Channel, rho: float) -> float:
 
 def first_level(model: Site, channel: Channel, rho: float, size: float) -> float:
     """Where an intercept starts: at the constant prediction on which the examples' forces balance."""
-    if model.likelihood.is_classification or model.derivation.replaced:
+    if model.likelihood.is_classification:
         return 0.0
     fields, weights = normal_rule(6)
     labels, chances = channel.nodes(math.sqrt(rho) * fields, 1e-2)
@@ -149,7 +149,7 @@ def first_level(model: Site, channel: Channel, rho: float, size: float) -> float
 
     # For labels on both sides of 0 the search starts there, so that a symmetric problem stays exactly so.
     is_far = model.likelihood.moves_with_labels and chances @ (labels * middle > 0) > 0.9
-    return balancing_level(mean_force, float(middle * is_far), math.sqrt(spread), model.likelihood.describe())
+    return balancing_level(mean_force, float(middle * is_far), math.sqrt(spread), model.derivation.describe())
 
 
 def is_costly(model: Site, channel: Channel) -> bool:
