@@ -155,7 +155,7 @@ def test_row_variables_and_counts(command):
     assert (table["classes"], table["target_scale"]) == (None, 1)
 
 
-@pytest.mark.parametrize("energy", ["5*(y - f)**2 + y", "5*f**2 - 10*y*f"])
+@pytest.mark.parametrize("energy", ["5*(y - f)**2 + y", "5*f**2 - 10*y*f", "5*(y - f)**2 + log(y)"])
 def test_a_term_free_of_f_changes_no_error(command, energy):
     spelled, plain = (
         command("loo", "numbers.csv", "--likelihood", h, "--length-scale", 2, "--json").json

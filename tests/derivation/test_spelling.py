@@ -79,11 +79,17 @@ def test_the_exported_solver_sets_the_constant_aside(tmp_path):
         ("y*(y - f)**2", False),
         ("(y - f)**2*(1 + Heaviside(y - 100)*Heaviside(101 - y))", False),
         ("Abs(y - f) - exp(-(f - 1000)**2)", False),
+        ("-log(0.01 + exp(-1000*(y - exp(f))**2))", False),
     ],
 )
 def test_which_energies_move_with_their_labels(h, moves):
     likelihood = qn.derive(h).likelihood
     assert (likelihood.moves_with_labels, likelihood.depends_on_residual) == (moves, False)
+
+
+@pytest.mark.parametrize(("h", "even"), [("(y - f**2)**2 + y", True), ("Min(1e6*(y - 2*f)**2, 1)", False)])
+def test_which_energies_are_even(h, even):
+    assert qn.derive(h).likelihood.is_even == even
 
 
 @pytest.mark.parametrize(
@@ -105,6 +111,10 @@ def test_no_coefficient_hides_a_missing_minimum(h):
 @pytest.mark.parametrize("h", ["(f + 1)**3 - f**3 - f**2 - y*f", "(y - f)**2 - log(1 + exp(f))", "Abs(y - f)**0.01"])
 def test_terms_that_fall_may_still_leave_a_minimum(h):
     assert np.isfinite(qn.derive(h, estimator="map").compile().pointwise(0.3, 0.5, 1.0).value)
+
+
+def test_poles_may_cancel():
+    assert qn.derive("(y - f)**2 + log(Abs(f)) - log(Abs(tanh(f)))", estimator="map").estimator == "map"
 
 
 def test_a_small_parameter_hides_none_either(tmp_path):

@@ -17,6 +17,7 @@ from quenched.derivation.prediction import link
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
+from quenched.expressions.spelling import split_constant
 from quenched.expressions.symbols import f, y
 from quenched.support.arrays import Array
 from quenched.support.display import printable
@@ -176,6 +177,10 @@ def open_study(arguments: argparse.Namespace) -> Study:
     _check_target(theory.likelihood, table)
     if theory.likelihood.moves_with_labels and table.classes is None:
         table = table.standardized()
+        constant, rest = split_constant(theory.energy, f)
+        if not constant.is_polynomial(y):  # such as log(y), which may have no value at a standardised label
+            own = constant.xreplace({y: Float(table.target_mean) + Float(table.target_scale) * y})
+            theory = as_theory(rest + own, theory.estimator, tuple(variables))
         note(
             f"The target was standardised (mean {table.target_mean:.6g}, s.d. {table.target_scale:.6g}). "
             "Parameters are in those units; errors are in the target's own."

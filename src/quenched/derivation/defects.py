@@ -134,4 +134,6 @@ def _pole_order(terms: list[Height], point: mpf, side: int) -> mpf:
         if abs(first) > 1e-6 * abs(heights[1]) and second / first > 0.9:
             falls.append((first, second))
     first, second = (mpmath.fsum(fall[index] for fall in falls) for index in (0, 1))
+    if second <= 1e-9 * max((abs(fall[1]) for fall in falls), default=0):  # the poles of two terms may cancel
+        return 0
     return inf if second > 2 * first > 0 else second / mpmath.log(mpf(10) ** 10)

@@ -38,7 +38,7 @@ def is_shift_invariant(energy: Expr, *, but_for_constant: bool = False) -> bool:
             for values in witnesses(symbol.name for symbol in energy.free_symbols - {f, y})[::2]:
                 labels = [*map(mpf, _LABELS), *filter(mpmath.isfinite, (value_at(well, values) for well in wells))]
                 first, *rest = (heights(values, label) for label in labels)
-                if not all(_agree(*pair) for other in rest for pair in zip(first, other, strict=True)):
+                if not all(_same_shape(first, other) for other in rest):
                     return False
     except NoValueError:
         return False
@@ -46,17 +46,23 @@ def is_shift_invariant(energy: Expr, *, but_for_constant: bool = False) -> bool:
 
 
 def is_even(energy: Expr) -> bool:
-    """Whether h(-f, y) = h(f, y), at points over several scales."""
+    """Whether h(-f, y) = h(f, y), at points over several scales and at the label."""
     try:
         with mpmath.workdps(DIGITS):
-            return all(
-                _agree(*(value_at(energy, {**values, "f": side * field}) for side in (1, -1)))
-                for values in witnesses(symbol.name for symbol in energy.free_symbols - {f})
-                for field in _RESIDUALS
-            )
+            for values in witnesses(symbol.name for symbol in energy.free_symbols - {f}):
+                fields = (*_RESIDUALS, values.get("y", 1.0))
+                right, left = ([value_at(energy, {**values, "f": side * x}) for x in fields] for side in (1, -1))
+                if not _same_shape(right, left):
+                    return False
     except NoValueError:
         return False
+    return True
 
 
-def _agree(first: mpf, second: mpf) -> bool:
-    return bool(first == second or mpmath.almosteq(first, second, 1e-30))
+def _same_shape(first: list[mpf], second: list[mpf]) -> bool:
+    """Whether the heights agree. If they are all one, the points have missed every well, and show nothing."""
+
+    def agree(a: mpf, b: mpf) -> bool:
+        return bool(a == b or mpmath.almosteq(a, b, 1e-30))
+
+    return all(map(agree, first, second)) and not all(agree(first[0], height) for height in first)

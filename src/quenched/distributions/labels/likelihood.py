@@ -157,8 +157,8 @@ class LikelihoodChannel(Channel):
         total = weight.sum(axis=-1, keepdims=True)
         if np.any(np.abs(total - 1) > max(30 * tolerance, 1e-4)):
             raise InputError(
-                f"The counts under h = {self.energy} sum to {total.flat[np.abs(total - 1).argmax()]:.4g} at some of the "
-                "teacher's fields. Normalise h, or write it as -log of a sum with one positive term for each peak."
+                f"The counts under h = {self.energy} sum to {total.flat[np.abs(total - 1).argmax()]:.4g} at one of the"
+                " teacher's fields. Normalise h, or write it as -log of a sum with one positive term for each peak."
             )
         return labels, weight / total
 
