@@ -109,6 +109,16 @@ def test_a_variance_that_grows_without_end_is_no_solution():
         qn.solve("gaussian", qn.Pool(X, Y), 1, **options)
 
 
+def test_large_fields_are_not_taken_for_a_runaway():
+    """Scaling the labels, and the loss with them, scales the error."""
+    sizes, kernel = [4, 5, 15, 110], qn.kernels.Linear()
+    small, large = (
+        qn.learning_curve("quantile", qn.Pool(X, scale * Y), sizes, kernel=kernel, parameters={"C": scale, "tau": 0.9})
+        for scale in (1, 1000)
+    )
+    assert large.test_error == pytest.approx(1e6 * small.test_error, rel=0.02)
+
+
 @pytest.mark.parametrize(("feedback", "solved"), [(1.0, False), (0.999, True)])
 def test_the_loop_tells_a_large_solution_from_none(feedback, solved):
     class Echo:

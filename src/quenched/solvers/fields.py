@@ -21,6 +21,7 @@ RUNAWAY = (
     "noise, or a loss that grows faster."
 )
 _GROWN = 10
+_PROBE_PASSES = 12
 
 
 class Fields(NamedTuple):
@@ -99,25 +100,44 @@ def find_fields(
         image, last = prior.respond(local(fields), fields)
         return np.array(image.coordinates()), last
 
-    result = iterate(
-        update,
-        np.array(start.coordinates()),
-        tolerance=tolerance,
-        max_iterations=max_iterations,
-        residual=lambda state, image, last: prior.residual(Coordinates(*state), Coordinates(*image), last),
-        limit=lambda proposal, plain: np.array(_held_near(Coordinates(*proposal), Coordinates(*plain))),
-        weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
-        damping=damping,
-    )
-    if result.converged and _has_run_away(update, result.image, start.R, variance):
-        return replace(result, residual=np.inf, converged=False, ran_away=True)
-    return result
+    def residual(state: Array, image: Array, last: Output) -> float:
+        return prior.residual(Coordinates(*state), Coordinates(*image), last)
+
+    def run(state: Array, tolerance: float, passes: int) -> Iteration[Output]:
+        result = iterate(
+            update,
+            state,
+            tolerance=tolerance,
+            max_iterations=passes,
+            residual=residual,
+            limit=lambda proposal, plain: np.array(_held_near(Coordinates(*proposal), Coordinates(*plain))),
+            weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
+            damping=damping,
+        )
+        if result.converged and _has_run_away(update, residual, tolerance, result.image, start.R, variance):
+            return replace(result, residual=np.inf, converged=False, ran_away=True)
+        return result
+
+    first = run(np.array(start.coordinates()), tolerance, max_iterations)
+    if not first.ran_away:
+        return first
+    # There may yet be a solution farther out, which a finer residual can see.
+    finer = run(first.image, tolerance / 300, max_iterations - first.iterations)
+    return replace(finer if finer.converged else first, iterations=first.iterations + finer.iterations)
 
 
-def _has_run_away(update: Callable[[Array], tuple[Array, Output]], found: Array, origin: Array, prior: Array) -> bool:
+def _has_run_away(
+    update: Callable[[Array], tuple[Array, Output]],
+    residual: Callable[[Array, Array, Output], float],
+    tolerance: float,
+    found: Array,
+    origin: Array,
+    prior: Array,
+) -> bool:
     """A residual is relative to the fields, so fields that grow without end pass it too.
 
-    Those that have grown far beyond the prior are put twice as far out. A true solution draws them back.
+    Those that have grown far beyond the prior are put twice as far out. They have run away if the residual passes there
+    as well, and they are not drawn back.
     """
     R, deviation, log_G = found
     change = np.log(np.mean(np.exp(log_G)) / prior.mean())
@@ -131,14 +151,16 @@ def _has_run_away(update: Callable[[Array], tuple[Array, Output]], found: Array,
     if not grown.any():
         return False
     outer = np.where(grown[:, None], [2 * R - origin, 2 * deviation, log_G + np.sign(change) * np.log(4)], found)
-    shares: list[float] = []
-
-    def share_left(state: Array, image: Array, last: Output) -> float:
-        shares.append(float(np.max(extents(image)[grown] / extents(outer)[grown])))
-        return shares[-1]
-
-    back = iterate(update, outer, tolerance=0.8, max_iterations=12, residual=share_left, memory=0)
-    return not back.converged and len(shares) > 1 and shares[-1] >= shares[-2]
+    state, farthest = outer, extents(outer)[grown]
+    try:
+        for _ in range(_PROBE_PASSES):
+            before, (state, last) = state, update(state)
+            if not (extents(state)[grown] > 0.8 * farthest).any():
+                return False
+        outward = extents(state)[grown] >= np.maximum(extents(before)[grown], 0.8 * farthest)
+        return residual(before, state, last) <= 2 * tolerance and bool(outward.any())
+    except (ArithmeticError, np.linalg.LinAlgError):
+        return False
 
 
 def _held_near(proposal: Coordinates, plain: Coordinates) -> Coordinates:
