@@ -155,7 +155,8 @@ class LikelihoodChannel(Channel):
         found = [self._counts(part, field, tolerance, most) for part in self._parts]
         labels, weight = (np.concatenate(arrays, axis=-1) for arrays in zip(*found, strict=True))
         total = weight.sum(axis=-1, keepdims=True)
-        if np.any(np.abs(total - 1) > max(30 * tolerance, 1e-4)):
+        rounding = 1e-13 * labels.max(axis=-1, keepdims=True)
+        if np.any(np.abs(total - 1) > max(30 * tolerance, 1e-4) + rounding):
             raise InputError(
                 f"The counts under h = {self.energy} sum to {total.flat[np.abs(total - 1).argmax()]:.4g} at one of the"
                 " teacher's fields. Normalise h, or write it as -log of a sum with one positive term for each peak."
