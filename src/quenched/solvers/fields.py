@@ -5,6 +5,7 @@ Both are compiled from the derived equations: a back end has only the primitives
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,13 @@ from quenched.solvers.loop import Iteration, Output, iterate
 from quenched.support.arrays import Array
 
 NEGATIVE_VARIANCE = "The equations make V, which is a variance, negative. Check the signs of Q_hat and of V's equation."
+
+RUNAWAY = (
+    "The fields grow without bound, so the equations have no finite solution at this size. Try a larger size, more "
+    "noise, or a loss that grows faster."
+)
+_GROWN = 10
+_PROBE_PASSES = 12
 
 
 class Fields(NamedTuple):
@@ -75,11 +83,15 @@ def find_fields(
     prior: PriorSide[Output],
     start: Fields,
     *,
+    variance: Array,
     tolerance: float,
     max_iterations: int,
     damping: float = 1.0,
 ) -> Iteration[Output]:
-    """Alternate the two halves until the fields stand still."""
+    """Alternate the two halves until the fields stand still, and check that they have not merely run away.
+
+    `variance` is the prior's at each site.
+    """
 
     def update(state: Array) -> tuple[Array, Output]:
         fields = Coordinates(*state).fields()
@@ -88,16 +100,67 @@ def find_fields(
         image, last = prior.respond(local(fields), fields)
         return np.array(image.coordinates()), last
 
-    return iterate(
-        update,
-        np.array(start.coordinates()),
-        tolerance=tolerance,
-        max_iterations=max_iterations,
-        residual=lambda state, image, last: prior.residual(Coordinates(*state), Coordinates(*image), last),
-        limit=lambda proposal, plain: np.array(_held_near(Coordinates(*proposal), Coordinates(*plain))),
-        weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
-        damping=damping,
-    )
+    def residual(state: Array, image: Array, last: Output) -> float:
+        return prior.residual(Coordinates(*state), Coordinates(*image), last)
+
+    def run(state: Array, tolerance: float, passes: int) -> Iteration[Output]:
+        result = iterate(
+            update,
+            state,
+            tolerance=tolerance,
+            max_iterations=passes,
+            residual=residual,
+            limit=lambda proposal, plain: np.array(_held_near(Coordinates(*proposal), Coordinates(*plain))),
+            weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
+            damping=damping,
+        )
+        if result.converged and _has_run_away(update, residual, tolerance, result.image, start.R, variance):
+            return replace(result, residual=np.inf, converged=False, ran_away=True)
+        return result
+
+    first = run(np.array(start.coordinates()), tolerance, max_iterations)
+    if not first.ran_away:
+        return first
+    # There may yet be a solution farther out, which a finer residual can see.
+    finer = run(first.image, tolerance / 300, max_iterations - first.iterations)
+    return replace(finer if finer.converged else first, iterations=first.iterations + finer.iterations)
+
+
+def _has_run_away(
+    update: Callable[[Array], tuple[Array, Output]],
+    residual: Callable[[Array, Array, Output], float],
+    tolerance: float,
+    found: Array,
+    origin: Array,
+    prior: Array,
+) -> bool:
+    """A residual is relative to the fields, so fields that grow without end pass it too.
+
+    Those that have grown far beyond the prior are put twice as far out. They have run away if the residual passes there
+    as well, and they are not drawn back.
+    """
+    R, deviation, log_G = found
+    change = np.log(np.mean(np.exp(log_G)) / prior.mean())
+
+    def extents(state: Array) -> Array:
+        return np.linalg.norm([state[0] - origin, state[1], np.exp(np.sign(change) * state[2] / 2)], axis=1)
+
+    grown = extents(found) > _GROWN * np.sqrt(prior.sum())
+    # G may run either way. By itself that is no fault: the response is rightly 0 or infinite where h is sharp or flat.
+    grown[2] = grown[1] and abs(change) > 2 * np.log(_GROWN)
+    if not grown.any():
+        return False
+    outer = np.where(grown[:, None], [2 * R - origin, 2 * deviation, log_G + np.sign(change) * np.log(4)], found)
+    state, farthest = outer, extents(outer)[grown]
+    try:
+        for _ in range(_PROBE_PASSES):
+            before, (state, last) = state, update(state)
+            if not (extents(state)[grown] > 0.8 * farthest).any():
+                return False
+        outward = extents(state)[grown] >= np.maximum(extents(before)[grown], 0.8 * farthest)
+        return residual(before, state, last) <= 2 * tolerance and bool(outward.any())
+    except (ArithmeticError, np.linalg.LinAlgError):
+        return False
 
 
 def _held_near(proposal: Coordinates, plain: Coordinates) -> Coordinates:
