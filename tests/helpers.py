@@ -13,7 +13,7 @@ DATA = Path(os.environ.get("QUENCHED_DATA", ROOT.parent / "shared" / "data")).re
 
 
 def reference(name):
-    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text(encoding="utf-8"))
 
 
 def data_path(name):

@@ -16,7 +16,7 @@ from quenched.solvers.spectrum.problem import SpectrumProblem
 
 
 def test_each_class_has_its_own_name():
-    trees = [ast.parse(path.read_text()) for path in (ROOT / "src").rglob("*.py")]
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "src").rglob("*.py")]
     names = Counter(
         node.name.lstrip("_") for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
     )
@@ -65,3 +65,14 @@ def test_a_new_kind_of_data_only_registers_its_problem():
     spectrum = qn.Spectrum.isotropic(labels="sign")
     problem_for.register(Perceptron, lambda data, site, kernel, settings: SpectrumProblem(site, spectrum, settings))
     assert qn.solve("step", Perceptron(), 2).test_error == qn.solve("step", spectrum, 2).test_error
+
+
+def test_every_text_file_is_opened_with_its_encoding():
+    def lacks_one(call):
+        text = getattr(call.func, "attr", "") in ("read_text", "write_text")
+        opened = getattr(call.func, "id", "") == "open" and "b" not in "".join(map(ast.unparse, call.args[1:2]))
+        return (text or opened) and "encoding" not in [keyword.arg for keyword in call.keywords]
+
+    paths = [path for folder in ("src", "tests", "benchmarks", "derivations") for path in (ROOT / folder).rglob("*.py")]
+    nodes = ((path, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes())))
+    assert [(path.name, node.lineno) for path, node in nodes if isinstance(node, ast.Call) and lacks_one(node)] == []

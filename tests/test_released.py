@@ -43,7 +43,7 @@ def broken(then, now):
 
 @pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.stem)
 def test_nothing_released_is_gone(path):
-    assert broken(json.loads(path.read_text()), surface()) == []
+    assert broken(json.loads(path.read_text(encoding="utf-8")), surface()) == []
 
 
 @pytest.mark.parametrize(

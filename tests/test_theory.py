@@ -106,7 +106,7 @@ def test_the_command_lists_the_catalogue(capsys):
 def test_the_command_emits(tmp_path, capsys):
     assert main(["derive", "hinge", "--emit", str(tmp_path / "svm.py"), "--format", "json"]) == 0
     assert json.loads(capsys.readouterr().out)["closed_form"]
-    assert "def local_terms(" in (tmp_path / "svm.py").read_text()
+    assert "def local_terms(" in (tmp_path / "svm.py").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("arguments", "message"), [(["gausian"], "gaussian"), (["--emit", "x.py"], "Name a")])

@@ -26,7 +26,7 @@ def test_curve_is_the_python_curve_in_the_targets_units_and_loads_again(command)
     result = command("curve", "numbers.csv", *GAUSSIAN, "--sizes", "10,50%,100%", "--json", "--output", "curve.json")
     pool, _, scale = prepared()
     expected = qn.learning_curve("gaussian", pool, [10, 40, 79], **MODEL)
-    Path("printed.json").write_text(result.out)
+    Path("printed.json").write_text(result.out, encoding="utf-8")
     for path in ("printed.json", "curve.json"):
         loaded = qn.Curve.load(path)
         assert loaded.sizes.tolist() == [10, 40, 79]
@@ -223,7 +223,7 @@ def test_relations_are_j54_and_j55_of_the_simulated_fields(command):
     np.testing.assert_allclose(relations.implied_train_error, j54)
     np.testing.assert_allclose(relations.implied_train_posterior_variance, (fields.G / shrink).mean(axis=1))
     np.testing.assert_allclose(result.json["relations"]["implied_train_error"], j54 * scale**2)
-    assert relations.to_frame().holds.all() and "J55" in Path("r.svg").read_text()
+    assert relations.to_frame().holds.all() and "J55" in Path("r.svg").read_text(encoding="utf-8")
     assert "too few repeats" in repr(qn.universal_relations("gaussian", pool, [75], repeats=3, **MODEL))
 
 
@@ -286,7 +286,7 @@ def test_bad_input_exits_with_2_before_any_work(command, line, message):
 
 def test_settings_are_plain_json(command):
     command("loo", "classes.csv", "--length-scale", "1,2,3", "--output", "loo.json")
-    assert json.loads(Path("loo.json").read_text())["table"]["classes"] == ["no", "yes"]
+    assert json.loads(Path("loo.json").read_text(encoding="utf-8"))["table"]["classes"] == ["no", "yes"]
 
 
 def test_a_weak_signal_is_found_as_well_as_least_squares_finds_it(command):

@@ -121,7 +121,7 @@ def test_json_round_trip(curve, tmp_path):
 
 def test_format_version_1_opens_whole():
     path = ROOT / "tests" / "curves" / "curve-version-1.json"
-    stored, written = json.loads(path.read_text()), qn.Curve.load(path).to_dict()
+    stored, written = json.loads(path.read_text(encoding="utf-8")), qn.Curve.load(path).to_dict()
     assert {key: written[key] for key in stored} == stored
 
 
@@ -135,7 +135,7 @@ def test_format_version_1_opens_whole():
     ],
 )
 def test_a_damaged_file_is_refused(curve, tmp_path, change, cause):
-    (tmp_path / "bad.json").write_text(json.dumps(curve.to_dict() | change))
+    (tmp_path / "bad.json").write_text(json.dumps(curve.to_dict() | change), encoding="utf-8")
     with pytest.raises(qn.InputError, match=cause):
         qn.Curve.load(tmp_path / "bad.json")
 

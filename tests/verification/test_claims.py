@@ -93,7 +93,8 @@ def test_perturbation_finds_checks_that_cannot_fail(tmp_path):
         "claims.equal('zero', 'sin(x)**2 + cos(x)**2 - 1', 0)\n"
         "claims.statistical('loose', 1.0, 1.0, error=1.0)\n"
         "claims.at_most('equal', 'x', 'x')\n"
-        "claims.equal('unknown', 'x', 'x', uses=['nothing'])\n"
+        "claims.equal('unknown', 'x', 'x', uses=['nothing'])\n",
+        encoding="utf-8",
     )
     failed = [entry.id for entry in claims.run(path, perturb=True) if not entry]
     assert failed == ["idle", "shared", "zero", "loose", "equal", "unknown"]

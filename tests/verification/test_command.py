@@ -12,7 +12,7 @@ from quenched.cli import main
 def run(tmp_path, capsys):
     def run(source, *options):
         path = tmp_path / "paper.py"
-        path.write_text("import quenched as qn\n" + dedent(source))
+        path.write_text("import quenched as qn\n" + dedent(source), encoding="utf-8")
         code = main(["verify", str(path), *options])
         return code, *capsys.readouterr()
 
@@ -87,7 +87,7 @@ def test_a_broken_file(run, source, message):
 
 
 def test_bad_paths(tmp_path, capsys):
-    (tmp_path / "notes.txt").write_text("x = 1")
+    (tmp_path / "notes.txt").write_text("x = 1", encoding="utf-8")
     for path in (tmp_path, tmp_path / "notes.txt", tmp_path / "absent.py"):
         assert main(["verify", str(path)]) == 2
         assert str(path) in capsys.readouterr().err
@@ -97,8 +97,10 @@ def test_folders_have_their_own_helpers(tmp_path, capsys):
     for value in ("1", "2"):
         folder = tmp_path / value
         folder.mkdir()
-        (folder / "_helper.py").write_text(f"value = {value}")
-        (folder / "paper.py").write_text(f"import _helper, quenched\nquenched.verify(_helper.value, {value}, id='E')")
+        (folder / "_helper.py").write_text(f"value = {value}", encoding="utf-8")
+        (folder / "paper.py").write_text(
+            f"import _helper, quenched\nquenched.verify(_helper.value, {value}, id='E')", encoding="utf-8"
+        )
     assert main(["verify", str(tmp_path), "--json"]) == 0
     assert [item["status"] for item in json.loads(capsys.readouterr().out)] == ["proved", "proved"]
 
@@ -121,11 +123,11 @@ def test_the_report_keeps_text_as_text(run, tmp_path):
         qn.claims.equal("E2", "1", "1", printed=qn.claims.Misprint("2", reads="$2$ <img>", should_read="$1$"))
         """
     assert run(source, "--report", str(report))[0] == 0
-    text = report.read_text()
+    text = report.read_text(encoding="utf-8")
     assert r"| a\|b | proved | identity | &lt;script&gt;\*x\* |" in text
     assert "| E2 | $2$ &lt;img> | $1$ |" in text
 
 
 def test_the_report_never_replaces_a_claim_file(run, tmp_path):
     assert run("qn.verify('1', '1')", "--report", str(tmp_path / "paper.py"))[0] == 2
-    assert "qn.verify" in (tmp_path / "paper.py").read_text()
+    assert "qn.verify" in (tmp_path / "paper.py").read_text(encoding="utf-8")
