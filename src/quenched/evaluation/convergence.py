@@ -6,6 +6,7 @@ No numerical method can tell: a divergent part may be too small to move any digi
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 
 import sympy
@@ -17,7 +18,7 @@ from quenched.evaluation.failures import Divergent, NoValue, Unresolved
 from quenched.evaluation.features import STAIRS
 from quenched.evaluation.landmarks import all_landmarks
 from quenched.evaluation.nodes import Values, evaluate, evaluator, span
-from quenched.evaluation.operators import is_costly, unnested
+from quenched.evaluation.operators import few_steps, is_costly, unnested
 from quenched.numerics.precise import Number
 
 WAVES = (sympy.sin, sympy.cos, sympy.sinc)
@@ -46,17 +47,19 @@ class _Tail:
         if self.end is not None:
             return [self.at(self.end() + self.direction / distance, ledger) / distance**2]
         rate = frequency(self.body, self.variable, self.values)
-        if not (self.oscillates() and (self.summed or rate)):
+        if not (_oscillates(self.body, self.variable) and (self.summed or rate)):
             return [self.at(self.direction * mp.nint(distance), ledger)]
         stride = 1 if self.summed else 2 * mp.pi / rate / _PHASES
         start = mp.nint(distance / stride / _PHASES) * _PHASES
         return [self.at(self.direction * stride * (start + k), ledger) for k in range(_PHASES)]
 
-    def oscillates(self) -> bool:
-        turning = [p for p in self.body.atoms(sympy.Pow, sympy.exp) if p.exp.has(self.variable)]
-        if any(p.has(sympy.I) or (p.is_Pow and not p.base.is_positive) for p in turning):
-            return True
-        return any(wave.has(self.variable) for wave in self.body.atoms(*_OSCILLATING))
+
+@lru_cache(maxsize=2000)
+def _oscillates(body: Expr, variable: Symbol) -> bool:
+    turning = [p for p in body.atoms(sympy.Pow, sympy.exp) if p.exp.has(variable)]
+    if any(p.has(sympy.I) or (p.is_Pow and not p.base.is_positive) for p in turning):
+        return True
+    return any(wave.has(variable) for wave in body.atoms(*_OSCILLATING))
 
 
 def frequency(body: Expr, variable: Symbol, values: Values) -> Number:
@@ -68,7 +71,7 @@ def frequency(body: Expr, variable: Symbol, values: Values) -> Number:
 
 def require_sum(body: Expr, variable: Symbol, values: Values, direction: int) -> None:
     """Raise unless the sum converges towards infinity in `direction`."""
-    if not is_costly(body):
+    if not is_costly(body := _typical(body)):
         _require(_Tail(body, variable, values, direction, summed=True))
 
 
@@ -85,21 +88,23 @@ def require_integral(body: Expr, variable: Symbol, values: Values, edges: list[N
                 _require(_Tail(body, variable, values, inward, end=_again(body, variable, values, x)))
 
 
+@lru_cache(maxsize=500)
 def _typical(body: Expr) -> Expr:
-    """`body` with an integrand's value inside its range in place of each integral, unless waves may cancel in that."""
+    """`body` with each inner integral or long sum as one of its terms, unless waves may cancel in that."""
 
-    def inside(node: Expr) -> Expr:
-        integrand, variable, low, high = unnested(node)
-        return _typical(integrand).subs(variable, somewhere(low, high))
+    def stand_in(node: Expr) -> Expr:
+        term, variable, low, high = unnested(node)
+        term = _typical(term)
+        if steps := few_steps(node):
+            return sympy.Add(*(term.subs(variable, k) for k in steps))
+        if isinstance(node, sympy.Sum):
+            return node if low.is_infinite or _oscillates(term, variable) else term.subs(variable, low)
+        spiked = term.has(sympy.DiracDelta, sympy.Derivative)
+        if spiked or low.free_symbols or high.free_symbols or _oscillates(term, variable):
+            return node
+        return term.subs(variable, somewhere(low, high))
 
-    def is_plain(node: Expr) -> bool:
-        if not isinstance(node, sympy.Integral) or any(sympy.Tuple(*limit[1:]).free_symbols for limit in node.limits):
-            return False
-        return not any(
-            wave.has(*node.variables) for wave in node.atoms(*_OSCILLATING, sympy.DiracDelta, sympy.Derivative)
-        )
-
-    return body.replace(is_plain, inside)
+    return body.replace(lambda node: isinstance(node, (sympy.Integral, sympy.Sum)), stand_in)
 
 
 def somewhere(low: Expr, high: Expr) -> Expr:
@@ -144,7 +149,7 @@ def _require(tail: _Tail) -> None:
 def _parts(tail: _Tail) -> list[_Tail]:
     """Terms of one sign cannot cancel, so each must converge. One that is out of range then hides no other."""
     parts = [replace(tail, body=term) for term in sympy.Add.make_args(tail.body)]
-    if len(parts) == 1 or tail.oscillates():
+    if len(parts) == 1 or _oscillates(tail.body, tail.variable):
         return [tail]
     signs = set()
     for part in parts:
@@ -156,7 +161,11 @@ def _parts(tail: _Tail) -> list[_Tail]:
 def _outcomes(tail: _Tail) -> Iterator[bool | None]:
     """Whether it converges, by the farthest evidence first. None is no evidence."""
     functions = {type(call) for call in tail.body.atoms(sympy.Function) if call.has(tail.variable)}
-    if functions <= {sympy.log, sympy.Abs} and not tail.oscillates() and not (tail.end and tail.end()):
+    if (
+        functions <= {sympy.log, sympy.Abs}
+        and not _oscillates(tail.body, tail.variable)
+        and not (tail.end and tail.end())
+    ):
         with mp.workdps(mp.dps + 40):
             yield _read(tail, _FARTHEST, exact=True)
     far = min(mp.dps // 2 + 2 * span(tail.body, tail.values), _FAR)

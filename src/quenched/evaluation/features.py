@@ -7,7 +7,7 @@ from itertools import combinations, dropwhile
 import sympy
 from sympy import Basic, Expr, Symbol
 
-from quenched.evaluation.operators import OVER_RANGES, Minimisation, is_costly
+from quenched.evaluation.operators import OVER_RANGES, Minimisation, few_steps, is_costly
 from quenched.expressions import polynomials
 
 STAIRS = (sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod)
@@ -46,6 +46,7 @@ def _gather(node: Basic, own: _Own) -> tuple[Expr, ...]:
         return ()
     found = [*own(node), *(g for argument in node.args for g in _gather(argument, own))]
     if isinstance(node, OVER_RANGES):
+        found += [g.subs(node.limits[-1][0], k) for g in found for k in few_steps(node)]
         for variable, *ends in node.limits:
             found += _after_range([g for g in found if g.has(variable)], kinks(node.function), variable, ends)
     elif isinstance(node, sympy.Limit):

@@ -6,6 +6,7 @@ import sympy
 from sympy import Basic, Dummy, Expr, Symbol
 
 OVER_RANGES = (sympy.Integral, sympy.Sum, sympy.Product)
+_FEW_TERMS = 30
 
 
 class Minimisation(Expr):
@@ -65,3 +66,11 @@ def unnested(node: Expr) -> tuple[Expr, Symbol, Expr, Expr]:
     """The body, the variable and the ends of an integral, a sum or a product, over its outermost range."""
     *inner, (variable, low, high) = node.limits
     return node.func(node.function, *inner) if inner else node.function, variable, low, high
+
+
+def few_steps(node: Basic) -> list[Expr]:
+    """The values of the outermost index of a sum or a product, if they are known and few. Otherwise none."""
+    if not isinstance(node, (sympy.Sum, sympy.Product)):
+        return []
+    _, low, high = node.limits[-1]
+    return list(sympy.Range(low, high + 1)) if low.is_Integer and high.is_Integer and high - low < _FEW_TERMS else []

@@ -18,7 +18,7 @@ from quenched.evaluation.failures import Undefined, Unresolved
 from quenched.evaluation.features import KINKED, breaks, can_jump, own_kinks
 from quenched.evaluation.landmarks import all_landmarks, landmarks
 from quenched.evaluation.nodes import Values, along, evaluate, evaluator, span
-from quenched.evaluation.operators import OVER_RANGES, is_costly, outermost
+from quenched.evaluation.operators import few_steps, is_costly, outermost, unnested
 from quenched.numerics.precise import Number
 
 
@@ -28,7 +28,7 @@ def _step(variable: Symbol) -> Symbol:
 
 def _is_spike(node: Basic) -> bool:
     if isinstance(node, sympy.Derivative):
-        return can_jump(node.expr, node.variables) and not isinstance(node.expr, (*OVER_RANGES, sympy.Limit))
+        return can_jump(node.expr, node.variables)
     return isinstance(node, sympy.DiracDelta)
 
 
@@ -37,7 +37,12 @@ def _spikes(node: Basic) -> list[Basic]:
 
 
 def exposed(body: Expr) -> Expr:
-    """`body` with spikes taken out of the inner integrals whose variables they do not hold."""
+    """`body` with its short sums written out, and spikes taken out of inner integrals whose variables they lack."""
+
+    def written_out(node: Expr) -> Expr:
+        term, index, *_ = unnested(node)
+        terms = (exposed(term.subs(index, k)) for k in few_steps(node))
+        return (sympy.Add if isinstance(node, sympy.Sum) else sympy.Mul)(*terms)
 
     def taken_out(integral: Expr) -> Expr:
         terms = sympy.Add.make_args(integral.function)
@@ -46,7 +51,10 @@ def exposed(body: Expr) -> Expr:
             return integral
         return sympy.Add(*(outer * integral.func(inner, *integral.limits) for outer, inner in parts))
 
-    return body.replace(lambda node: isinstance(node, sympy.Integral), taken_out) if _spikes(body) else body
+    if not _spikes(body):
+        return body
+    body = body.replace(lambda node: bool(few_steps(node)), written_out)
+    return body.replace(lambda node: isinstance(node, sympy.Integral), taken_out)
 
 
 def positions(body: Expr, variable: Symbol) -> list[Expr]:
@@ -56,20 +64,32 @@ def positions(body: Expr, variable: Symbol) -> list[Expr]:
             if sum(bool(_spikes(f)) and f.has(variable) and f.has(*inner.variables) for f in term.args) > 1:
                 raise Unresolved("a product of delta functions in the same two variables cannot be integrated")
     for cases in body.atoms(sympy.Piecewise):
-        if all(pair.expr.has(sympy.Derivative) for pair in cases.args) and any(
-            pair.cond.has(variable) for pair in cases.args
-        ):
+        moved = any(pair.cond.has(variable) for pair in cases.args)
+        if moved and all(pair.expr.has(sympy.Derivative) for pair in cases.args):
             raise Unresolved("SymPy has moved a derivative inside a Piecewise, which hides its jumps; write it as text")
-    parts = [part for spike in _spikes(body) for part in sympy.preorder_traversal(spike)]
-    if any(is_costly(g) and g.has(variable) for part in parts for g in own_kinks(part)):
+    if _are_unlocatable(body, variable):
         raise Unresolved("the spikes of an integrand cannot be located")
     found = _spike_breaks(body)
     return [g for g in dict.fromkeys(found) if g.has(variable) and g.free_symbols <= body.free_symbols]
 
 
+def _are_unlocatable(body: Expr, variable: Symbol) -> bool:
+    """Whether a jump may come from a limit, from any of a long sum's terms, or from where an integral changes sign."""
+    differentiated = [node.expr for node in body.atoms(sympy.Derivative)]
+    for node in body.atoms(sympy.Sum, sympy.Product, sympy.Limit):
+        inside = any(outer.has(node) for outer in differentiated)
+        sharp = isinstance(node, sympy.Limit) or can_jump(node.function, [variable])
+        if node.has(variable) and (_spikes(node) or (inside and sharp)):
+            return True
+    parts = [part for spike in _spikes(body) for part in sympy.preorder_traversal(spike)]
+    return any(is_costly(g) and g.has(variable) for part in parts for g in own_kinks(part))
+
+
 def _spike_breaks(node: Basic) -> list[Expr]:
     if _is_spike(node) or (isinstance(node, sympy.Subs) and _spikes(node)):
-        return list(breaks(node))
+        # An inner integral smooths the jumps that hold its variable.
+        inner = {integral: integral.function for integral in node.atoms(sympy.Integral) if not _spikes(integral)}
+        return list(breaks(node.xreplace(inner)))
     return [g for argument in node.args for g in _spike_breaks(argument)]
 
 
