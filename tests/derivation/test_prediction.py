@@ -29,6 +29,8 @@ OF_COUNTS = "(exp(f) - y)**2"
         ("(y - Max(f, 0))**2", "Max(f, 0)"),
         ("(sqrt(y) - f)**2", "f**2"),
         ("5*f**2 - 10*y*f", "f"),
+        ("-log(0.95*NormalPdf(y - 2*f) + 0.05*NormalPdf((y - 2*f - 10)/0.5)/0.5)", "2*f"),
+        ("Max(0, 1 - (2*y - 1)*f)", "f"),
         ("(y - f)**2*exp(-f) + f", "f"),
         ("-log(NormalPdf(y - f)*Phi(3*(y - f)))", "f"),
         ("Piecewise((-log(Phi(f - y)), capped > 0), ((y - f)**2, True))", "f"),

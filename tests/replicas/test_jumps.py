@@ -22,6 +22,7 @@ CASES = [
     (sp.Heaviside(z**2 - 1 - h), [-sp.sqrt(1 + h), sp.sqrt(1 + h)]),
     (sp.sign(z**3) * sp.Heaviside(sp.tanh(z)), [0]),
     (z / sp.Abs(z), [0]),
+    (sp.acot(z), [0]),
     (sp.atan(1 / (z + h)), [-h]),
     (sp.log(sp.Abs(z)), [0]),
 ]

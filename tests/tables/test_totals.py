@@ -141,3 +141,11 @@ def test_random_small_tables_lose_no_row(top):
 def test_thousands_of_last_rows(last):
     text = pd.DataFrame(rows(GROUPS)).add_prefix("c").to_csv(index=False) + f"{last}\n" * 8000
     np.testing.assert_array_equal(qn.read_table(io.StringIO(text)).y, NUMBERS.y)
+
+
+def test_a_mean_among_further_inputs_is_a_point_like_any_other():
+    table = qn.read_table(EXACT)
+    assert len(table.encode(pd.concat([EXACT, EXACT.mean().to_frame().T]))) == len(EXACT) + 1
+    data = rows(GROUPS)
+    further = pd.DataFrame([*data, total("all", "sum")]).add_prefix("c")
+    assert len(read(data).encode(further)) == len(data)

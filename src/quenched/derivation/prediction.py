@@ -10,7 +10,7 @@ from sympy import Add, Expr
 
 from quenched.derivation.defects import witnesses
 from quenched.derivation.likelihood import Likelihood
-from quenched.expressions.kinks import find_kinks, switches
+from quenched.expressions.kinks import find_kinks, find_poles, switches
 from quenched.expressions.losses import loss_expression
 from quenched.expressions.parser import as_expression
 from quenched.expressions.polynomials import is_large, tidy
@@ -50,7 +50,9 @@ def _find_link(likelihood: Likelihood) -> Expr | None:
     if likelihood.is_classification or not energy.has(y):
         return f
     residuals = list(dict.fromkeys(zero for total in _innermost_sums(energy) for zero in _labels_at_zero(total)))
-    best = [label for label in residuals if _is_minimiser(energy, label)]
+    # A margin such as 1 - (2 y - 1) f is no residual: its zero runs off to infinity at some f.
+    residuals = [label for label in residuals if not find_poles(label, f)]
+    best = _deepest(energy, [label for label in residuals if _is_minimiser(energy, label)])
     if not any((label - f).has(f) for label in best) and _is_minimiser(energy, f):
         return f
     if best:  # the two ends of a flat stretch, or two equal wells
@@ -62,6 +64,17 @@ def _find_link(likelihood: Likelihood) -> Expr | None:
         if len(roots) == 1 and _is_minimiser(energy, roots[0]):
             return sympy.powsimp(roots[0]).replace(sympy.exp, lambda power: sympy.exp(tidy(power)))
     return residuals[0] if len(residuals) == 1 else f if likelihood.moves_with_labels else None
+
+
+def _deepest(energy: Expr, labels: list[Expr]) -> list[Expr]:
+    """Those of the labels at which h is least, for generic values of the other names."""
+    values = witnesses(symbol.name for symbol in energy.free_symbols - {y})[0]
+    try:
+        with mpmath.workdps(DIGITS):
+            heights = [value_at(energy, {**values, "y": value_at(label, values)}) for label in labels]
+            return [label for label, h in zip(labels, heights, strict=True) if not h > min(heights) + 1e-20]
+    except NoValueError:
+        return labels
 
 
 def _innermost_sums(energy: Expr) -> list[Expr]:

@@ -1,6 +1,6 @@
 """The expressions whose zeros are where another can change its character: kinks, poles, branch points and peaks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations, dropwhile
 
@@ -14,7 +14,10 @@ STAIRS = (sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod)
 _ONE_SWITCH = (sympy.Abs, sympy.sign, sympy.Heaviside, sympy.DiracDelta)
 KINKED = (*_ONE_SWITCH, *STAIRS, sympy.KroneckerDelta, sympy.Max, sympy.Min, sympy.Piecewise, Minimisation)
 _BRANCH_AT_ONE = (sympy.asin, sympy.acos, sympy.acosh, sympy.atanh)
-_BREAK_AT_ZERO = (sympy.log, sympy.coth, sympy.csch, sympy.acot, sympy.atan2, sympy.gamma, sympy.loggamma, sympy.Ei)
+_BREAK_AT_ZERO = (
+    *(sympy.log, sympy.coth, sympy.csch, sympy.acot, sympy.atan2, sympy.arg),
+    *(sympy.gamma, sympy.loggamma, sympy.Ei),
+)
 _Own = Callable[[Basic], Iterable[Expr]]
 
 
@@ -25,7 +28,7 @@ def kinks(node: Basic) -> tuple[Expr, ...]:
 
 def breaks(node: Basic) -> tuple[Expr, ...]:
     """Those, and the expressions that are zero at its poles and branch points."""
-    return _gather(node, _own_breaks)
+    return _gather(node, own_breaks)
 
 
 def features(node: Basic) -> tuple[Expr, ...]:
@@ -33,11 +36,10 @@ def features(node: Basic) -> tuple[Expr, ...]:
     return _gather(node, _own_features)
 
 
-def can_jump(node: Basic, variables: Iterable[Symbol]) -> bool:
+def can_jump(node: Basic, variables: Sequence[Symbol]) -> bool:
     """Whether any part of it has a break that one of `variables` moves. Differentiating that may make a spike."""
-    moved = set(variables)
-    parts = sympy.preorder_traversal(node)
-    return any(isinstance(p, Minimisation) or any(g.free_symbols & moved for g in _own_breaks(p)) for p in parts)
+    found = [*breaks(node), *(g for part in sympy.preorder_traversal(node) for g in own_breaks(part))]
+    return node.has(Minimisation) or any(g.has(*variables) for g in found)
 
 
 @lru_cache(maxsize=6000)
@@ -87,7 +89,8 @@ def own_kinks(node: Basic) -> list[Expr]:
     return [node.args[0]] if isinstance(node, _ONE_SWITCH) else []
 
 
-def _own_breaks(node: Basic) -> list[Expr]:
+def own_breaks(node: Basic) -> list[Expr]:
+    """Those, or the expressions that are zero at its poles and branch points."""
     if isinstance(node, (sympy.tan, sympy.sec)):
         return [sympy.cos(node.args[0])]
     if isinstance(node, (sympy.cot, sympy.csc)):
@@ -103,7 +106,7 @@ def _own_features(node: Basic) -> list[Expr]:
     if isinstance(node, sympy.Pow):
         return [] if node.exp.is_Integer and node.exp > 0 else [node.base, node.exp]
     if isinstance(node, (*KINKED, sympy.Rel, *_BRANCH_AT_ONE, sympy.tan, sympy.sec, sympy.cot, sympy.csc)):
-        return _own_breaks(node)
+        return own_breaks(node)
     if isinstance(node, sympy.Function) and not isinstance(node, (sympy.sin, sympy.cos)):
         return [argument for argument in node.args if isinstance(argument, Expr)]
     return []

@@ -17,6 +17,7 @@ from quenched.evaluation.failures import NoValue
 from quenched.evaluation.features import breaks, slope
 from quenched.evaluation.nodes import Values, evaluate
 from quenched.evaluation.operators import is_costly
+from quenched.expressions.polynomials import tidy
 from quenched.numerics.precise import Number
 
 Span: TypeAlias = tuple[Number, Number]
@@ -128,12 +129,29 @@ def never_positive(g: Expr, box: Box, depth: int) -> bool:
     if not depth or any(low < 0 < high for low, high in (enclose(part, box) for part in breaks(g))):
         return False
     for symbol in sorted(g.free_symbols, key=str):
-        if box[symbol][0] == box[symbol][1] or not has_bounds(slope(g, symbol)):
+        if box[symbol][0] == box[symbol][1] or not has_bounds(rate := _tidy_slope(g, symbol)):
             continue
         for end, direction in zip(box[symbol], (1, -1), strict=True):
-            if mp.isfinite(end) and never_positive(direction * slope(g, symbol), box, depth - 1):
+            if (mp.isfinite(end) or g.free_symbols == {symbol}) and never_positive(direction * rate, box, depth - 1):
+                if mp.isinf(end):
+                    return bool(_at_infinity(g, symbol, -direction) <= 0)
                 return never_positive(g, {**box, symbol: (end, end)}, depth)
     return False
+
+
+@lru_cache(maxsize=2000)
+def _tidy_slope(g: Expr, symbol: Symbol) -> Expr:
+    """The form of the slope that names the symbol least often, since each mention widens the bounds."""
+    rate = slope(g, symbol)
+    forms = (rate, tidy(rate), rate.replace(sympy.sinh, lambda x: sympy.tanh(x) * sympy.cosh(x)))
+    return min(forms, key=lambda form: form.count(symbol))
+
+
+@lru_cache(maxsize=200)
+def _at_infinity(g: Expr, symbol: Symbol, direction: int) -> Number:
+    with suppress(NoValue), mp.workdps(30):
+        return real(evaluate(sympy.Limit(g, symbol, direction * sympy.oo), {}))
+    return mp.inf
 
 
 @dataclass(frozen=True)

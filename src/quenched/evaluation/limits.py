@@ -12,7 +12,7 @@ from quenched.evaluation.arithmetic import Ledger, real
 from quenched.evaluation.failures import Undefined, Unresolved
 from quenched.evaluation.nodes import Evaluator, Values, depth_kept, evaluate, evaluator, rule, span
 from quenched.evaluation.operators import is_costly
-from quenched.evaluation.regimes import Samples, phases
+from quenched.evaluation.regimes import Samples, without_waves
 from quenched.numerics.precise import Number
 
 # Exponents of the distances tried, and the digits used there, as multiples of the digits wanted.
@@ -34,14 +34,11 @@ def _limit(node: sympy.Limit) -> Evaluator:
         samples = Samples(points, ledger)
         try:
             with depth_kept(ledger):
-                first, *others = (_sampled(version, variable, samples) for version in phases(body, samples))
+                return _sampled(body, variable, samples)
         except Unresolved:
             if (found := _by_gruntz(body, variable, target, direction, values)) is None:
                 raise
             return evaluator(found)({}, ledger)
-        if not all(_agree(first, other) for other in others):
-            raise Unresolved(_SLOW)
-        return first
 
     def value(values: Values, ledger: Ledger) -> Number:
         directions = [1] if target.is_infinite else [{"+": 1, "-": -1}[sign] for sign in str(side)]
@@ -60,7 +57,7 @@ def _agree(a: Number, b: Number) -> bool:
 def _sampled(body: Expr, variable: Symbol, samples: Samples) -> Number:
     """The limit of values taken ever closer: they settle, or run to zero or to infinity by many digits."""
     found = samples.of(body)
-    if not samples.are_final(body, variable):
+    if not samples.are_final(without_waves(body, samples), variable):
         raise Unresolved(_SLOW)
     before, last = found[-2:]
     if before == last:

@@ -4,7 +4,7 @@ They do not if a term or a factor is still gaining on a larger one, or if the ar
 large or small. Each part is sampled by itself, so this sees a part that no digit of the whole reveals.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -15,8 +15,9 @@ from sympy import Basic, Expr, Symbol
 from quenched.evaluation import arithmetic
 from quenched.evaluation.arithmetic import Ledger
 from quenched.evaluation.convergence import somewhere
-from quenched.evaluation.failures import Undefined
-from quenched.evaluation.features import STAIRS, own_kinks
+from quenched.evaluation.failures import Undefined, Unresolved
+from quenched.evaluation.features import STAIRS, breaks, features, own_kinks
+from quenched.evaluation.intervals import enclose
 from quenched.evaluation.nodes import (
     Values,
     evaluator,
@@ -57,8 +58,9 @@ class Samples:
         if not all(x and mp.isfinite(x) for x in values):
             return mp.zero, mp.zero
         with mp.workdps(self.points[0][1]):
-            first, second = (mp.log(abs(b / a)) for a, b in pairwise(values))
-            settled = abs(second) < mp.eps**0.75 or abs(second) < min(abs(first), 1) / 10**4
+            ratios, noise = [(abs(b / a), abs(b / a) - 1) for a, b in pairwise(values)], mp.eps**0.75
+        first, second = (mp.log1p(+excess) if abs(excess) < 0.5 else mp.log(+ratio) for ratio, excess in ratios)
+        settled = abs(second) < noise or abs(second) < min(abs(first), 1) / 10**4
         return (mp.zero, mp.zero) if settled else (first, second)
 
     def are_final(self, node: Basic, variable: Symbol) -> bool:
@@ -82,7 +84,8 @@ class Samples:
         if node.is_Mul:
             return self._factors_are_ordered(node)
         if node.is_Pow and node.exp.has(variable):
-            return self.are_final(sympy.exp(node.exp * sympy.log(node.base, evaluate=False), evaluate=False), variable)
+            exponent = node.exp * sympy.log(node.base, evaluate=False)
+            return self.are_final(exponent, variable) and self._has_arrived(self.of(exponent))
         if node.is_Pow:
             return bool(
                 self.drift(self.of(node))[1] or not self.drift(self.of(node.base))[1] or not self.of(node.exp)[0]
@@ -111,23 +114,22 @@ class Samples:
 
     def _factors_are_ordered(self, product: Expr) -> bool:
         """No factor that opposes the whole may gather pace faster than it. Vast ones that cancel count as one."""
-        drifts = [self.drift(self.of(factor)) for factor in sympy.Mul.make_args(product)]
-        with mp.workdps(self.points[-1][1]):
-            first, second = (mp.fsum(column) for column in zip(*drifts, strict=True))
-            if abs(second) < min(abs(first), 1) / 10**4 or abs(second) < 1e-10:
-                return True
-            modest = [drift for drift in drifts if abs(drift[1]) < 10**6 * abs(second)]
-            vast = first - mp.fsum(a for a, _ in modest), second - mp.fsum(b for _, b in modest)
-            opposed = [(a, b) for a, b in (*modest, vast) if b * second < 0 and abs(b) > mp.sqrt(mp.eps)]
-            return all(abs(b * first) <= abs(a * second) * (1 + 1e-6) for a, b in opposed)
+        first, second = self.drift(self.of(product))
+        drifts = (self.drift(self.of(factor)) for factor in sympy.Mul.make_args(product))
+        modest = [drift for drift in drifts if abs(drift[1]) < 10**6 * abs(second)]
+        vast = first - mp.fsum(a for a, _ in modest), second - mp.fsum(b for _, b in modest)
+        parts = [*modest, vast] if abs(vast[1]) > abs(second) * mp.sqrt(mp.eps) else modest
+        opposed = [(a, b) for a, b in parts if b * second < 0]
+        return all(abs(b * first) <= abs(a * second) * (1 + 1e-6) for a, b in opposed)
 
 
-def _calls(node: Basic) -> list[Basic]:
-    """The outermost functions and costly parts strictly inside a node that binds no variable."""
-    parts = () if isinstance(node, COSTLY) else node.args
-    return [
-        call for part in parts for call in ([part] if isinstance(part, (sympy.Function, *COSTLY)) else _calls(part))
-    ]
+def _calls(node: Basic) -> Iterator[Basic]:
+    """The outermost functions, powers and costly parts strictly inside a node that binds no variable."""
+    for part in () if isinstance(node, COSTLY) else node.args:
+        if isinstance(part, (sympy.Function, *COSTLY)) or (part.is_Pow and not part.exp.is_Rational):
+            yield part
+        else:
+            yield from _calls(part)
 
 
 def _inner_parts(node: Basic) -> list[Basic]:
@@ -148,21 +150,37 @@ def _inner_parts(node: Basic) -> list[Basic]:
     return [node.expr.subs(zip(node.variables, node.point, strict=True)) if isinstance(node, sympy.Subs) else node.expr]
 
 
-def phases(node: Expr, samples: Samples) -> list[Expr]:
-    """The expression with its endless waves and stairs stopped at each of several phases, or alone if it has none."""
+def without_waves(node: Expr, samples: Samples) -> Expr:
+    """The expression with its endless waves and stairs stopped. Raises if some rare phase could change its limit."""
 
     def is_endless(part: Basic) -> bool:
-        if not isinstance(part, (*_PERIODIC, *STAIRS)) or not part.free_symbols <= samples.points[0][0].keys():
+        if not part.free_symbols <= samples.points[0][0].keys():
             return False
         return bool(samples.drift(x := samples.of(part.args[0]))[1] > 0 and abs(x[-1]) > _CLEAR)
 
-    def stopped(part: Expr, turn: Expr) -> Expr:
+    def freed(part: Expr) -> Expr:
+        swing, other = sympy.Dummy(real=True), sympy.Dummy(real=True)
+        swings.extend((swing, other))
         if isinstance(part, _PERIODIC):
-            return part.func(2 * sympy.pi * turn)
+            return swing if isinstance(part, (sympy.sin, sympy.cos)) else swing / other
         if isinstance(part, (sympy.floor, sympy.ceiling)):
-            return part.args[0] + (turn if isinstance(part, sympy.ceiling) else -turn)
-        return turn * sympy.Mul(*part.args[1:])
+            return part.args[0] + (1 + swing) / (2 if isinstance(part, sympy.ceiling) else -2)
+        return (1 + swing) / 2 * sympy.Mul(*part.args[1:])
 
+    swings: list[Symbol] = []
     endless = [part for part in node.atoms(*_PERIODIC, *STAIRS) if is_endless(part)]
-    turns = [sympy.Rational(k, 28) for k in (5, 0, 7, 14, 21)] if endless else [0]
-    return [node.xreplace({part: stopped(part, turn) for part in endless}) for turn in turns]
+    if not endless:
+        return node
+    free = node.xreplace({part: freed(part) for part in endless})
+    values, digits = samples.points[-1]
+    box = {symbol: (x, x) for symbol, x in values.items()} | dict.fromkeys(swings, (-mp.one, mp.one))
+    narrow = mp.sqrt(mp.eps)
+    with mp.workdps(digits):
+        low, high = enclose(free, box)
+        if not (high - low < narrow * max(1, min(abs(low), abs(high))) or max(low, -high) > 1 / narrow):
+            # Samples that agree show that smooth waves cancel. But a step or a narrow peak can fall between them.
+            spans = {g: enclose(g, box) for g in features(free) if g.has(*swings)}
+            peaks = (a <= 0 <= b and (g in breaks(free) or b - a > _CLEAR) for g, (a, b) in spans.items())
+            if any(peaks) or any(isinstance(part, STAIRS) for part in endless):
+                raise Unresolved("a limit may depend on the phase of a wave")
+    return free.xreplace({swing: sympy.Rational(5, 7 + index) for index, swing in enumerate(swings)})

@@ -87,9 +87,7 @@ def _are_unlocatable(body: Expr, variable: Symbol) -> bool:
 
 def _spike_breaks(node: Basic) -> list[Expr]:
     if _is_spike(node) or (isinstance(node, sympy.Subs) and _spikes(node)):
-        # An inner integral smooths the jumps that hold its variable.
-        inner = {integral: integral.function for integral in node.atoms(sympy.Integral) if not _spikes(integral)}
-        return list(breaks(node.xreplace(inner)))
+        return list(breaks(node))
     return [g for argument in node.args for g in _spike_breaks(argument)]
 
 

@@ -1,6 +1,5 @@
 """Differentiating across jumps, each of which leaves a delta function. SymPy drops those of a Piecewise."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import sympy
@@ -8,7 +7,7 @@ from mpmath import mp
 from sympy import Abs, Basic, DiracDelta, Dummy, Expr, Heaviside, Max, Min, S, Symbol, sign
 
 from quenched.evaluation.failures import NoValue
-from quenched.evaluation.features import STAIRS, own_kinks
+from quenched.evaluation.features import STAIRS, own_breaks, own_kinks
 from quenched.evaluation.intervals import has_bounds
 from quenched.evaluation.landmarks import landmarks
 from quenched.evaluation.nodes import evaluate
@@ -29,16 +28,10 @@ def switches(expr: Expr, symbol: Symbol) -> list[Expr]:
 
 
 def singular_points(expr: Expr, x: Symbol) -> tuple[Expr, ...]:
-    """Where a divisor or the argument of a root or a logarithm is 0. Branches may have no limit there."""
-    return tuple(dict.fromkeys(_singular_points(expr, x)))
-
-
-def _singular_points(expr: Expr, x: Symbol) -> Iterator[Expr]:
-    for node in expr.atoms(sympy.Pow, sympy.log, sympy.atan2):
-        base = node.args[0]
-        whole = node.is_Pow and node.exp.is_Integer and node.exp > 0
-        if not whole and base.has(x) and not base.is_positive and base.free_symbols <= expr.free_symbols:
-            yield from _zeros(base, x)
+    """The poles and branch points. An expression may have no limit there."""
+    nodes = [node for node in sympy.preorder_traversal(expr) if not own_kinks(node)]
+    found = (g for node in nodes for g in own_breaks(node) if g.has(x) and g.free_symbols <= expr.free_symbols)
+    return tuple(dict.fromkeys(point for g in dict.fromkeys(found) for point in _zeros(g, x)))
 
 
 def _zeros(g: Expr, x: Symbol) -> list[Expr]:

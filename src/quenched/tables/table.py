@@ -85,7 +85,7 @@ class Table:
         positions = [find_column(raw.names, name, "the further inputs") for name in self.columns]
         levels = {p: known for p, known in zip(positions, self._coding.levels.values(), strict=True) if known}
         typing = partial(type_columns, reading=reading, categorical=levels, measured=positions, levels=levels)
-        _, typed = without_totals(raw, same.totals, typing)
+        _, typed = without_totals(raw, same.totals, typing, only_marked=True)
         columns = [typed[position] for position in positions]
         for column in columns:
             if column.fault:

@@ -17,14 +17,19 @@ _FEWEST = 4  # rows of data
 
 
 def without_totals(
-    raw: RawTable, choice: str | None, typed: Callable[[RawTable], list[Column]]
+    raw: RawTable, choice: str | None, typed: Callable[[RawTable], list[Column]], *, only_marked: bool = False
 ) -> tuple[RawTable, list[Column]]:
-    """The table less its totals, with a note of them; and its columns, to whose types the totals add nothing."""
+    """The table less its totals, with a note of them; and its columns, to whose types the totals add nothing.
+
+    `only_marked` spares the rows that look like any other, as a mean does among points to be predicted.
+    """
     columns = typed(raw)
     if choice == "keep":
         return raw, columns
     with np.errstate(all="ignore"):
         sure, doubtful = _find(columns)
+    if only_marked:
+        sure &= _marked(columns, np.arange(len(sure)))
     if choice == "drop":
         sure, doubtful = sure | doubtful, doubtful & False
 

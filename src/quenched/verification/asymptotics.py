@@ -14,7 +14,7 @@ from quenched.evaluation.arithmetic import Ledger
 from quenched.evaluation.failures import NoValue
 from quenched.evaluation.nodes import constant_digits
 from quenched.evaluation.operators import is_costly
-from quenched.evaluation.regimes import Samples
+from quenched.evaluation.regimes import Samples, without_waves
 from quenched.numerics.precise import Number
 from quenched.verification import proof
 from quenched.verification.comparison import Comparison, Missing, SideValues, paired, show
@@ -114,7 +114,9 @@ def _is_final(comparison: Comparison, approach: Approach, base: Point, exponent:
     samples = Samples(points, Ledger())
     parts = [part for side in (comparison.first, comparison.second) for part in side.instances.values()]
     with suppress(NoValue):
-        return all(samples.are_final(part, approach.variable) for part in parts if not is_costly(part))
+        return all(
+            samples.are_final(without_waves(part, samples), approach.variable) for part in parts if not is_costly(part)
+        )
     return False
 
 

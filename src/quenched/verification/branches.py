@@ -53,7 +53,7 @@ class Branch:
 
 def branches(node: Basic, ranges: tuple[_Range, ...] = ()) -> Iterator[Branch]:
     """Both sides of each kink."""
-    for g in own_kinks(node):
+    for g in own_kinks(node) or _folds(node):
         if g.free_symbols and not g.has(sympy.I):
             needed = ranges if any(g.has(variable) for variable, *_ in ranges) else ()
             yield from (Branch(side * g, needed) for side in (1, -1))
@@ -76,6 +76,15 @@ def branches(node: Basic, ranges: tuple[_Range, ...] = ()) -> Iterator[Branch]:
         parts = node.args
     for part in parts:
         yield from branches(part, ranges)
+
+
+def _folds(node: Basic) -> list[Expr]:
+    """Where an inverse function turns back on what it was meant to undo, as the root of a square does."""
+    if node.is_Pow and node.exp.is_Rational and not node.exp.is_Integer:
+        return [f.base for f in sympy.Mul.make_args(tidy(node.base)) if f.is_Pow and f.exp.is_even and f.base.is_Add]
+    turns = {(sympy.asin, sympy.sin): sympy.cos, (sympy.acos, sympy.cos): sympy.sin, (sympy.atan, sympy.tan): sympy.cos}
+    turn = turns.get((node.func, node.args[0].func)) if node.args else None
+    return [turn(node.args[0].args[0])] if turn else []
 
 
 class Coverage:
@@ -156,7 +165,9 @@ def _limit(constraint: Basic) -> Expr:
 
 
 def _excluded_by_slack(branch: Branch, box: Box, limits: list[Expr]) -> bool:
-    """No box follows a slanted edge such as a < b. With b = a + s and s >= 0, that edge is a face."""
+    """No box follows a slanted edge such as a < b. But g may be a multiple of b - a, or be simple in s = b - a >= 0."""
+    if not branch.ranges and any(enclose(tidy(branch.g / limit), box)[1] <= 0 for limit in limits):
+        return True
     orders = dict.fromkeys([tuple(limits), tuple(reversed(limits)), *((limit,) for limit in limits)])
     for order, choose in product(orders, (min, max)) if limits and not branch.ranges else ():
         g, rest, wider = branch.g, list(order), dict(box)

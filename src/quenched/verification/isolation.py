@@ -109,7 +109,7 @@ def _spawn(job: Job[object], channel: Path, deadline: float) -> str | None:
             [sys.executable, "-c", program],
             input=request,
             stdout=subprocess.DEVNULL,
-            timeout=max(deadline - time.monotonic(), 0),
+            timeout=min(max(deadline - time.monotonic(), 0), 2e6),
             check=False,
         )
     except subprocess.TimeoutExpired:
