@@ -29,6 +29,7 @@ OF_COUNTS = "(exp(f) - y)**2"
         ("(y - Max(f, 0))**2", "Max(f, 0)"),
         ("(sqrt(y) - f)**2", "f**2"),
         ("5*f**2 - 10*y*f", "f"),
+        ("Piecewise((-log(0.2 + 0.8*exp(-exp(f))), y < 0.5), (exp(f) - y*f, True))", "exp(f)"),
         ("-log(0.95*NormalPdf(y - 2*f) + 0.05*NormalPdf((y - 2*f - 10)/0.5)/0.5)", "2*f"),
         ("Max(0, 1 - (2*y - 1)*f)", "f"),
         ("(y - f)**2*exp(-f) + f", "f"),

@@ -71,3 +71,17 @@ def test_a_value_has_all_its_digits_or_says_why_it_has_none():
         assert abs(value - mp.erf(mp.mpf(3) / 10 / mp.sqrt(2))) < 1e-40
     with pytest.raises(qn.InputError, match="diverges"):
         GaussianAverage(1 / z**2, z).evalf()
+
+
+@pytest.mark.parametrize(
+    ("expr", "value"), [(sp.Piecewise((1, z > 0), (0, True)), 0.398942280401), (sp.acot(z), 0.597634594897)]
+)
+def test_a_derivative_that_is_written_inside_keeps_its_jump(expr, value):
+    """By parts it is the average of z times the expression, which gives the values."""
+    assert abs(GaussianAverage(z * expr, z).evalf() - value) < 1e-11
+    assert abs(GaussianAverage(sp.Derivative(expr, z), z).evalf() - value) < 1e-11
+
+
+def test_a_power_of_a_step_does_not_tend_to_one():
+    with pytest.raises(qn.InputError, match="No finite limit"):
+        qn.replicas.replica_limit(GaussianAverage(sp.Heaviside(z) ** qn.replicas.n, z))

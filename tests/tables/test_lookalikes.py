@@ -97,3 +97,15 @@ def test_tables_past_the_limit_are_refused(monkeypatch):
     for content in (libsvm.encode(), arff.encode(), frame.to_parquet(), frame.to_csv().encode()):
         with pytest.raises(qn.InputError, match="the limit is 300 cells"):
             qn.read_table(io.BytesIO(content))
+
+
+def test_residues_are_constant_and_nanoseconds_are_not():
+    count = np.arange(20)
+    columns = {"residue": count % 2 * (0.1 + 0.2 - 0.3), "moment": 17 * 10**17 + count % 2 * 90_000}
+    table = qn.read_table(pd.DataFrame({**columns, "charge": np.cos(count) * 1e-19, "y": np.sin(count)}))
+    assert table.left_out == {"residue": "constant"}
+
+
+def test_lap_times_are_not_taken_for_libsvm_in_silence():
+    text = "".join(f"{np.sin(k) + 2:.2f} 1:{20 + k}.45\n" for k in range(20))
+    assert any("--format" in note for note in qn.read_table(io.StringIO(text)).notes)

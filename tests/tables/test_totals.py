@@ -149,3 +149,12 @@ def test_a_mean_among_further_inputs_is_a_point_like_any_other():
     data = rows(GROUPS)
     further = pd.DataFrame([*data, total("all", "sum")]).add_prefix("c")
     assert len(read(data).encode(further)) == len(data)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_subtotals_away_from_their_groups(is_sorted):
+    labels = np.repeat(list("ABC"), 12)
+    sums = [total(f"{label} Total", "sum", EXACT[labels == label]) for label in "ABC"]
+    lines = [*rows(labels), *sums, total("Total", "sum")]
+    table = read(sorted(lines, key=lambda line: line[2]) if is_sorted else lines)
+    np.testing.assert_array_equal(np.sort(table.y), np.sort(NUMBERS.y))

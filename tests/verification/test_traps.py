@@ -23,6 +23,7 @@ JUMPS = [
     ("GaussianAverage(diff(z*diff(Abs(z), z), z, 2), z)", "sqrt(2/pi)", None, HOLDS),
     ("Integral(diff(atan(1/x), x), (x, -1, 1))", "pi/2", None, HOLDS),
     ("Integral(diff(floor(x), x), (x, 0.5, 3.5))", "3", None, HOLDS),
+    ("Integral(diff(Max(x, 0), x, 2), (x, -1, 1))", "1", None, HOLDS),
     ("Integral(diff(Abs(x), x), (x, 0, 1))", "1", None, HOLDS),
     ("diff(Integral(atan(1/(x - a)), (x, -1, 1)), a)", "atan(1/(-1 - a)) - atan(1/(1 - a))", {"a": 0.3}, HOLDS),
     ("Integral(Integral(DiracDelta(x)*DiracDelta(2*y - 1)*exp(y), (x, -1, 1)), (y, 0, 1))", "exp(1/2)/2", None, HOLDS),
@@ -49,6 +50,7 @@ STRETCHES = [
     ("Integral(exp(-a*x), (x, 0, oo))", "1/a", {"a": (-0.001, 5)}, UNDECIDED),
     ("Integral(exp(-a*x), (x, 0, oo))", "1/a", {"a": "positive"}, HOLDS),
     ("Limit((x/100)**n, n, oo)", "0", POSITIVE, REFUTED),
+    ("Sum((log(x)/50)**k, (k, 0, oo))", "1/(1 - log(x)/50)", {"x": (0, 1)}, UNDECIDED),
     ("1/Max(x, 0)", "1/Max(x, 0)", {"x": (-0.001, 1)}, UNDECIDED),
 ]
 FAR_KINKS = [
@@ -64,6 +66,7 @@ FAR_KINKS = [
     ("asin(sin(log(x)/1000))", "log(x)/1000", POSITIVE, REFUTED),
     ("Integral(Min(a*sin(x), 1e5), (x, 0, pi))", "2*a", {"a": "positive"}, REFUTED),
     ("GaussianAverage(Min(z, 100), z)", "0", None, UNDECIDED),
+    ("LambertW(log(x)/100*exp(log(x)/100))", "log(x)/100", {"x": (0, 1)}, REFUTED),
     ("Min(besseli(0, x), 1e200)", "besseli(0, x)", POSITIVE, REFUTED),
     ("Min(besselj(0, x), 1.5)", "besselj(0, x)", POSITIVE, UNDECIDED),
     # Interval arithmetic rules these kinks out.
@@ -93,6 +96,9 @@ LIMITS = [
     ("Limit(Heaviside(sin(x) + cos(x) + 1.4), x, oo)", "1", None, UNDECIDED),
     ("Limit(sin(x)*cos(x + 1) - sin(x + 1)*cos(x), x, oo)", "-sin(1)", None, HOLDS),
     ("Limit(Abs(sin(x))/x + floor(x)/x, x, oo)", "1", None, HOLDS),
+    ("Limit(log(exp(b*log(x)) + exp(-40*b))/b, b, oo)", "log(x)", {"x": (0, 1)}, REFUTED),
+    ("Limit(T*log(exp(x/T) + exp(y/T)), T, 0, 1)", "Max(x, y)", None, HOLDS),
+    ("Limit(1/(1 + n*(x - 0.3)**2), n, oo)", "0", {"x": (0, 1)}, REFUTED),
     ("Limit(sin(x)/x, x, oo)", "0", None, HOLDS),
     ("Limit(1/log(x), x, oo)", "0", None, HOLDS),
     ("Limit(harmonic(n) - log(n), n, oo)", "EulerGamma", None, HOLDS),
@@ -125,6 +131,7 @@ HIDDEN = [
 CONVERGENT = [
     ("Integral(x, (x, 0, 1)) - Integral(t, (t, 0, 1))", "0"),
     ("Sum(1/k - log(1 + 1/k), (k, 1, oo))", "EulerGamma"),
+    ("Sum(1/2**k + exp(-1000)*1000**k/factorial(k), (k, 0, oo))", "3"),
     ("Integral(1 - tanh(x), (x, 0, oo))", "log(2)"),
     ("Integral(1/log(x) + 1/(1 - x), (x, 0, 1))", "EulerGamma"),
     ("Integral(log(sin(x)), (x, 0, pi))", "-pi*log(2)"),

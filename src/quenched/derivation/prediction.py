@@ -1,6 +1,7 @@
 """What an energy predicts for the label at a field f, and whether it favours that prediction at all."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 
@@ -49,6 +50,12 @@ def _find_link(likelihood: Likelihood) -> Expr | None:
     energy = split_constant(likelihood.energy, f)[1]
     if likelihood.is_classification or not energy.has(y):
         return f
+    if isinstance(energy, sympy.Piecewise) and not any(pair.cond.has(f) for pair in energy.args):
+        # Some labels have a case of their own, as an inflated zero has. The cases that hold y say what f predicts.
+        cases = [pair.expr for pair in energy.args if pair.expr.has(y) and pair.expr.has(f)]
+        links = {_find_link(replace(likelihood, energy=case)) for case in cases}
+        if len(links) == 1 and None not in links:
+            return links.pop()
     residuals = list(dict.fromkeys(zero for total in _innermost_sums(energy) for zero in _labels_at_zero(total)))
     # A margin such as 1 - (2 y - 1) f is no residual: its zero runs off to infinity at some f.
     residuals = [label for label in residuals if not find_poles(label, f)]

@@ -160,12 +160,9 @@ def _parts(tail: _Tail) -> list[_Tail]:
 
 def _outcomes(tail: _Tail) -> Iterator[bool | None]:
     """Whether it converges, by the farthest evidence first. None is no evidence."""
-    functions = {type(call) for call in tail.body.atoms(sympy.Function) if call.has(tail.variable)}
-    if (
-        functions <= {sympy.log, sympy.Abs}
-        and not _oscillates(tail.body, tail.variable)
-        and not (tail.end and tail.end())
-    ):
+    moving = (part for part in sympy.preorder_traversal(tail.body) if part.args and part.has(tail.variable))
+    plain = all(isinstance(part, (sympy.Add, sympy.Mul, sympy.Pow, sympy.log, sympy.Abs)) for part in moving)
+    if plain and not _oscillates(tail.body, tail.variable) and not (tail.end and tail.end()):
         with mp.workdps(mp.dps + 40):
             yield _read(tail, _FARTHEST, exact=True)
     far = min(mp.dps // 2 + 2 * span(tail.body, tail.values), _FAR)

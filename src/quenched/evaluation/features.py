@@ -52,9 +52,7 @@ def _gather(node: Basic, own: _Own) -> tuple[Expr, ...]:
         for variable, *ends in node.limits:
             found += _after_range([g for g in found if g.has(variable)], kinks(node.function), variable, ends)
     elif isinstance(node, sympy.Limit):
-        body, variable, target, _ = node.args
-        bases = [p.base - side for p in body.atoms(sympy.Pow) if p.exp.has(variable) for side in (-1, 1)]
-        found += _after_range([g for g in found if g.has(variable)], (), variable, [target]) + bases
+        found += _after_range([g for g in found if g.has(node.args[1])], (), node.args[1], [node.args[2]])
     elif isinstance(node, sympy.Subs):
         found = [g.subs(dict(zip(node.variables, node.point, strict=True)), simultaneous=True) for g in found]
     usable = (g for g in found if g.free_symbols and g.free_symbols <= node.free_symbols and not is_costly(g))
@@ -86,6 +84,8 @@ def own_kinks(node: Basic) -> list[Expr]:
         return [sympy.sin(sympy.pi * node.args[0] / (node.args[1] if len(node.args) > 1 else 1))]
     if isinstance(node, Minimisation):
         return list(_thresholds(*node.args))
+    if isinstance(node, sympy.Limit):
+        return [g for g in _rates(*node.args[:3]) if g.free_symbols and g.free_symbols <= node.free_symbols]
     return [node.args[0]] if isinstance(node, _ONE_SWITCH) else []
 
 
@@ -105,11 +105,34 @@ def own_breaks(node: Basic) -> list[Expr]:
 def _own_features(node: Basic) -> list[Expr]:
     if isinstance(node, sympy.Pow):
         return [] if node.exp.is_Integer and node.exp > 0 else [node.base, node.exp]
-    if isinstance(node, (*KINKED, sympy.Rel, *_BRANCH_AT_ONE, sympy.tan, sympy.sec, sympy.cot, sympy.csc)):
+    if isinstance(node, sympy.Sum):
+        return [g for index, *ends in node.limits if sympy.oo in ends for g in _unit_bases(node.function, index)]
+    if isinstance(node, (*KINKED, sympy.Limit, sympy.Rel, *_BRANCH_AT_ONE, sympy.tan, sympy.sec, sympy.cot, sympy.csc)):
         return own_breaks(node)
     if isinstance(node, sympy.Function) and not isinstance(node, (sympy.sin, sympy.cos)):
         return [argument for argument in node.args if isinstance(argument, Expr)]
     return []
+
+
+def _rates(body: Expr, variable: Symbol, target: Expr) -> list[Expr]:
+    """A limit has a kink where the growth of an argument changes sign, or one exponential overtakes another."""
+    far = sympy.Dummy(positive=True)
+    moved = sympy.sign(target) * far if target.is_infinite else target + 1 / far
+    leading = {}
+    for call in sympy.ordered(body.atoms(sympy.Function)):
+        if (
+            isinstance(call.args[0], Expr)
+            and len(terms := coefficients(call.args[0].subs(variable, moved), far) or ()) > 1
+        ):
+            leading[call] = terms[0]
+    growing = [rate for call, rate in leading.items() if isinstance(call, sympy.exp)]
+    return [*leading.values(), *(a - b for a, b in combinations(growing, 2)), *_unit_bases(body, variable)]
+
+
+def _unit_bases(body: Expr, variable: Symbol) -> list[Expr]:
+    """Expressions that are zero where a power turns from falling to growing."""
+    powers = (p for p in sympy.ordered(body.atoms(sympy.Pow)) if p.exp.has(variable) and not p.base.has(variable))
+    return [power.base - side for power in powers for side in (-1, 1)]
 
 
 def _thresholds(h: Expr, f: Symbol, w: Expr, G: Expr) -> Iterator[Expr]:

@@ -28,7 +28,7 @@ def landmarks(
 ) -> list[Number]:
     """The zeros and turning points of g along `variable`, strictly between `low` and `high`, in order.
 
-    Those of a `sharp` one, which marks a break, are sought at every order of magnitude.
+    Those of a `sharp` one, which marks a break, are also sought by interval arithmetic.
     """
     terms = coefficients(g, variable)
     if terms is None:
@@ -111,7 +111,7 @@ def _scan(g: Expr, variable: Symbol, values: Values, low: Number, high: Number, 
     inner = all_landmarks(g, variable, values, low, high)
     narrow = high - low < mp.mpf(10) ** -20 * abs(high)  # a landmark that is being found again, to more digits
     grid = {*grid_over(low, high, 1 if narrow else 96 if g.has(sympy.sin, sympy.cos) else 12), *inner}
-    if sharp and not narrow and not g.has(sympy.sin, sympy.cos, sympy.tan):
+    if not narrow and not g.has(sympy.sin, sympy.cos, sympy.tan):
         grid |= {
             x for x in _far_grid(low, high) if _has_digits(along(g), x) and _has_digits(along(slope(g, variable)), x)
         }

@@ -1,6 +1,7 @@
 """The evaluation of limits, from samples where those show the end, and otherwise by Gruntz's algorithm."""
 
 from contextlib import suppress
+from fractions import Fraction
 
 import sympy
 from mpmath import mp
@@ -9,7 +10,7 @@ from sympy.series.gruntz import gruntz
 
 from quenched.evaluation import arithmetic
 from quenched.evaluation.arithmetic import Ledger, real
-from quenched.evaluation.failures import Undefined, Unresolved
+from quenched.evaluation.failures import NoValue, Undefined, Unresolved
 from quenched.evaluation.nodes import Evaluator, Values, depth_kept, evaluate, evaluator, rule, span
 from quenched.evaluation.operators import is_costly
 from quenched.evaluation.regimes import Samples, without_waves
@@ -22,15 +23,17 @@ _SLOW = "a limit is approached too slowly, or does not exist"
 
 @rule
 def _limit(node: sympy.Limit) -> Evaluator:
-    body, variable, target, side = node.args
-    steps, guard = _COSTLY if is_costly(body) else _PLAIN
+    _, variable, target, side = node.args
+    steps, guard = _COSTLY if is_costly(node.args[0]) else _PLAIN
 
     def approach(values: Values, ledger: Ledger, direction: int) -> Number:
+        body, known = _as_meant(node.args[0], variable, values, ledger)
         points, digits = [], mp.dps + span(node, values)
         for step in steps:
             with mp.workdps(int(guard * step * digits)):
-                h, x = mp.sqrt(3.3) * mp.mpf(10) ** -(step * mp.mpf(digits)), evaluator(target)(values, ledger)
-                points.append(({**values, variable: mp.sign(x) / h if mp.isinf(x) else x + direction * h}, mp.dps))
+                here = {**values, **{symbol: mp.mpf(q.numerator) / q.denominator for symbol, q in known.items()}}
+                h, x = mp.sqrt(3.3) * mp.mpf(10) ** -(step * mp.mpf(digits)), evaluator(target)(here, ledger)
+                points.append(({**here, variable: mp.sign(x) / h if mp.isinf(x) else x + direction * h}, mp.dps))
         samples = Samples(points, ledger)
         try:
             with depth_kept(ledger):
@@ -48,6 +51,24 @@ def _limit(node: sympy.Limit) -> Evaluator:
         return first
 
     return value
+
+
+def _as_meant(body: Expr, variable: Symbol, values: Values, ledger: Ledger) -> tuple[Expr, dict[Symbol, Fraction]]:
+    """The body with the sums that are 0 at this point taken out, and the values that are simple fractions.
+
+    The samples have many more digits than the values, and would take their rounding for a distance from a kink.
+    """
+    sums = (part for part in body.atoms(sympy.Add) if part.free_symbols <= values.keys() - {variable})
+    zeros: dict[Expr, Expr] = {}
+    for part in (part for part in sums if part.free_symbols and not is_costly(part)):
+        with suppress(NoValue):
+            zeros |= {} if evaluator(part)(values, ledger) else {part: sympy.S.Zero}
+    sized = {s: x for s, x in values.items() if x and not mp.im(x) and abs(mp.mag(x)) < mp.prec / 4}
+    near = {s: Fraction(mp.nstr(x, mp.dps)).limit_denominator(10 ** (mp.dps // 3)) for s, x in sized.items()}
+    known = {
+        s: q for s, q in near.items() if abs(sized[s] * q.denominator - q.numerator) < 100 * mp.eps * abs(q.numerator)
+    }
+    return body.xreplace(zeros) if zeros else body, known
 
 
 def _agree(a: Number, b: Number) -> bool:

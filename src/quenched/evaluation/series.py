@@ -1,5 +1,6 @@
 """Infinite series in mpmath, which left to itself sums 1 + 2 + 4 + ... to -1."""
 
+from contextlib import suppress
 from itertools import pairwise
 
 from mpmath import mp
@@ -9,10 +10,30 @@ from quenched.evaluation.failures import Divergent, Unresolved
 from quenched.numerics.precise import Function, Number
 
 _MOST_TERMS = 1500
+_FARTHEST_HUMP = 2**15
 
 
 def series(term: Function, start: int, ledger: Ledger) -> Number:
     """The sum of term(k) from k = start to infinity."""
+    if (past := _past_the_humps(term, start)) > start:
+        head = [term(mp.mpf(k)) for k in range(start, past)]
+        return ledger.settle(mp.fsum(head) + _falling(term, past, ledger), mp.mag(max(map(abs, head)) or 1))
+    return _falling(term, start, ledger)
+
+
+def _past_the_humps(term: Function, start: int) -> int:
+    """Where the terms have stopped rising, which they may do long after they have become negligible."""
+    past, lowest = start, mp.inf
+    with suppress(Unresolved):
+        for step in (2**j for j in range(3, 23)):
+            size = max(abs(term(mp.mpf(start + step + i))) for i in range(3))
+            past, lowest = (start + 2 * step, size) if size > 4 * lowest else (past, min(lowest, size))
+    if past - start > _FARTHEST_HUMP:
+        raise Unresolved("the terms of a sum rise again too far out")
+    return past
+
+
+def _falling(term: Function, start: int, ledger: Ledger) -> Number:
     terms: list[Number] = []
     peak, quiet = mp.zero, 0
     for k in range(start, start + _MOST_TERMS):

@@ -163,6 +163,9 @@ class GaussianAverage(BindsVariable):
         return line_integral(normal_density(variable, self.mean, self.variance) * inner, variable)
 
     def doit(self, **hints: object) -> Expr:
+        if self._differentiates_a_jump():
+            taken = self.expr.replace(Derivative, jumps.taken)
+            return self if taken.has(Derivative) else self.func(taken, *self.args[1:]).doit(**hints)
         expr, variable, mean, variance = (argument.doit(**hints) for argument in self.args)
         if variance.is_zero:
             return expr.subs(variable, mean)
@@ -174,13 +177,17 @@ class GaussianAverage(BindsVariable):
     def _eval_derivative(self, symbol: Symbol) -> Expr | None:
         expr, x, mean, variance = self.args
         curved = any(coefficients(g, x, 1) is None for g in jumps.switches(expr, x))
-        if curved or expr.has(*STAIRS) or jumps.singular_points(expr, x):
+        if curved or self._differentiates_a_jump() or expr.has(*STAIRS) or jumps.singular_points(expr, x):
             return self._by_the_density(symbol)
         total = S.Zero if symbol == x else self.of(jumps.derivative(expr, symbol))
         for order, rate in ((1, mean.diff(symbol)), (2, variance.diff(symbol) / 2)):
             if rate != 0:
                 total += rate * self.of(jumps.derivative(expr, x, order).expand(deep=False))
         return total
+
+    def _differentiates_a_jump(self) -> bool:
+        inner, x = [node.expr for node in self.expr.atoms(Derivative)], self.variable
+        return any(jumps.switches(u, x) or jumps.singular_points(u, x) or u.has(*STAIRS) for u in inner)
 
     def _by_the_density(self, symbol: Symbol) -> Expr | None:
         """Where delta functions would not close or a branch has no limit, differentiate the density.

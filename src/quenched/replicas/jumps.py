@@ -55,6 +55,15 @@ def derivative(expr: Expr, symbol: Symbol, order: int = 1) -> Expr:
     return expr
 
 
+def taken(expr: Expr, *orders: sympy.Tuple) -> Expr:
+    """A `Derivative` with its delta functions, or left as it is where it has a singular point or endless steps."""
+    if expr.has(sympy.Derivative, *STAIRS) or any(singular_points(expr, symbol) for symbol, _ in orders):
+        return sympy.Derivative(expr, *orders)
+    for symbol, order in orders:
+        expr = derivative(expr, symbol, order)
+    return expr
+
+
 def _slope(expr: Expr, symbol: Symbol) -> Expr:
     """The derivative with each step held where it is. The arguments of steps are taken to be real."""
     masks: dict[Expr, Dummy] = {}

@@ -1,6 +1,6 @@
 """The limit n -> 0, by substitution and l'Hopital's rule."""
 
-from sympy import Abs, Expr, Heaviside, Max, Min, Piecewise, S, Symbol, ceiling, floor, sign
+from sympy import Abs, Expr, Heaviside, Max, Min, Mul, Piecewise, S, Symbol, ceiling, floor, sign
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import n as replicas
@@ -21,8 +21,16 @@ def _at_zero(expr: Expr, n: Symbol) -> Expr | None:
         return None
     if expr.is_Pow and not expr.exp.is_positive and _vanishes(arguments[0]):
         return None
+    if expr.is_Pow and arguments[1] == 0 and any(map(_is_zero_on_a_stretch, Mul.make_args(expr.base))):
+        return None
     value = expr.func(*arguments)
     return None if value in (S.NaN, S.ComplexInfinity, S.Infinity, S.NegativeInfinity) else value
+
+
+def _is_zero_on_a_stretch(factor: Expr) -> bool:
+    """Its power 0 is then not 1."""
+    branches = [pair.expr for pair in factor.args] if isinstance(factor, Piecewise) else factor.args
+    return isinstance(factor, Heaviside) or (isinstance(factor, (Max, Min, Piecewise)) and S.Zero in branches)
 
 
 def _vanishes(expr: Expr) -> bool:

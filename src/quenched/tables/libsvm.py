@@ -10,7 +10,7 @@ from quenched.errors import InputError
 from quenched.tables.raw import RawTable, check_size, reported
 
 _ROW = re.compile(r"[+-]?[\d.]+(?:[eE][+-]?\d+)?(?:\s+qid:\d+)?(?:\s+\d+:\S+)*\s*(?:#.*)?")
-_TIME = re.compile(r"\d+:[0-5]\d(?::\S+|[ap]m)?", re.IGNORECASE)
+_TIME = re.compile(r"\d+:[0-5]\d(?::\S+|[ap]m|\.\d+)?", re.IGNORECASE)
 
 
 def is_libsvm(start: str) -> bool:
@@ -22,10 +22,10 @@ def is_libsvm(start: str) -> bool:
 
 
 def could_be_either(start: str) -> bool:
-    """Whether the pairs stand in columns and have no fractions, as times and scores do. Flags are index:1."""
+    """Whether the pairs stand in columns and look like times or scores. Flags are index:1."""
     rows = _pairs(start)
     values = {pair.partition(":")[2] for row in rows for pair in row}
-    if values <= {"1"} or not all(re.fullmatch(r"\d\d?(:\S+|[ap]m)?", value, re.IGNORECASE) for value in values):
+    if values <= {"1"} or not all(re.fullmatch(r"\d\d?", value) or _TIME.fullmatch(f"0:{value}") for value in values):
         return False
     return max(Counter(map(len, rows)).values()) >= 0.8 * len(rows)
 

@@ -91,7 +91,11 @@ def is_constant(values: Array, precision: float = 1e-13) -> bool:
         return False
     low, high = float(values.min()), float(values.max())
     size = max(-low, high)
-    return low == high or (high - low <= precision * size and (size > 2**53 or bool(np.any(values % 1))))
+    if size < 1e-12:  # what is left of a cancellation has only a few binary digits
+        return high - low <= precision * size or not np.any(np.frexp(values)[0] * 2**8 % 1)
+    if not np.any(values % 1):
+        precision = (size > 2**53) * min(precision, 1e-15)
+    return high - low <= precision * size
 
 
 def distinct_cells(cells: Sequence[str] | Array, missing: frozenset[str]) -> tuple[Indices, list[str], Mask]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from quenched.support.arrays import Array, Indices, Mask
-from quenched.tables.columns import Column
+from quenched.tables.columns import MAX_LEVELS, Column
 from quenched.tables.matching import DOUBTFUL, SLIGHT, SURE, Cells, Match, Running
 from quenched.tables.raw import RawTable, counted, listing, quoted
 
@@ -72,6 +72,10 @@ def _find(columns: Sequence[Column]) -> tuple[Mask, Mask]:
         rows, marked = rows[~sure[rows]], marked[~sure[rows]]
         if turn == 1 and not found:
             break
+    if marked.any() and (search := _Search.among(values[rows], marked)):
+        for labels in (column.values[rows] for column in columns if column.kind == "category"):
+            sure[rows[search.of_groups(labels)]] = True
+        rows, marked = rows[~sure[rows]], marked[~sure[rows]]
     if search := _Search.among(values[rows], marked):
         sure[rows[search.sum_of_the_rest()]] = True
         doubtful[rows[search.outsized()]] = True
@@ -243,6 +247,17 @@ class _Search:
             if evidence > best[1] or (evidence >= SURE and match.whole[0] and (self.marked[first] or each[0] > 0)):
                 best = list(range(first, end)), evidence
         return best
+
+    def of_groups(self, labels: Array) -> Indices:
+        """Marked rows that sum up all the rows with one label, wherever they stand."""
+        rows, levels = np.flatnonzero(self.marked), np.unique(labels[~self.marked])
+        found, several = np.zeros(len(rows), dtype=bool), np.sum(~np.isnan(self.values[rows]), axis=1) > 1
+        for level in levels if 0 < len(rows) <= 4 * len(levels) <= 4 * MAX_LEVELS else ():
+            if len(group := self.values[(labels == level) & ~self.marked]) > 1:
+                match = self.cells.match(rows, Running.of(group))
+                sure = match.evidence + self.credit[rows] >= SURE + np.log(len(rows) * len(levels))
+                found |= sure & match.whole & (match.towers | several)
+        return rows[found]
 
     def sum_of_the_rest(self) -> Indices:
         """Sorting a table can put its total anywhere. It is then the largest row."""
