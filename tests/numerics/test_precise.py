@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 from mpmath import mp, mpf
 
-from quenched.numerics.precise import sign_change, subdivide
+from quenched.numerics.precise import as_decimal, sign_change, subdivide
 
 
 @pytest.fixture(autouse=True)
@@ -77,3 +77,8 @@ def test_halvings_are_counted_and_the_pieces_tile_the_range_from_its_end():
 
 def test_a_result_of_zero_is_a_result():
     assert list(subdivide(lambda a, b, halvings: mp.zero, [(0, 1)])) == [0]
+
+
+def test_a_tiny_number_with_thousands_of_digits_prints():
+    with mp.workdps(5000):
+        assert as_decimal(mp.mpf(10) ** -2200 / 3, 4) == "3.333e-2201"

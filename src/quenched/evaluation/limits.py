@@ -14,7 +14,7 @@ from quenched.evaluation.failures import NoValue, Undefined, Unresolved
 from quenched.evaluation.nodes import Evaluator, Values, depth_kept, evaluate, evaluator, rule, span
 from quenched.evaluation.operators import is_costly
 from quenched.evaluation.regimes import Samples, without_waves
-from quenched.numerics.precise import Number
+from quenched.numerics.precise import Number, as_decimal
 
 # Exponents of the distances tried, and the digits used there, as multiples of the digits wanted.
 _PLAIN, _COSTLY = ((3, 4, 5), 8), ((0.5, 0.75, 1), 2)
@@ -103,7 +103,7 @@ def _by_gruntz(body: Expr, variable: Symbol, target: Expr, direction: int, value
     if is_costly(body) or body.has(sympy.I) or any(mp.im(x) or not mp.isfinite(x) for x in values.values()):
         return None
     t = sympy.Dummy("t", positive=True)
-    exact = {symbol: sympy.Rational(mp.nstr(x, mp.dps - 5)) for symbol, x in values.items() if symbol != variable}
+    exact = {symbol: sympy.Rational(as_decimal(x, mp.dps - 5)) for symbol, x in values.items() if symbol != variable}
     x = sympy.sign(target) * t if target.is_infinite else target + direction / t
     moved = body.xreplace({variable: x}).xreplace(exact)
     with suppress(Exception):  # SymPy fails in many ways, and each means only that it has no answer

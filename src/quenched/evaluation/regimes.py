@@ -18,10 +18,7 @@ from quenched.evaluation.convergence import somewhere
 from quenched.evaluation.failures import Undefined, Unresolved
 from quenched.evaluation.features import STAIRS, breaks, features, own_kinks
 from quenched.evaluation.intervals import enclose
-from quenched.evaluation.nodes import (
-    Values,
-    evaluator,
-)
+from quenched.evaluation.nodes import Values, evaluator
 from quenched.evaluation.operators import COSTLY, OVER_RANGES, Minimisation, unnested
 from quenched.numerics.precise import Number
 

@@ -10,6 +10,12 @@ Function: TypeAlias = Callable[[Number], Number]
 _Result = TypeVar("_Result")
 
 
+def as_decimal(x: Number | float, digits: int) -> str:
+    """x in decimal. It is rounded first, since mpmath cannot print a long mantissa that has a large exponent."""
+    with mp.workdps(digits + 10):
+        return str(mp.nstr(+mp.convert(x), digits))
+
+
 def sign_change(function: Function, a: mpf, at_a: mpf, b: mpf, at_b: mpf, floor: mpf) -> tuple[mpf, mpf]:
     """Narrow a < b, whose values differ in sign, to `floor` plus a few roundings. An exact zero is both ends.
 

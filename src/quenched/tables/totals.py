@@ -63,7 +63,7 @@ def _find(columns: Sequence[Column]) -> tuple[Mask, Mask]:
 
     # Totals stand below their rows, or above them. A last row may show as a total only when those above have gone.
     for turn, order in enumerate((slice(None), slice(None, None, -1), slice(None))):
-        search = _Search.among(values[rows[order]], marked[order])
+        search = _TotalSearch.among(values[rows[order]], marked[order])
         if search is None:
             break
         found, possible = search.totals()
@@ -72,11 +72,11 @@ def _find(columns: Sequence[Column]) -> tuple[Mask, Mask]:
         rows, marked = rows[~sure[rows]], marked[~sure[rows]]
         if turn == 1 and not found:
             break
-    if marked.any() and (search := _Search.among(values[rows], marked)):
+    if marked.any() and (search := _TotalSearch.among(values[rows], marked)):
         for labels in (column.values[rows] for column in columns if column.kind == "category"):
             sure[rows[search.of_groups(labels)]] = True
         rows, marked = rows[~sure[rows]], marked[~sure[rows]]
-    if search := _Search.among(values[rows], marked):
+    if search := _TotalSearch.among(values[rows], marked):
         sure[rows[search.sum_of_the_rest()]] = True
         doubtful[rows[search.outsized()]] = True
     sure[copies], doubtful[copies] = sure[last], doubtful[last]
@@ -114,7 +114,7 @@ def _marked(columns: Sequence[Column], rows: Indices) -> Mask:
     return marked
 
 
-class _Search:
+class _TotalSearch:
     """For totals that stand below their rows."""
 
     def __init__(self, cells: Cells) -> None:
@@ -123,7 +123,7 @@ class _Search:
         self.credit = self.marked * min(6.0, -2 * np.log(self.marked.mean()))
 
     @classmethod
-    def among(cls, values: Array, marked: Mask) -> "_Search | None":
+    def among(cls, values: Array, marked: Mask) -> "_TotalSearch | None":
         values = values[:, np.sum(np.nan_to_num(values) != 0, axis=0) >= 2]
         values = values[:, np.sum(~np.isnan(values), axis=0) > _FEWEST]
         return cls(Cells(values, marked)) if values.size else None

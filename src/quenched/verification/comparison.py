@@ -10,7 +10,7 @@ from mpmath import mp
 from quenched.errors import InputError
 from quenched.evaluation.arithmetic import Ledger
 from quenched.evaluation.failures import NoValue, Undefined, Unresolved
-from quenched.numerics.precise import Number
+from quenched.numerics.precise import Number, as_decimal
 from quenched.verification.domain import Domain
 from quenched.verification.sampling import BETWEEN, INTERIOR, Point, Sampler, position
 from quenched.verification.sides import Path, Side
@@ -200,4 +200,4 @@ def paired(left: dict[Path, _Part], right: dict[Path, _Part]) -> list[tuple[Path
 
 def show(x: Number, digits: int = 12) -> str:
     """A number for a message."""
-    return str(mp.nstr(mp.convert(x), digits)).removesuffix(".0")
+    return as_decimal(x, digits).removesuffix(".0")

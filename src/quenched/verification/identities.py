@@ -13,6 +13,7 @@ from quenched.evaluation.arithmetic import Ledger
 from quenched.evaluation.existence import require_existence
 from quenched.evaluation.failures import Divergent, NoValue
 from quenched.evaluation.operators import is_costly
+from quenched.numerics.precise import as_decimal
 from quenched.verification import proof
 from quenched.verification.branches import Coverage
 from quenched.verification.comparison import MARGIN, Comparison, Missing, paired
@@ -97,6 +98,7 @@ def _cover_branches(comparison: Comparison, sampler: Sampler, survey: PointFindi
     outcome = _survey(comparison, iter(coverage), survey)
     if coverage.unreached is not None:
         where = f"where {coverage.unreached} changes sign"
+        where += " (# marks a bound variable)" * ("#" in where)
         survey.unreached = f"a side may have a kink {where}, which could be neither reached nor ruled out"
     return outcome
 
@@ -219,7 +221,7 @@ def _remainder(
             if not comparison.costly:
                 yield comparison.refutation(point, path, a, b, 200, found.difference)
                 return
-            gap = f"{mp.nstr(found.difference, 4)}{comparison.where(point)}"
+            gap = f"{as_decimal(found.difference, 4)}{comparison.where(point)}"
             yield Verdict(UNDECIDED, f"SymPy finds a difference of {gap}, too small to confirm numerically")
             with suppress(Missing):
                 if (confirmed := comparison.test(point, int(min(depth, 10**6)) + 30)) is not None:

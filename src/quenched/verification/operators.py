@@ -21,20 +21,20 @@ def GaussianAverage(expression: Scalar, variable: Symbol, mean: Scalar = 0, vari
     return standard_integral(_exact(expression), _variable(variable), _exact(mean), _exact(variance))
 
 
-class _Written(Minimisation):
+class _FromText(Minimisation):
     """One whose arguments may be text."""
 
-    def __new__(cls, h: Scalar, f: Symbol, w: Scalar, G: Scalar) -> "_Written":
+    def __new__(cls, h: Scalar, f: Symbol, w: Scalar, G: Scalar) -> "_FromText":
         return Expr.__new__(cls, _exact(h), _variable(f), _exact(w), _exact(G))
 
 
-class Prox(_Written):
+class Prox(_FromText):
     """Prox(h, f, w, G): the f that minimises h(f) + (f - w)^2 / (2 G)."""
 
     _gives_place = True
 
 
-class Envelope(_Written):
+class Envelope(_FromText):
     """Envelope(h, f, w, G): the minimum over f of h(f) + (f - w)^2 / (2 G)."""
 
 

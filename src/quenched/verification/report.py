@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import PurePath
 
-from mpmath import mp
-
+from quenched.numerics.precise import as_decimal
 from quenched.support.display import printable
 from quenched.verification.recording import ERRATUM, Entry, merge
 from quenched.verification.verdict import REFUTED, Verdict
@@ -63,7 +62,7 @@ def _counterexample(verdict: Verdict | None) -> dict[str, object]:
         return {}
     return {
         "counterexample": {name: str(value) for name, value in verdict.counterexample.items()},
-        **{name: mp.nstr(mp.convert(getattr(verdict, name)), 20) for name in ("lhs_value", "rhs_value", "difference")},
+        **{name: as_decimal(getattr(verdict, name), 20) for name in ("lhs_value", "rhs_value", "difference")},
     }
 
 
