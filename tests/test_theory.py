@@ -10,8 +10,8 @@ import sympy as sp
 
 import quenched as qn
 from quenched.cli import main
-from quenched.derivation.printing import as_latex, as_text
 from quenched.theory import as_theory
+from quenched.typesetting.printing import as_latex, as_text
 
 
 @pytest.mark.parametrize("name", list(qn.catalogue))

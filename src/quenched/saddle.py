@@ -12,7 +12,6 @@ from quenched.curves.solution import Solution
 from quenched.derivation.lowering import force, lower
 from quenched.derivation.operators import CONJUGATES
 from quenched.derivation.potential import MOMENT_INTEGRANDS, MOMENT_SYMBOLS, Moment, Potential, with_averages
-from quenched.derivation.printing import escape_latex
 from quenched.derivation.steps import equation
 from quenched.distributions.channels import Channel
 from quenched.distributions.spectrum import Spectrum
@@ -29,6 +28,7 @@ from quenched.systems.notation import Notation
 from quenched.systems.scalars import WeightedSum
 from quenched.systems.teacher import ROLES, UNKNOWNS, Q_hat, delta_Q_hat, teacher_and_student
 from quenched.theory import Theory, as_theory
+from quenched.typesetting.names import escape_latex
 
 
 def saddle_point(

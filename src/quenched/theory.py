@@ -5,18 +5,19 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from sympy import Basic, Expr, Symbol, Tuple
+from sympy import Basic, Expr, Symbol
 
+from quenched.derivation.display import abbreviated, result_steps, summary
 from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import as_derivation, derive_from, with_formula
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.lowering import lower
-from quenched.derivation.printing import as_latex, as_text
 from quenched.derivation.replacing import LOCAL_SYMBOLS, replace_equations
 from quenched.derivation.steps import Step, Steps
-from quenched.derivation.variation import listed
 from quenched.support.results import Record
+from quenched.typesetting.blocks import PAGE, Abbreviated
+from quenched.typesetting.printing import as_latex, as_text
 
 if TYPE_CHECKING:
     from quenched.derivation.observables import Observables
@@ -56,6 +57,11 @@ class Theory:
     def equations(self) -> dict[str, Expr]:
         """The local "free_energy", and the conjugates "delta_Q_hat", "Q_hat" and "R_hat" (J19), at one label y."""
         return dict(self.derivation.equations)
+
+    @property
+    def abbreviated(self) -> Abbreviated:
+        """`equations` as they are printed: tidied, in short names such as a and Z(w) that its `where` defines."""
+        return abbreviated(self.derivation)
 
     @property
     def order_parameters(self) -> dict[str, Expr]:
@@ -161,13 +167,15 @@ class Theory:
 
         return emit(with_formula(self.derivation, "exported"), path)
 
-    def text(self) -> str:
-        """The whole derivation as plain text."""
-        return f"{self._heading()}\n\n{self.steps!r}"
+    def text(self, *, steps: bool = True) -> str:
+        """The derivation as plain text of at most 120 columns. With `steps=False`, only the equations."""
+        if steps:
+            return f"{self._heading()}\nThe last of these {len(self.steps)} steps has the result.\n\n{self.steps!r}"
+        return "\n\n".join([self._heading(), *(step.text() for step in result_steps(self.derivation))])
 
-    def latex(self) -> str:
-        """The whole derivation as the body of a LaTeX document. It needs amsmath and amssymb."""
-        return "\n\n".join(step._paragraph() for step in self.steps)
+    def latex(self, *, steps: bool = True, width: float = PAGE) -> str:
+        """The same as the body of a LaTeX document, for a text `width` in points. It needs amsmath and amssymb."""
+        return "\n\n".join(step._paragraph(width) for step in (self.steps if steps else result_steps(self.derivation)))
 
     def to_dict(self) -> Record:
         """The equations and the steps as text and LaTeX, ready for JSON."""
@@ -184,6 +192,11 @@ class Theory:
             "order_parameters": {name: as_text(value) for name, value in self.order_parameters.items()},
             "replaced": list(self.derivation.replaced),
             "equations_latex": {name: as_latex(value) for name, value in self.equations.items()},
+            "abbreviated": {
+                "equations": {name: as_text(value) for name, value in self.abbreviated.equations.items()},
+                "where": {as_text(name): as_text(value) for name, value in self.abbreviated.where.items()},
+                "latex": self.abbreviated.latex(),
+            },
             "steps": [step.to_dict() for step in self.steps],
         }
 
@@ -195,11 +208,7 @@ class Theory:
     def _summary(self) -> Step:
         form = "in closed form" if self.closed_form else "with integrals left for quadrature"
         rule = f"The variational equations, {form}. The derivation is in .steps."
-        derived, (local, fields) = self.derivation.origin or self.derivation, self.derivation.changes()
-        lines = derived.steps[-1].result if derived.local.averages is None else listed(derived.equations)
-        changed = {line.lhs: line for line in listed({key: new.shown for key, new in local.items()} | fields)}
-        equations = ({line.lhs: line for line in lines} | changed).values()
-        return Step(self._heading(), rule, Tuple(self.steps[0].result, *self.assumptions, *equations))
+        return summary(self.derivation, self._heading(), rule, self.derivation.changes()[1])
 
     def __repr__(self) -> str:
         return self._summary().text()

@@ -61,8 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _show_equations() -> "Theory":
-    from quenched.derivation.printing import as_text
     from quenched.theory import derive
+    from quenched.typesetting.printing import as_text
 
     print("1. Gaussian process regression, from its training energy\n", flush=True)
     theory = derive("(y - f)**2/(2*noise)")

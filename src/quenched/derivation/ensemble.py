@@ -27,6 +27,7 @@ class _Bracket(Templated, Function):
     """An average that the derivation names and carries along. A later rule takes out its argument."""
 
     nargs = 1
+    is_average = True
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         """At a fixed measure, the derivative of an average is the average of the derivative."""

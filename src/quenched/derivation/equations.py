@@ -2,23 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from sympy import Expr
+from sympy import Expr, Tuple
 
 from quenched.derivation.ensemble import grand_canonical, h
 from quenched.derivation.general import reduce_hamiltonian
 from quenched.derivation.integrals import integral_averages, integral_step
+from quenched.derivation.layouts import as_partition, shortened
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local import LocalForms, solve_potential
 from quenched.derivation.potential import MOMENT_SYMBOLS, with_averages
 from quenched.derivation.quadratic import is_quadratic, quadratic_equations
-from quenched.derivation.steps import Step, Steps, equation
+from quenched.derivation.steps import Step, Steps, equation, label
 from quenched.derivation.variation import listed
 from quenched.errors import InputError
 from quenched.expressions.polynomials import tidy
 from quenched.expressions.symbols import G, R, V, f, y
+from quenched.typesetting.abbreviating import as_it_is
 
 
 class Written(NamedTuple):
@@ -34,7 +36,8 @@ class Derivation:
 
     `equations`, `order_parameters` and `replicon`, the local factor m E[L''^2] of the stability condition, are what is
     printed and what is solved. `moment_equations` and `moment_replicon` are the same for any h, in the named averages
-    of the local potential, and `averages` has those written out. `written` has the local equations that were replaced.
+    of the local potential, and `averages` has those written out. `potential` defines L for an undefined h.
+    `written` has the local equations that were replaced.
 
     `replaced` lists the keys that differ from `origin`, and `variational` says whether the equations still make the
     free energy stationary. The replicon is None once it no longer describes them.
@@ -51,6 +54,7 @@ class Derivation:
     replicon: Expr | None
     averages: dict[str, Expr]
     variational: bool
+    potential: Expr
     replaced: tuple[str, ...] = ()
     written: dict[str, Written] = field(default_factory=dict)
     origin: "Derivation | None" = None
@@ -105,6 +109,7 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
             rule = "L is a polynomial in w between its kinks, so its averages are truncated normal moments."
             last = Step("The equations for this h", rule, listed(equations))
         closing = [*local.steps, last]
+    closing = [_laid_out(step, local) for step in closing]
     start = Step("Training energy", "Each example adds h to the energy (J1).", equation(h(f, y), likelihood.energy))
     return Derivation(
         likelihood,
@@ -118,7 +123,16 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
         with_averages(general.replicon, averages),
         averages,
         variational=general.weight == 1,
+        potential=general.potential,
     )
+
+
+def _laid_out(step: Step, local: LocalForms) -> Step:
+    """A step for this h is tidied, under what its closed forms assume. One that states those stays as it is."""
+    if step.layout is not as_it_is or step.result == Tuple(*local.conditions):
+        return step
+    inner = local.estimator == "bayes" and step.result.args[0] == label("L")
+    return replace(step, layout=partial(as_partition if inner else shortened, given=local.given))
 
 
 def with_changes(derived: Derivation, equations: Mapping[str, Written], fields: Mapping[str, Expr]) -> Derivation:

@@ -1,8 +1,11 @@
 """The averages of the local potential as explicit integrals, where no rule gives them in closed form."""
 
+from functools import cache, partial
+
 from sympy import Derivative, Expr, Function, Tuple, expand, log, sqrt
 
 from quenched.derivation.ensemble import h
+from quenched.derivation.layouts import FIELD, in_local_function
 from quenched.derivation.local import LocalForms
 from quenched.derivation.potential import L1, L2, MOMENT_INTEGRANDS, L, with_averages
 from quenched.derivation.steps import Step, equation
@@ -10,8 +13,6 @@ from quenched.derivation.variation import listed
 from quenched.expressions.symbols import R, V, f, w, z
 from quenched.replicas import GaussianAverage, Minimum
 from quenched.replicas.gaussian import line_integral, normal_density
-
-_FIELD = R + sqrt(V) * z
 
 
 def _logarithmic_derivatives(partition: GaussianAverage, energy: Expr) -> list[Expr]:
@@ -21,7 +22,7 @@ def _logarithmic_derivatives(partition: GaussianAverage, energy: Expr) -> list[E
     integrals = []
     for order in range(3):
         hermite = (density.diff(w, order) / density).cancel().factor()
-        integrals.append(line_integral((hermite * density).xreplace({w: _FIELD}) * weight, f))
+        integrals.append(line_integral((hermite * density).xreplace({w: FIELD}) * weight, f))
     total = Function("Z")(w)
     known = {total.diff(w, order): integral for order, integral in enumerate(integrals)}
     return [expand(log(total).diff(w, order)).xreplace(known) for order in range(3)]
@@ -29,7 +30,7 @@ def _logarithmic_derivatives(partition: GaussianAverage, energy: Expr) -> list[E
 
 def _envelope_derivatives(potential: Expr, energy: Expr) -> list[Expr]:
     """L, L' and L'' at zero temperature. The last is left as a derivative: the minimiser need not be smooth."""
-    known = {w: _FIELD, **{part: energy for part in potential.atoms(h) if part.args[0] == f}}
+    known = {w: FIELD, **{part: energy for part in potential.atoms(h) if part.args[0] == f}}
     value, slope = (potential.diff(w, order).xreplace(known) for order in range(2))
     return [value, slope, Derivative(slope, R)]
 
@@ -52,12 +53,18 @@ def integral_averages(definition: Expr, energy: Expr, local: LocalForms) -> dict
     cold = definition.has(Minimum)
     closed = [form for form in (local.potential, local.slope, local.curvature) if form is not None]
     if closed:
-        derivatives = [form.xreplace({w: _FIELD}) for form in closed]
+        derivatives = [form.xreplace({w: FIELD}) for form in closed]
     elif cold:
         derivatives = _envelope_derivatives(definition, energy)
     else:
         derivatives = _logarithmic_derivatives(definition.args[0], energy)
     return _over_z(derivatives, cold)
+
+
+@cache
+def averages_in_potential(cold: bool) -> dict[str, Expr]:
+    """The five averages over z, with L left as it is."""
+    return _over_z([part.xreplace({w: FIELD}) for part in (L, L1, L2)], cold)
 
 
 def integral_step(definition: Expr, equations: dict[str, Expr], energy: Expr, local: LocalForms) -> Step:
@@ -66,12 +73,15 @@ def integral_step(definition: Expr, equations: dict[str, Expr], energy: Expr, lo
     if potential is None:
         potential = definition.xreplace(dict.fromkeys(definition.atoms(h), energy))
         potential = potential.xreplace({part: part.as_integral() for part in potential.atoms(GaussianAverage)})
-    averages = _over_z([part.xreplace({w: _FIELD}) for part in (L, L1, L2)], definition.has(Minimum))
+    averages = averages_in_potential(definition.has(Minimum))
     return Step(
         "The equations for this h",
         "No rule closes the average over w = R + sqrt(V) z, so it stays an integral over the standard normal "
         "measure Dz, for quadrature.",
         Tuple(
             equation(L, potential), *listed({name: with_averages(value, averages) for name, value in equations.items()})
+        ),
+        layout=partial(
+            in_local_function, definition=definition, potential=local.potential, energy=energy, given=local.given
         ),
     )

@@ -27,7 +27,6 @@ from sympy.core.function import Application
 
 from quenched.derivation.equations import Derivation
 from quenched.derivation.potential import L1, MOMENT_SYMBOLS, L, Potential, in_moments, split_exponent, with_averages
-from quenched.derivation.printing import as_text
 from quenched.derivation.quadratic import is_quadratic
 from quenched.errors import InputError
 from quenched.expressions.polynomials import coefficients, quadratic, tidy
@@ -35,6 +34,7 @@ from quenched.expressions.special import NormalPdf
 from quenched.expressions.symbols import G, R, V, f, w, y
 from quenched.replicas import GaussianAverage, Minimiser, Minimum
 from quenched.replicas.gaussian import normal_density
+from quenched.typesetting.printing import as_text
 
 
 def name_averages(expr: Expr, derivation: Derivation, key: str) -> Expr:

@@ -1,7 +1,8 @@
 """Errors, universal relations, cavity estimators and fluctuations for one h (J30-J57)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from sympy import Expr, Symbol
 
@@ -16,6 +17,7 @@ from quenched.derivation.steps import Step, Steps, label
 from quenched.derivation.variation import MEASURE, listed
 from quenched.expressions.symbols import G, R, Reserved, V, m, w, y
 from quenched.replicas import GaussianAverage, field, replica_limit
+from quenched.typesetting.abbreviating import abbreviate
 
 y2 = label("y2")
 _POSTERIOR = tuple(label(name) for name in ("<f>", "<h'>", "<h''>", "var(h')", "cov(f,h')"))
@@ -110,8 +112,10 @@ def derive_observables(derivation: Derivation) -> Observables:
     if derivation.variational and is_quadratic(derivation.local.likelihood.energy):
         parts += _fluctuation_steps(derivation, second)
     symbols = (m, R, V, G, y, *second.values(), V12, G12, *fluctuations.TRAIN_AVERAGES, *_POSTERIOR)
+    steps = [*(Step(title, rule, listed(results)) for title, rule, results in parts), match_moments().step()]
+    given = (*derivation.local.given, *symbols)
     return Observables(
-        Steps([*(Step(title, rule, listed(results)) for title, rule, results in parts), match_moments().step()]),
+        Steps(replace(step, layout=partial(abbreviate, given=given)) for step in steps),
         {name: value for _, _, results in parts for name, value in results.items()},
         {symbol.name: symbol for symbol in symbols},
     )

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from sympy import Add, Dummy, Expr, Mul, S, expand_mul
 
 from quenched.derivation.ensemble import OPERATORS
-from quenched.derivation.printing import as_text
 from quenched.derivation.variation import Q_hat, R_hat, delta_Q_hat
 from quenched.errors import InputError
 from quenched.expressions.polynomials import tidy
+from quenched.typesetting.printing import as_text
 
 CONJUGATES = {symbol.name: symbol for symbol in (delta_Q_hat, Q_hat, R_hat)}
 

@@ -35,12 +35,6 @@ def order_parameters(variation: Variation, prior: Expr) -> tuple[dict[str, Expr]
     scale, inverse = green.as_coeff_Mul()
     limits = {name: replica_limit(value).subs(inverse, OPERATORS["G"] / scale) for name, value in finite.items()}
     limits["G"] = replica_limit(green)
-    x, other, between = _POINTS
-    written = [
-        equation(OPERATORS["G"], limits["G"]),
-        equation(Function("R")(x), _as_integral(limits["R"], x, other, None)),
-        equation(Function("V")(x, other), _as_integral(limits["V"], x, between, other)),
-    ]
     return limits, [
         Step(
             "Invert the trial measure",
@@ -51,9 +45,19 @@ def order_parameters(variation: Variation, prior: Expr) -> tuple[dict[str, Expr]
         Step(
             "Order-parameter equations",
             "Let n -> 0 in the covariance, and in the mean, which is minus the covariance times p R_hat (J22, J24).",
-            Tuple(*written),
+            written_out(limits),
         ),
     ]
+
+
+def written_out(fields: dict[str, Expr]) -> Tuple:
+    """The derived equations for G, R and V, with the products of operators as integrals."""
+    x, other, between = _POINTS
+    return Tuple(
+        equation(OPERATORS["G"], fields["G"]),
+        equation(Function("R")(x), _as_integral(fields["R"], x, other, None)),
+        equation(Function("V")(x, other), _as_integral(fields["V"], x, between, other)),
+    )
 
 
 def _as_integral(word: Expr, start: Expr, between: Expr, end: Expr | None) -> Expr:

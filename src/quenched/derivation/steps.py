@@ -1,15 +1,20 @@
 """One step of a derivation, and how a run of them is shown."""
 
-import html
-import re
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import SupportsIndex, overload
 
-from sympy import Basic, Eq, Expr, Tuple
+from sympy import Basic, Eq, Expr
 
-from quenched.derivation.printing import as_latex, as_text, escape_latex
 from quenched.expressions.symbols import Reserved
+from quenched.typesetting.abbreviating import as_it_is
+from quenched.typesetting.blocks import COLUMNS, PAGE, Abbreviated
+from quenched.typesetting.names import escape_latex
+from quenched.typesetting.prose import prose_latex, prose_markdown
+
+_INDENT = 6
 
 
 def label(name: str) -> Reserved:
@@ -22,15 +27,6 @@ def equation(lhs: Expr | str, rhs: Expr) -> Eq:
     return Eq(label(lhs) if isinstance(lhs, str) else lhs, rhs, evaluate=False)
 
 
-def _prose_markdown(text: str) -> str:
-    return html.escape(re.sub(r"([\\`*_\[\]$])", r"\\\1", text), quote=False)
-
-
-def _prose_latex(text: str) -> str:
-    named = {"\\": "backslash", "^": "asciicircum", "~": "asciitilde", "<": "less", ">": "greater", "|": "bar"}
-    return "".join(rf"\text{named[c]}{{}}" if c in named else "\\" + c if c in "_$%&#{}" else c for c in text)
-
-
 @dataclass(frozen=True, repr=False)
 class Step:
     """What was done (`title`), by which `rule`, and the SymPy `result`: an expression, a relation or a Tuple."""
@@ -38,29 +34,33 @@ class Step:
     title: str
     rule: str
     result: Basic
+    layout: Callable[[Basic], Abbreviated] = field(default=as_it_is, kw_only=True, compare=False)
+
+    @cached_property
+    def abbreviated(self) -> Abbreviated:
+        """The result as it is shown."""
+        return self.layout(self.result)
 
     def text(self) -> str:
         """The step as plain text."""
         rule = textwrap.wrap(self.rule, 100, initial_indent="   ", subsequent_indent="   ")
-        return "\n".join([self.title, *rule, *(f"      {line}" for line in self._lines(latex=False))])
+        result = self.abbreviated.text(width=COLUMNS - _INDENT)
+        return "\n".join([self.title, *rule, textwrap.indent(result, " " * _INDENT)])
 
-    def latex(self) -> str:
-        """The result as LaTeX for math mode, one relation a line."""
-        return r"\begin{aligned}" + r" \\ ".join(f"& {line}" for line in self._lines(latex=True)) + r"\end{aligned}"
+    def latex(self, *, width: float = PAGE) -> str:
+        """The result as LaTeX for math mode, no wider than `width` points."""
+        return self.abbreviated.latex(width=width)
 
     def to_dict(self) -> dict[str, str]:
         """The title, the rule, and the result as text and as LaTeX."""
-        result = "\n".join(self._lines(latex=False))
-        return {"title": self.title, "rule": self.rule, "result": result, "latex": self.latex()}
+        return {"title": self.title, "rule": self.rule, "result": self.abbreviated.text(), "latex": self.latex()}
 
-    def _lines(self, *, latex: bool) -> list[str]:
-        parts = self.result if isinstance(self.result, Tuple | tuple) else (self.result,)
-        if latex:
-            return [as_latex(part) for part in parts]
-        return [f"{as_text(p.lhs)} = {as_text(p.rhs)}" if isinstance(p, Eq) else as_text(p) for p in parts]
-
-    def _paragraph(self) -> str:
-        return f"\\paragraph{{{_prose_latex(self.title)}.}} {_prose_latex(self.rule)}\n\\[ {self.latex()} \\]"
+    def _paragraph(self, width: float) -> str:
+        # A formula in a sentence seldom breaks, so the spaces may have to stretch.
+        prose = f"\\paragraph{{{prose_latex(self.title)}.}} {prose_latex(self.rule)}"
+        return (
+            f"{{\\emergencystretch=4em \\allowdisplaybreaks\n{prose}\n{self.abbreviated._set('align*', width)}\\par}}"
+        )
 
     def __repr__(self) -> str:
         return self.text()
@@ -69,7 +69,7 @@ class Step:
         return rf"$\displaystyle \begin{{aligned}}& {escape_latex(self.title)} \\ & {self.latex()}\end{{aligned}}$"
 
     def _repr_markdown_(self, number: str = "") -> str:
-        return f"**{number}{_prose_markdown(self.title)}.** {_prose_markdown(self.rule)}\n\n$${self.latex()}$$"
+        return f"**{number}{prose_markdown(self.title)}.** {prose_markdown(self.rule)}\n\n$${self.latex()}$$"
 
 
 class Steps(tuple[Step, ...]):

@@ -4,14 +4,16 @@ SymPy rewrites erfc(-x) to 2 - erfc(x), which loses the tail. These keep their f
 `precise` in mpmath, and `numeric`, the name of a function in `quenched.expressions.numeric`.
 """
 
+from functools import lru_cache
 from typing import ClassVar
 
 import mpmath
 import sympy
 from mpmath import mpf
-from sympy import Expr
+from sympy import Basic, Expr
 from sympy.printing.printer import Printer
 
+from quenched.expressions.rebuilding import rebuilt
 from quenched.support.arrays import Numbers
 
 
@@ -57,9 +59,23 @@ class Special(sympy.Function):
     def _eval_is_real(self) -> bool | None:
         return True if all(argument.is_real for argument in self.args) else None
 
+    def formula(self) -> Expr:
+        """The same in Phi and NormalPdf, as a reader knows it. That may cancel, so it is only ever shown."""
+        return self
+
     def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        text = rf"{self.latex_name}\left({', '.join(printer._print(argument) for argument in self.args)}\right)"
+        if (formula := plain(self)).func is not self.func:
+            text = printer._print(formula)
+            return text if exp is None and formula.is_Function else rf"\left[{text}\right]" + f"^{{{exp}}}" * bool(exp)
+        text = rf"{self.latex_name}\left({printer._print(self.args[0])}\right)"
         return text if exp is None else rf"\left[{text}\right]^{{{exp}}}"
+
+
+@lru_cache(maxsize=4096)
+def plain(expression: Basic) -> Basic:
+    """`expression` with the `formula` of each of our functions in its place."""
+    inner = rebuilt(expression, plain)
+    return plain(formula) if isinstance(inner, Special) and (formula := inner.formula()) is not inner else inner
 
 
 class _Positive(Special):
@@ -120,7 +136,6 @@ class LogPhi(Special):
 
     nargs = 1
     numeric = "log_normal_cdf"
-    latex_name = r"\ln\Phi"
 
     @classmethod
     def eval(cls, x: Expr) -> Expr | None:
@@ -134,6 +149,9 @@ class LogPhi(Special):
     def fdiff(self, argindex: int = 1) -> Expr:
         return InverseMills(self.args[0])
 
+    def formula(self) -> Expr:
+        return sympy.log(Phi(self.args[0]))
+
     def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return sympy.log(Phi(x).rewrite(sympy.erf))
 
@@ -142,7 +160,6 @@ class InverseMills(_Positive):
     """The normal density over its distribution function, the derivative of ln Phi."""
 
     numeric = "inverse_mills"
-    latex_name = r"\frac{\varphi}{\Phi}"
 
     @classmethod
     def eval(cls, x: Expr) -> Expr | None:
@@ -154,6 +171,9 @@ class InverseMills(_Positive):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return -self * (self.args[0] + self)
+
+    def formula(self) -> Expr:
+        return NormalPdf(self.args[0]) / Phi(self.args[0])
 
     def _eval_rewrite_as_erf(self, x: Expr, **hints: object) -> Expr:
         return (NormalPdf(x) / Phi(x)).rewrite(sympy.erf)

@@ -9,8 +9,7 @@ from contextlib import AbstractContextManager
 
 import mpmath
 from mpmath import mpf
-from sympy import Add, Expr, S, exp, oo, sqrt
-from sympy.printing.printer import Printer
+from sympy import Add, Expr, S, exp, log, oo, sqrt
 
 from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi, Special
 
@@ -41,12 +40,15 @@ def _density_at(end: Expr, low: Expr, high: Expr) -> Expr:
     return NormalPdf(end) * exp(-LogNormalMass(low, high, 0))
 
 
+def _between(low: Expr, high: Expr) -> Expr:
+    return Phi(-low) if high == oo else Phi(high) - Phi(low)
+
+
 class InverseMillsSlope(_Real):
     """The derivative of InverseMills, and so the second derivative of ln Phi."""
 
     nargs = 1
     numeric = "inverse_mills_slope"
-    latex_name = r"(\ln\Phi)''"
 
     @staticmethod
     def precise(*arguments: mpf) -> mpf:
@@ -55,6 +57,9 @@ class InverseMillsSlope(_Real):
     def fdiff(self, argindex: int = 1) -> Expr:
         x = self.args[0]
         return -self * (x + 2 * InverseMills(x)) - InverseMills(x)
+
+    def formula(self) -> Expr:
+        return InverseMills(self.args[0]).fdiff()
 
 
 class LogNormalMass(_Real):
@@ -84,11 +89,9 @@ class LogNormalMass(_Real):
             return tilt + TruncatedMean(low, high)
         return -_density_at(low, low, high) if argindex == 1 else _density_at(high, low, high)
 
-    def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        low, high, tilt = (printer._print(argument) for argument in self.args)
-        factor = "" if self.args[2] == 0 else rf"\, e^{{\left({tilt}\right) v}}"
-        text = rf"\ln\int_{{{low}}}^{{{high}}} Dv{factor}"
-        return text if exp is None else rf"\left[{text}\right]^{{{exp}}}"
+    def formula(self) -> Expr:
+        *ends, tilt = self.args
+        return tilt**2 / 2 + log(_between(*(end if end.is_infinite else end - tilt for end in ends)))
 
 
 class TruncatedMean(_Real):
@@ -96,7 +99,6 @@ class TruncatedMean(_Real):
 
     nargs = 2
     numeric = "truncated_mean"
-    latex_name = r"\operatorname{TruncatedMean}"
 
     @classmethod
     def eval(cls, low: Expr, high: Expr) -> Expr | None:
@@ -114,13 +116,16 @@ class TruncatedMean(_Real):
         end = self.args[argindex - 1]
         return (-1) ** argindex * _density_at(end, *self.args) * (end - self)
 
+    def formula(self) -> Expr:
+        low, high = self.args
+        return (NormalPdf(low) - NormalPdf(high)) / _between(low, high)
+
 
 class TruncatedShrinkage(_Real):
     """One less the variance of a standard normal variable that is confined to (a, b)."""
 
     nargs = 2
     numeric = "truncated_shrinkage"
-    latex_name = r"\operatorname{TruncatedShrinkage}"
 
     @classmethod
     def eval(cls, low: Expr, high: Expr) -> Expr | None:
@@ -140,6 +145,10 @@ class TruncatedShrinkage(_Real):
         excess = (end - TruncatedMean(*self.args)) ** 2 - 1 + self
         return -((-1) ** argindex) * _density_at(end, *self.args) * excess
 
+    def formula(self) -> Expr:
+        low, high = self.args
+        return TruncatedMean(low, high) ** 2 + (high * NormalPdf(high) - low * NormalPdf(low)) / _between(low, high)
+
 
 class NormalMoment(_Real):
     """NormalMoment(k, mean, variance, a, b) = E[x^k 1(a < x < b)] for a Gaussian x.
@@ -149,7 +158,6 @@ class NormalMoment(_Real):
 
     nargs = 5
     numeric = "normal_moment"
-    latex_name = r"\operatorname{NormalMoment}"
 
     @classmethod
     def eval(cls, order: Expr, mean: Expr, variance: Expr, low: Expr, high: Expr) -> Expr | None:
@@ -198,6 +206,8 @@ class NormalMoment(_Real):
     def written_out(self) -> Expr:
         return Add(*(coefficient * function for function, coefficient in self.terms().items()))
 
+    formula = written_out
+
     def _eval_derivative(self, symbol: Expr) -> Expr:
         return self.written_out().diff(symbol)
 
@@ -219,16 +229,14 @@ class LogSumExp(_Real):
     def fdiff(self, argindex: int = 1) -> Expr:
         return Share(self.args[argindex - 1], *self.args[: argindex - 1], *self.args[argindex:])
 
-    def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        terms = " + ".join(rf"\exp\left({printer._print(term)}\right)" for term in self.args)
-        return rf"\ln{'' if exp is None else f'^{{{exp}}}'}\left[{terms}\right]"
+    def formula(self) -> Expr:
+        return log(Add(*map(exp, self.args)))
 
 
 class Share(_Real):
     """Share(a, b, ...) = exp(a) / (exp(a) + exp(b) + ...)."""
 
     numeric = "share"
-    latex_name = r"\operatorname{Share}"
 
     @classmethod
     def eval(cls, *terms: Expr) -> Expr | None:
@@ -240,3 +248,6 @@ class Share(_Real):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return self * (int(argindex == 1) - LogSumExp(*self.args).fdiff(argindex))
+
+    def formula(self) -> Expr:
+        return exp(self.args[0]) / Add(*map(exp, self.args))

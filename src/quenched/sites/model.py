@@ -11,7 +11,6 @@ from sympy import Expr
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import with_formula
 from quenched.derivation.lowering import Lowering
-from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.symbols import w
 from quenched.sites.formulas import Formulas, formulas_for
@@ -21,6 +20,7 @@ from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.sites import TIGHT_TOLERANCE, SiteModel
 from quenched.support.arrays import Array, Indices, stack_values
 from quenched.support.checks import relative_tolerance
+from quenched.typesetting.printing import as_text
 
 _TIGHTEST, _LOOSEST = 1e-12, 1e-2
 _TYPICAL_LABELS = {"binary": (-1.0, 1.0), "counts": (0.0, 1.0, 7.0), "real": (-1.3, 0.4, 1.0, 2.5)}

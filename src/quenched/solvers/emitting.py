@@ -9,7 +9,6 @@ from quenched.derivation.catalogue import catalogue
 from quenched.derivation.equations import Derivation
 from quenched.derivation.local import gaussian_average
 from quenched.derivation.prediction import link
-from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import R, V, f, y
@@ -17,6 +16,7 @@ from quenched.sites.formulas import RECIPES, Formulas
 from quenched.sites.staging import Recipe
 from quenched.solvers.pool.rule import held_out_recipe
 from quenched.support.files import replacing
+from quenched.typesetting.printing import as_text
 
 __all__ = ["emit"]
 

@@ -19,6 +19,8 @@ from quenched.systems.notation import Notation
 class ShownAverage(sympy.Function):
     """ShownAverage(F, s, y, ...): the average of F over those variables, as it is shown."""
 
+    is_average = True
+
     def _latex(self, printer: Printer) -> str:
         body, *variables = map(printer._print, self.args)
         return rf"\mathbb{{E}}_{{{', '.join(variables)}}}\left[{body}\right]"

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 import sympy
 from sympy import Basic, Expr, Symbol
 
-from quenched.derivation.printing import as_latex, as_text, name_latex
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved
 from quenched.support.checks import by_name
+from quenched.typesetting.names import name_latex
+from quenched.typesetting.printing import as_latex, as_text
 
 # For each role: its name in the overlap notation, and in J's.
 _NAMES = {

@@ -12,11 +12,11 @@ from sympy import Expr, S, factor, together
 from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.lowering import force
 from quenched.derivation.operators import CONJUGATES, lower_operators
-from quenched.derivation.printing import as_text
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved, m
 from quenched.replicas.wick import degree
 from quenched.systems.scalars import ScalarSystem, over
+from quenched.typesetting.printing import as_text
 
 UNKNOWNS = ("overlap", "norm", "response", "overlap_hat", "norm_hat", "response_hat")
 # A symbol for each role. Their index keeps them apart from the engine's.

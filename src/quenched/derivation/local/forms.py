@@ -46,6 +46,17 @@ class LocalForms:
     row_condition: Basic = sympy.true
     steps: tuple[Step, ...] = ()
 
+    @property
+    def conditions(self) -> tuple[Basic, ...]:
+        """What the closed forms take to hold: the assumptions, and for two classes that y^2 = 1."""
+        uses_labels = self.likelihood.is_classification and bool(self.steps)
+        return (*self.assumptions, *[Eq(y**2, 1)] * uses_labels)
+
+    @property
+    def given(self) -> tuple[Basic, ...]:
+        """What a layout may use, and the energy, whose names it must keep clear of."""
+        return (*self.conditions, self.likelihood.energy)
+
     def at(self, parameters: Mapping[str, float]) -> "LocalForms":
         """The forms that hold at these parameters: these, or those derived again under the signs found there."""
         values = {name: float(value) for name, value in parameters.items()}

@@ -1,0 +1,75 @@
+"""The result of a derivation, as it is shown without the steps."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from sympy import Basic, Expr, Integral, Tuple
+
+from quenched.derivation.equations import Derivation
+from quenched.derivation.integrals import averages_in_potential
+from quenched.derivation.layouts import in_local_function, shortened
+from quenched.derivation.order_parameters import written_out
+from quenched.derivation.potential import MOMENT_SYMBOLS, Moment, Potential, with_averages
+from quenched.derivation.steps import Step
+from quenched.derivation.variation import listed
+from quenched.replicas import GaussianAverage, Minimum
+from quenched.typesetting.blocks import Abbreviated
+
+
+@lru_cache(maxsize=32)
+def abbreviated(derivation: Derivation, taken: tuple[Basic, ...] = ()) -> Abbreviated:
+    """The four local equations as they now stand, in names that nothing `taken` has."""
+    local, given = derivation.local, (*derivation.local.given, *taken)
+    if local.averages is not None:
+        return shortened(listed(derivation.equations), given)
+    averages = averages_in_potential(derivation.potential.has(Minimum))
+    sides = {key: with_averages(_named(derivation, key), averages) for key in derivation.equations}
+    return in_local_function(listed(sides), derivation.potential, local.potential, local.likelihood.energy, given)
+
+
+def _named(derivation: Derivation, key: str) -> Expr:
+    """The equation in the named averages. A replaced one that needs other averages stays as it was written."""
+    if key not in derivation.written:
+        return derivation.moment_equations[key]
+    shown, named = derivation.written[key]
+    usual = not named.has(GaussianAverage, Potential) and named.atoms(Moment) <= set(MOMENT_SYMBOLS.values())
+    return named if usual and shown.has(Integral) else shown
+
+
+def _after_energy(result: Tuple, derivation: Derivation) -> Abbreviated:
+    """h and the assumptions, the local equations, and any replaced equation for the fields."""
+    short = abbreviated(derivation)
+    local = {line.lhs: line for line in short.relations}
+    where = {name: value for name, value in short.where.items() if (name, value) != result[0].args}
+    return replace(short, relations=tuple(local.get(line.lhs, line) for line in result), where=where)
+
+
+def summary(derivation: Derivation, title: str, rule: str, fields: Iterable[str] = ()) -> Step:
+    """The energy, what is assumed, the local equations, and the equations for these `fields`."""
+    lines = listed(derivation.equations | {key: derivation.order_parameters[key] for key in fields})
+    result = Tuple(derivation.steps[0].result, *derivation.local.conditions, *lines)
+    return Step(title, rule, result, layout=partial(_after_energy, derivation=derivation))
+
+
+def result_steps(derivation: Derivation) -> list[Step]:
+    """The closed set of equations, with what a reader needs to know of their symbols."""
+    short = abbreviated(derivation)
+    response = "its response" if derivation.estimator == "map" else "its posterior variance"
+    rule = (
+        "There are m examples. Over training sets, the prediction at an input has the mean R and the variance V, and "
+        f"G is {response}. Each equation is for one label y (J19)."
+    )
+    if "Phi(" in short.text():
+        rule += " The normal distribution function is Phi, and its density is NormalPdf."
+    fields = derivation.order_parameters
+    closure = listed(fields) if fields.keys() & set(derivation.replaced) else written_out(fields)
+    return [
+        summary(derivation, "Variational equations", rule),
+        Step(
+            "Order-parameter equations",
+            "With the kernel K and the input density p, and the conjugates averaged over y at each x, these close "
+            "the equations (J22, J24).",
+            closure,
+        ),
+    ]
