@@ -79,19 +79,6 @@ def compile_bare(expressions: Sequence[Basic], symbols: Sequence[Symbol], *, pre
     )
 
 
-def function_source(name: str, summary: str, expressions: Sequence[Basic], names: Mapping[Symbol, str]) -> str:
-    """The source of the function that `compile_bare` makes, with arguments called by `names`."""
-    assignments, results = _lines(expressions, names, False)
-    body = [f'"""{summary}"""', *(f"{target} = {text}" for target, text in assignments)]
-    body += ["return [", *(f"    {text}," for text in results), "]"] if results else ["return []"]
-    return "\n    ".join([f"def {name}({', '.join(names.values())}):", *body]) + "\n"
-
-
-def special_names(expressions: Sequence[Basic]) -> list[str]:
-    """The names of our own numerical functions that the source of these expressions calls."""
-    return sorted({node.numeric for expression in expressions for node in stabilise(expression).atoms(Special)})
-
-
 def _lines(
     expressions: Sequence[Basic], names: Mapping[Symbol, str], precise: bool
 ) -> tuple[list[tuple[str, str]], list[str]]:
@@ -102,13 +89,13 @@ def _lines(
     stable = [stabilise(expression) for expression in expressions]
     printer = Printer(names := dict(names))
     assignments = []
-    for index, node in enumerate(_repeated(stable)):
+    for index, node in enumerate(repeated(stable)):
         assignments.append((f"t{index}", printer.print(node)))
         names[node] = f"t{index}"
     return assignments, [printer.print(expression) for expression in stable]
 
 
-def _repeated(expressions: list[Basic]) -> list[Basic]:
+def repeated(expressions: list[Basic]) -> list[Basic]:
     """The subexpressions that occur more than once, innermost first. Unlike `sympy.cse`, it rebuilds no node."""
     counts: dict[Basic, int] = {}
 

@@ -132,6 +132,7 @@ class Supplied(sympy.Function):
     """A call of a method of its first argument, an object that the generated function is given."""
 
     method: ClassVar[str]
+    components: ClassVar[tuple[str, ...]] = ()  # the names of its results, if it has several
     is_real = True
 
 

@@ -85,7 +85,8 @@ class Printer:
         if node.is_Atom:
             return self._atom(node)
         if node.is_Add:
-            terms = sorted((self.print(term) for term in node.args), key=lambda text: text.startswith("-"))
+            texts = {term: self.print(term) for term in node.args}
+            terms = [texts[term] for term in sorted(node.args, key=lambda term: self._goes_last(term, texts[term]))]
             return terms[0] + "".join(f" - {t[1:]}" if t.startswith("-") else f" + {t}" for t in terms[1:]), _SUM
         if node.is_Mul or divides(node):
             return self._product(node)
@@ -114,8 +115,14 @@ class Printer:
             raise InputError(f"Cannot compile the expression: {sympy.Float(node, 3)} is too large for floating point.")
         return repr(number), _ATOM if number >= 0 else _SUM
 
+    def _goes_last(self, term: Expr, text: str) -> bool:
+        return text.startswith("-")
+
+    def _factors(self, node: Expr) -> list[Expr]:
+        return list(sympy.Mul.make_args(node))
+
     def _product(self, node: Expr) -> tuple[str, int]:
-        factors = list(sympy.Mul.make_args(node))
+        factors = self._factors(node)
         switch = next((x for x in factors if isinstance(x, (Indicator, sympy.Heaviside))), None)
         if switch is not None:
             factors.remove(switch)

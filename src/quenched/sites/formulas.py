@@ -15,9 +15,10 @@ from quenched.derivation.lowering import force, lower
 from quenched.derivation.operators import CONJUGATES
 from quenched.expressions.spelling import split_constant
 from quenched.expressions.symbols import G, R, V, f, m, w, y
+from quenched.sites.runtime.integrator import LocalMoments
 from quenched.sites.runtime.nested import Nested
 from quenched.sites.runtime.probes import Generated
-from quenched.sites.runtime.sites import Conjugates, LocalMoments
+from quenched.sites.runtime.sites import Conjugates
 from quenched.sites.staging import SUPPLIER, Recipe, Staged
 
 _CLOSED = ("equations", "loads", "averages", "potential", "admissible")
@@ -28,11 +29,12 @@ RECIPES = (*_CLOSED, *_FOR_QUADRATURE)
 class Formulas:
     """The `SiteFormulas` of a derivation. The parameters stay arguments, so new values need no new code."""
 
-    # None where the derivation has no closed form.
+    # None where the derivation has no such form.
     averages: Generated | None
     potential: Generated | None
     admissible: Generated | None
     support_probability: Generated | None
+    residuals: Generated | None
 
     def __init__(self, derivation: Derivation, local: LocalForms) -> None:
         self.derivation, self.local, self.likelihood = derivation, local, local.likelihood
@@ -76,14 +78,14 @@ class Formulas:
         return sympy.Piecewise(*((gate_terms(piece_by_piece(form), f, set(self.row)), where) for form, where in cases))
 
     def recipe(self, name: str) -> Recipe | None:
-        """The function of this name, or None if the derivation has no closed form for it."""
+        """The function of this name, or None if the derivation has no such form."""
         local, site = self.local, {R: "R", V: "V", G: "G"}
         match name:
             case "constant":
                 constant = split_constant(self.likelihood.energy, f)[0]
                 return Recipe("The terms of h that are free of f.", {}, [piece_by_piece(constant)])
             case "energy":
-                return Recipe("The energy h, less those terms.", {f: "f"}, [self.stable_energy])
+                return Recipe("The energy h, less its terms that are free of f.", {f: "f"}, [self.stable_energy])
             case "derivatives":
                 slope = self.stable_energy.diff(f)
                 results = [self.stable_energy, slope, slope.diff(f)]
@@ -95,8 +97,7 @@ class Formulas:
             case "landmarks":
                 parts = [part for mark in find_landmarks(self.stable_energy, f) for part in mark]
                 return Recipe("The centre and the width of each place where h bends.", {}, parts)
-            case "residuals":
-                results = find_residuals(self.stable_energy, f)
+            case "residuals" if results := find_residuals(self.stable_energy, f):
                 return Recipe("Values whose changes of sign are further places where h may bend.", {f: "f"}, results)
             case "equations":
                 summary = "free_energy, delta_Q_hat, Q_hat, R_hat (J19), the force and the replicon, each over m."

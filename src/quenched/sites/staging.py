@@ -11,6 +11,7 @@ from quenched.codegen.landmarks import find_features
 from quenched.derivation.potential import Moment, Potential
 from quenched.errors import InputError
 from quenched.replicas import GaussianAverage
+from quenched.sites.runtime.integrator import LocalMoments, LocalPotential
 from quenched.sites.runtime.nested import Nested
 
 # The first argument of a staged function: a `Supplier`.
@@ -30,11 +31,11 @@ class _AverageCall(Supplied):
 
 
 class _MomentsCall(Supplied):
-    method = "moments"
+    method, components = "moments", LocalMoments._fields
 
 
 class _PointwiseCall(Supplied):
-    method = "pointwise"
+    method, components = "pointwise", LocalPotential._fields
 
 
 class Staged:

@@ -11,9 +11,10 @@ from quenched.derivation.potential import L1, L2, trained_cumulant
 from quenched.expressions import symbols
 from quenched.numerics.roots import bracketed_newton
 from quenched.sites.runtime.averaging import Features
+from quenched.sites.runtime.integrator import SMALLEST_G
 from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.proximal import has_one_well
-from quenched.sites.runtime.sites import SMALLEST_G, SiteModel
+from quenched.sites.runtime.sites import SiteModel
 from quenched.sites.runtime.tilted import Tilted
 from quenched.support.arrays import Array, Indices, Numbers
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from quenched.sites.runtime.sites import Conjugates, Loads
 from quenched.solvers.loop import Iteration, Output, iterate
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Numbers
 
 NEGATIVE_VARIANCE = "The equations make V, which is a variance, negative. Check the signs of Q_hat and of V's equation."
 
@@ -114,7 +114,7 @@ def find_fields(
             weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
             damping=damping,
         )
-        if result.converged and _has_run_away(update, residual, tolerance, result.image, start.R, variance):
+        if result.converged and has_run_away(update, residual, tolerance, result.image, start.R, variance):
             return replace(result, residual=np.inf, converged=False, ran_away=True)
         return result
 
@@ -126,12 +126,12 @@ def find_fields(
     return replace(finer if finer.converged else first, iterations=first.iterations + finer.iterations)
 
 
-def _has_run_away(
+def has_run_away(
     update: Callable[[Array], tuple[Array, Output]],
     residual: Callable[[Array, Array, Output], float],
     tolerance: float,
     found: Array,
-    origin: Array,
+    origin: Numbers,
     prior: Array,
 ) -> bool:
     """A residual is relative to the fields, so fields that grow without end pass it too.

@@ -102,14 +102,14 @@ def iterate(
         state = plain = state + damping * steps[-1]
         if len(states) > 1:
             scale = 1.0 if weights is None else weights(image, output)
-            proposal = plain - _anderson_shift(states, steps, damping, scale)
+            proposal = plain - anderson_shift(states, steps, damping, scale)
             # Mixing is drawn to unstable fixed points too, and shows it by heading against the plain step.
             if np.vdot(scale * (proposal - states[-1]), scale * steps[-1]) > 0:
                 state = proposal if limit is None else limit(proposal, plain)
     return Iteration(best.state, best.image, best.output, best.residual, count, False)
 
 
-def _anderson_shift(states: list[Array], steps: list[Array], damping: float, weights: Numbers) -> Array:
+def anderson_shift(states: list[Array], steps: list[Array], damping: float, weights: Numbers) -> Array:
     """The combination of past moves that best cancels the latest step, in the least-squares sense."""
     moves = np.diff(states, axis=0).reshape(len(states) - 1, -1)
     changes = np.diff(steps, axis=0)

@@ -9,7 +9,8 @@ from sympy import Expr
 from quenched.derivation.equations import Derivation
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.lowering import Lowering
-from quenched.sites.runtime.sites import Conjugates, Loads, LocalPotential
+from quenched.sites.runtime.integrator import LocalPotential
+from quenched.sites.runtime.sites import Conjugates, Loads
 from quenched.support.arrays import Array
 
 

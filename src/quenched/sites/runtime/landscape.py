@@ -3,6 +3,7 @@
 What cannot be solved for in the expression of h is found by bisection between the probes.
 """
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from quenched.numerics.roots import bisect
 from quenched.sites.runtime.averaging import Features
-from quenched.sites.runtime.probes import EnergyFormulas, ProbedEnergy
+from quenched.sites.runtime.probes import EnergyFormulas, Generated, ProbedEnergy
 from quenched.support.arrays import Array, Indices, Mask, pad_by_owner, stack_values
 
 _HALVINGS = 70
@@ -22,12 +23,17 @@ class Landscape(ProbedEnergy):
 
     def __init__(self, formulas: EnergyFormulas, labels: Array, parameters: tuple[float, ...]) -> None:
         super().__init__(formulas, labels, parameters)
+        self._first: ProbedEnergy = copy.copy(self)
         kinks = hidden_kinks(self)
-        self.trusted = trusted_range(self)
-        centres, widths = hidden_landmarks(self)
-        if len(kinks) or len(centres):
+        if formulas.residuals:
+            centres, widths = hidden_landmarks(self, formulas.residuals)
             self.centres, self.widths = np.vstack([self.centres, centres]), np.vstack([self.widths, widths])
+        if len(kinks) or len(self.centres) > len(self._first.centres):
             self._survey(np.vstack([self.solved_kinks, kinks]))
+
+    @cached_property
+    def trusted(self) -> Array | None:
+        return trusted_range(self._first)
 
     @cached_property
     def concavity(self) -> Array:
@@ -80,9 +86,9 @@ def hidden_kinks(landscape: ProbedEnergy) -> Array:
     return pad_by_owner(right, column, len(landscape.columns))
 
 
-def hidden_landmarks(landscape: ProbedEnergy) -> tuple[Array, Array]:
+def hidden_landmarks(landscape: ProbedEnergy, residuals: Generated) -> tuple[Array, Array]:
     """The centres and widths of the bends at the zeros of the residuals, where the probes are too far apart."""
-    _, centres, column, gap = _crossings(landscape, lambda *at: [x > 0 for x in landscape.formulas.residuals(*at)])
+    _, centres, column, gap = _crossings(landscape, lambda *at: [x > 0 for x in residuals(*at)])
     steps = gap * 2.0 ** np.arange(-40, 3)[:, None]
     middle = landscape.energy(centres, column)
     change = np.fmax(*(np.abs(landscape.energy(centres + side * steps, column) - middle) for side in (-1, 1)))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,10 @@ class Nested(NamedTuple):
     features: Generated  # -> [centre, width, centre, width, ...] of its kinks and landmarks
 
 
+class _Tolerant(Protocol):
+    tolerance: float
+
+
 class Supplier:
     """The first argument of a generated function that holds averages."""
 
@@ -31,23 +35,30 @@ class Supplier:
 
     def average(self, index: float, mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike) -> Array:
         """The average of integrand number `index` over a normal x. The arguments broadcast."""
-        shape = np.broadcast(mean, variance, *captured).shape
-        values = stack_values([mean, variance, *captured], shape).reshape(2 + len(captured), -1)
-        result = np.empty(values.shape[1])
-        for part in in_slices(len(result), _AVERAGES_AT_ONCE):
-            result[part] = self._integrate(self.nested[int(index)], values[0, part], values[1, part], values[2:, part])
-        return result.reshape(shape)
+        return nested_average(self, self.nested[int(index)], mean, variance, *captured)
 
-    def _integrate(self, nested: Nested, mean: Array, variance: Array, captured: Array) -> Array:
-        # The error of an inner average is noise to the outer one.
-        inner, spread = copy.copy(self), np.sqrt(variance)
-        inner.tolerance = max(self.tolerance / 30, 1e-13)
 
-        def integrand(z: Array, site: Indices) -> Array:
-            return stack_values(nested.integrand(inner, mean[site] + spread[site] * z, *captured[:, site]), z.shape)
+def nested_average(
+    supplier: _Tolerant, nested: Nested, mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike
+) -> Array:
+    """One such average, to the supplier's tolerance."""
+    shape = np.broadcast(mean, variance, *captured).shape
+    values = stack_values([mean, variance, *captured], shape).reshape(2 + len(captured), -1)
+    result = np.empty(values.shape[1])
+    for part in in_slices(len(result), _AVERAGES_AT_ONCE):
+        result[part] = _integrate(supplier, nested, values[0, part], values[1, part], values[2:, part])
+    return result.reshape(shape)
 
-        marks = stack_values(nested.features(*captured), mean.shape)
-        features = Features(np.where(np.isfinite(marks[::2]), marks[::2], np.nan), marks[1::2])
-        return average_over_z(
-            integrand, mean, variance, features, self.tolerance, np.full((1, len(mean)), _NEGLIGIBLE)
-        )[0]
+
+def _integrate(supplier: _Tolerant, nested: Nested, mean: Array, variance: Array, captured: Array) -> Array:
+    # The error of an inner average is noise to the outer one.
+    inner, spread = copy.copy(supplier), np.sqrt(variance)
+    inner.tolerance = max(supplier.tolerance / 30, 1e-13)
+
+    def integrand(z: Array, site: Indices) -> Array:
+        return stack_values(nested.integrand(inner, mean[site] + spread[site] * z, *captured[:, site]), z.shape)
+
+    marks = stack_values(nested.features(*captured), mean.shape)
+    features = Features(np.where(np.isfinite(marks[::2]), marks[::2], np.nan), marks[1::2])
+    floor = np.full((1, len(mean)), _NEGLIGIBLE)
+    return average_over_z(integrand, mean, variance, features, supplier.tolerance, floor)[0]

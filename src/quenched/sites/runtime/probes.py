@@ -24,7 +24,7 @@ class EnergyFormulas(Protocol):
     kinks: Generated  # -> values of f that include the kinks, and the edges of constraints. A NaN is none
     switches: Generated  # f -> values whose changes of sign are further kinks
     landmarks: Generated  # -> [centre, width, centre, width, ...] of the places where h bends
-    residuals: Generated  # f -> values whose changes of sign are further places where h may bend
+    residuals: Generated | None  # f -> values whose changes of sign are further places where h may bend, if any
     periodic: bool  # whether h has wells without end, which no list of landmarks covers
 
 

@@ -1,27 +1,22 @@
 """The local terms of one likelihood at given parameters, from its generated formulas and, where needed, quadrature."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.sites.runtime.averaging import average_over_z, fixed_nodes
-from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.averaging import fixed_nodes
+from quenched.sites.runtime.integrator import SMALLEST_G, Integrator, LocalMoments, LocalPotential, PotentialFormulas
 from quenched.sites.runtime.nested import Nested, Supplier
-from quenched.sites.runtime.probes import EnergyFormulas, Generated
-from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
-from quenched.sites.runtime.table import bayes_potential
-from quenched.support.arrays import Array, Indices, in_slices, stack_values
+from quenched.sites.runtime.probes import Generated
+from quenched.support.arrays import Array, stack_values
 from quenched.support.checks import finite_array
 
 TIGHT_TOLERANCE = 1e-9
-SMALLEST_G = 1e-100  # quadrature reaches G = 0 as a limit
 _SMALLEST_V = 1e-200
-_SITES_AT_ONCE = 2048
-_LANDSCAPES_KEPT = 24
 _IN_EQUATIONS = "An equation divides by 0 there, is not real, or holds an integral that diverges."
 
 
@@ -62,34 +57,13 @@ class Loads(NamedTuple):
     potentials: Array
 
 
-class LocalMoments(NamedTuple):
-    """E[L], E[L'], -E[L''], E[L'^2] and E[L''^2]. The last is infinite where L' jumps."""
-
-    value: Array
-    slope: Array
-    curvature: Array
-    slope_squared: Array
-    curvature_squared: Array
-
-
-class LocalPotential(NamedTuple):
-    """L, L' and -L''."""
-
-    value: Array
-    slope: Array
-    curvature: Array
-
-
-class SiteFormulas(EnergyFormulas, Protocol):
+class SiteFormulas(PotentialFormulas, Protocol):
     """What is generated from a derivation."""
 
-    estimator: str  # either "bayes" or "map"
     variables: tuple[str, ...]  # the names of the row variables
     equations: Generated  # a `SiteSupplier`, m, R, V, G -> the `Conjugates`
     loads: Generated  # m, R and four conjugates, with no row -> the `Loads`
     averages: Generated | None  # R, V, G -> the five moments, if they are closed
-    potential: Generated | None  # w, G -> [L, L', -L''], if L is closed
-    admissible: Generated | None  # -> [whether the closed forms hold for this row], if they may not
 
     @property
     def nested(self) -> Sequence[Nested]:
@@ -110,17 +84,16 @@ class SiteSupplier(Supplier):
         return self.model.pointwise(w, G, y, **dict(zip(self.model.formulas.variables, row, strict=True)))
 
 
-class SiteModel:
+class SiteModel(Integrator):
     """Evaluates the local problem. All arguments broadcast, and row variables are given by name."""
 
+    formulas: SiteFormulas
     # A subclass that knows the derivation says more: the parameters by name, and whether the equations are linear.
     parameters: dict[str, float]
     quadratic = False
 
     def __init__(self, formulas: SiteFormulas, values: tuple[float, ...], tolerance: float = TIGHT_TOLERANCE) -> None:
-        self.formulas, self.tolerance = formulas, tolerance
-        self.values = tuple(np.float64(value) for value in values)
-        self._landscapes: dict[bytes, tuple[Landscape, Indices]] = {}
+        super().__init__(formulas, values, tolerance)
 
     def __call__(self, R: ArrayLike, V: ArrayLike, G: ArrayLike, y: ArrayLike, /, **variables: ArrayLike) -> LocalTerms:
         """The four local terms, for m = 1."""
@@ -181,11 +154,8 @@ class SiteModel:
         with np.errstate(all="ignore"):
             if (averages := self.formulas.averages) is not None and self.is_admissible(labels):
                 result = self._closed_averages(averages, fields, labels)
-            elif fields[1].any() or fields[2].min(initial=1) < SMALLEST_G:
-                result = self.in_batches(self._average, 5, fields, labels)
-            else:  # with V = 0 there is nothing to average over
-                jet = self._pointwise(fields[::2], labels)
-                result = np.concatenate([jet, jet[1:] ** 2])
+            else:
+                result = self.flat_moments(fields, labels)
             self._require_finite(result[:4], ("R", "V", "G"), fields, labels)
         return LocalMoments(*result.reshape(5, *shape))
 
@@ -193,7 +163,7 @@ class SiteModel:
         """L, L' and -L'' at the field w."""
         shape, fields, labels = self.flatten((w, G), y, variables)
         with np.errstate(all="ignore"):
-            result = self._pointwise(fields, labels)
+            result = self.flat_potential(fields, labels)
             self._require_finite(result, ("w", "G"), fields, labels)
         return LocalPotential(*result.reshape(3, *shape))
 
@@ -204,7 +174,7 @@ class SiteModel:
         shape, fields, labels = self.flatten((R, V, G), y, variables)
         with np.errstate(all="ignore"):
             landscape, column = self.landscape(labels)
-            features = landscape.features(fields[2], column, self.formulas.estimator == "bayes")
+            features = landscape.features(fields[2], column, self.bayes)
             w, weights = fixed_nodes(fields[0], fields[1], features, self.tolerance)
         return w.reshape(*shape, w.shape[1]), weights.reshape(*shape, w.shape[1])
 
@@ -234,56 +204,6 @@ class SiteModel:
         flat = stack_values(arrays, shape).reshape(len(arrays), math.prod(shape))
         return shape, flat[: len(fields)], flat[len(fields) :]
 
-    def is_admissible(self, labels: Array) -> bool:
-        """Whether the closed forms hold at all these rows. If they do not, quadrature takes their place."""
-        admissible = self.formulas.admissible
-        return admissible is None or bool(np.all(admissible(*labels, *self.values)[0]))
-
-    def landscape(self, labels: Array) -> tuple[Landscape, Indices]:
-        """The survey of h at these labels, and each site's column in it. A solver brings the same labels every pass."""
-        key = labels.tobytes()
-        if (found := self._landscapes.get(key)) is None:
-            if len(labels) == 1:
-                distinct, column = np.unique(labels[0], return_inverse=True)
-            else:
-                distinct, column = np.unique(labels, axis=1, return_inverse=True)
-            distinct = distinct.reshape(len(labels), -1)
-            if len(self._landscapes) >= _LANDSCAPES_KEPT:
-                self._landscapes.clear()
-            if (same := self._landscapes.get(distinct.tobytes())) is None:
-                same = Landscape(self.formulas, distinct, self.values), np.arange(distinct.shape[1])
-                self._landscapes[distinct.tobytes()] = same
-            found = self._landscapes[key] = same[0], column.ravel()
-        return found
-
-    def in_batches(self, function: Callable[..., Array], rows: int, fields: Array, labels: Array) -> Array:
-        """`function(landscape, column, *fields)` over all the sites, in batches that bound the memory."""
-        result = np.empty((rows, labels.shape[1]))
-        for part in in_slices(labels.shape[1], _SITES_AT_ONCE):
-            result[:, part] = function(*self.landscape(labels[:, part]), *fields[:, part])
-        return result
-
-    def potential(self, landscape: Landscape, w: Array, G: Array, column: Indices) -> Array:
-        """L, L' and -L'' of shape (3, fields, sites), for w of shape (fields, sites) that increases along axis 0."""
-        G = np.maximum(G, SMALLEST_G)
-        if (closed := self.formulas.potential) is not None and self.is_admissible(landscape.labels):
-            return stack_values(closed(w, G, *landscape.labels[:, column], *self.values), w.shape)
-        if self.formulas.estimator == "bayes":
-            jet = bayes_potential(landscape, w, G, column, self.tolerance)
-        else:
-            sites = w.ravel(), np.tile(G, len(w)), np.tile(column, len(w))
-            jet = np.array(lowest_minimum(landscape, *sites, self.tolerance / 10)[1:]).reshape(3, *w.shape)
-        jet[0] -= self.formulas.constant(*landscape.labels[:, column], *self.values)[0]
-        return jet
-
-    def _pointwise(self, fields: Array, labels: Array) -> Array:
-        def at_fields(landscape: Landscape, column: Indices, w: Array, G: Array) -> Array:
-            return self.potential(landscape, w[None], G, column)[:, 0]
-
-        if (potential := self.formulas.potential) is not None and self.is_admissible(labels):
-            return stack_values(potential(*fields, *labels, *self.values), labels.shape[1:])
-        return self.in_batches(at_fields, 3, fields, labels)
-
     def _closed_averages(self, averages: Generated, fields: Array, labels: Array) -> Array:
         result = stack_values(averages(*fields, *labels, *self.values), labels.shape[1:])
         if not fields[2].all():
@@ -292,36 +212,6 @@ class SiteModel:
             exists = (fields[2] == 0) & (np.abs(limit[:4]) < SMALLEST_G**-0.5).all(axis=0)
             result = np.where(exists & ~np.isfinite(result[1:4]).all(axis=0), limit, result)
         return result
-
-    def _average(self, landscape: Landscape, column: Indices, R: Array, V: Array, G: Array) -> Array:
-        spread, bayes = np.sqrt(V), self.formulas.estimator == "bayes"
-        # L'' holds a delta function where the minimiser jumps, and as good as one at a kink that G hardly widens.
-        # Then -E[L''] = -E[z L'] / sqrt(V).
-        jumps = np.zeros(len(R), dtype=bool) if bayes else ~has_one_well(landscape, G, column)
-        narrow = (np.sqrt(G) if bayes else G) < 1e-6 * (spread + np.abs(R))
-        by_parts = (jumps | (narrow & (len(landscape.kinks) > 0))) & (spread > 1e-5 * np.abs(R)) & (spread > 0)
-        central = self.potential(landscape, R[None], G, column)[1, 0] if by_parts.any() else None
-
-        def integrand(z: Array, site: Indices) -> Array:
-            values = np.empty((len(floor), *z.shape))
-            values[:3] = self.potential(landscape, R[site] + spread[site] * z, G[site], column[site])
-            np.square(values[1:3], out=values[3:5])
-            if central is not None:
-                values[5] = np.where(by_parts[site], z * (central[site] - values[1]) / spread[site], 0.0)
-            return values
-
-        # Below these sizes a moment is of no consequence, and only its absolute error is controlled.
-        small = 1e-3 / (1 + G + V)
-        floor = np.array([0.03 + 0 * small, np.sqrt(small), small, small, 1e3 * small**2, small][: 5 + by_parts.any()])
-        floor[2:5:2, by_parts & ~jumps] = 1e200  # L'' itself is mostly rounding there
-        result = average_over_z(integrand, R, V, landscape.features(G, column, bayes), self.tolerance, floor)
-        if central is not None:
-            delta = np.abs(result[5] - result[2]) > 30 * self.tolerance * (
-                np.sqrt(result[4]) + np.abs(result[5]) + small
-            )
-            result[2] = np.where(by_parts, result[5], result[2])
-            result[4, by_parts & jumps & delta] = np.inf
-        return result[:5]
 
     def _require_finite(
         self, result: Array, names: tuple[str, ...], fields: Array, labels: Array, cause: str = ""
@@ -335,7 +225,7 @@ class SiteModel:
         site = np.flatnonzero(bad)[0]
         pairs = zip((*names, "y", *self.formulas.variables), (*fields[:, site], *labels[:, site]), strict=True)
         where = ", ".join(f"{name} = {value:g}" for name, value in pairs)
-        problem = "integral may diverge" if self.formulas.estimator == "bayes" else "minimum may not exist"
+        problem = "integral may diverge" if self.bayes else "minimum may not exist"
         cause = cause or (
             f"The {problem} there, or h overflows or cancels in floating point. Check that h is bounded below and "
             "finite for some f, that G is above 0, and that h takes no logarithm of a difference that rounds to 0."
