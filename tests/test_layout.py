@@ -43,6 +43,7 @@ def test_what_public_functions_return_has_a_public_name():
             theory.steps,
             theory.steps[0],
             theory.observables,
+            theory.abbreviated,
             audit,
             *audit.points,
         ),

@@ -45,7 +45,7 @@ def test_names_stay_text():
     theory = qn.derive(odd * (sp.Symbol("y") - sp.Symbol("f")) ** 2)
     for shown in (theory._repr_markdown_(), theory._repr_latex_(), theory.latex(), theory.steps._repr_markdown_()):
         assert "<b>" not in shown and r"\input" not in shown and r"\$" in shown
-    assert as_latex(sp.Symbol("noise_hat") * sp.Symbol("beta")) == r"\beta \mathrm{noise\_hat}"
+    assert as_latex(sp.Symbol("noise_hat") * sp.Symbol("beta")) == r"\beta\, \mathrm{noise\_hat}"
 
 
 @pytest.mark.parametrize("energy", ["gaussian", "hinge", "log(1 + exp(-G*y*f))"])
@@ -95,6 +95,18 @@ def test_the_command_in_each_format(capsys):
     record = json.loads(capsys.readouterr().out)
     assert (record["estimator"], record["variables"], record["parameters"]) == ("map", ["s"], [])
     assert "Laplace's method" in [step["title"] for step in record["steps"]]
+
+
+def test_the_command_gives_the_equations_alone(capsys):
+    assert main(["derive", "hinge"]) == 0
+    whole = capsys.readouterr()
+    assert main(["derive", "hinge", "--equations"]) == 0
+    alone = capsys.readouterr().out
+    assert "--equations" in whole.err and len(alone.splitlines()) < len(whole.out.splitlines()) / 4
+    assert "delta_Q_hat = m*(Phi(a) - Phi(b))/G" in alone and "V(x, x') = " in alone and "Replicate" not in alone
+    assert main(["derive", "hinge", "--equations", "--format", "json"]) == 0
+    record = json.loads(capsys.readouterr().out)
+    assert "steps" not in record and record["abbreviated"]["where"]["a"] == "(1 - R*y)/sqrt(V)"
 
 
 def test_the_command_lists_the_catalogue(capsys):

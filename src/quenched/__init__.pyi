@@ -44,6 +44,7 @@ from .studies.tuning import Tuning as Tuning, tune as tune
 from .support.plots import CurveDisplay as CurveDisplay
 from .tables import Table as Table, read_table as read_table
 from .theory import Theory as Theory, derive as derive
+from .typesetting.blocks import Abbreviated as Abbreviated
 from .verification import Verdict as Verdict, verify as verify
 
 __version__: str

@@ -9,16 +9,18 @@ import sympy
 from sympy import Eq, Expr, IndexedBase, Sum, Symbol
 
 from quenched.curves.solution import Solution
+from quenched.derivation.display import abbreviated
+from quenched.derivation.layouts import local_function
 from quenched.derivation.lowering import force, lower
 from quenched.derivation.operators import CONJUGATES
-from quenched.derivation.potential import MOMENT_INTEGRANDS, MOMENT_SYMBOLS, Moment, Potential, with_averages
-from quenched.derivation.steps import equation
+from quenched.derivation.potential import L1, MOMENT_INTEGRANDS, MOMENT_SYMBOLS, L, Moment, Potential, with_averages
+from quenched.derivation.steps import equation, label
 from quenched.distributions.channels import Channel
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import InputError
 from quenched.expressions import symbols as engine
+from quenched.expressions.rebuilding import substituted
 from quenched.replicas import GaussianAverage
-from quenched.replicas.laplace import Minimum
 from quenched.replicas.wick import degree
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum.problem import SpectrumProblem
@@ -28,7 +30,9 @@ from quenched.systems.notation import Notation
 from quenched.systems.scalars import WeightedSum
 from quenched.systems.teacher import ROLES, UNKNOWNS, Q_hat, delta_Q_hat, teacher_and_student
 from quenched.theory import Theory, as_theory
-from quenched.typesetting.names import escape_latex
+from quenched.typesetting.abbreviating import abbreviate
+from quenched.typesetting.blocks import PAGE, Abbreviated, Normal
+from quenched.typesetting.cases import plus
 
 
 def saddle_point(
@@ -107,18 +111,9 @@ class SaddlePoint:
         """Role -> equation, with every average written out."""
         return self._written(self.theory.equations, self._cavity(), self._average.written_out)
 
-    def latex(self) -> str:
-        """The system as an `aligned` block for math mode, followed by the abbreviations that it uses."""
-        show = self._names.latex
-        system, definitions = self._shown
-        lines = [f"{show(line.lhs)} &= {show(line.rhs)}" for line in [*system, *definitions]]
-        if definitions:
-            lines[len(system)] = escape_latex("where") + r"\quad " + lines[len(system)]
-            lines += [
-                rf"{show(name)} &\sim \mathcal{{N}}\left({show(mean)}, {show(spread)}\right)"
-                for name, mean, spread in self._normals()
-            ]
-        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+    def latex(self, *, width: float = PAGE) -> str:
+        """The system and its abbreviations, as an `aligned` block for math mode, no wider than `width` points."""
+        return self._shown.latex(width=width)
 
     def residual(
         self,
@@ -217,37 +212,42 @@ class SaddlePoint:
         return {role: equation(left[role], name.sign(role) * value) for role, value in right.items()}
 
     @cached_property
-    def _shown(self) -> tuple[list[Eq], list[Eq]]:
+    def _shown(self) -> Abbreviated:
         """The equations with abbreviations, and the definitions of those."""
-        name, derivation = self._names, self.theory.derivation
+        name, local = self._names, self.theory.derivation.local
+        taken = tuple(name.symbols.values())
         if not any(line.has(sympy.Integral) or line.rhs.has(engine.y) for line in self.equations.values()):
-            return list(self.equations.values()), []
-        short = {engine.R: name["mean"], engine.V: name["variance"]}
-        local, over = self.theory.equations, [name["field"], engine.y]
-        if self._in_potential:
-            terms = lower(derivation).terms
-            local = {key: engine.m * _as_integrand(terms[key], local[key] / engine.m) for key in CONJUGATES}
-            over.append(engine.w)
-        system = self._written(local, short, lambda part: ShownAverage(part, *over))
-        definitions = [equation(short[key], value) for key, value in self._cavity().items()]
-        if self._in_potential:
-            definitions.append(
-                equation(MOMENT_INTEGRANDS["value"], self._potential().xreplace({engine.G: name["response"]}))
-            )
-        return list(system.values()), [*definitions, self._average.definition()]
+            return name.applied(abbreviate(sympy.Tuple(*self.equations.values()), (*local.given, *taken)))
+        cavity, over = {engine.R: name["mean"], engine.V: name["variance"]}, [name["field"], engine.y]
+        terms, named = self._in_local_function(taken) if self._in_potential else self._in_edges(taken)
+        over += [engine.w] * self._in_potential
+        system = self._written(terms, cavity, lambda part: ShownAverage(part, *over))
+        fields, labels = cavity | {engine.G: name["response"]}, self._average.definition()
+        where = {key: substituted(value, fields) for key, value in named.items()}
+        where |= {cavity[key]: value for key, value in self._cavity().items()} | {labels.lhs: labels.rhs}
+        where |= {symbol: Normal(mean, variance) for symbol, mean, variance in self._normals()}
+        return name.applied(abbreviate(sympy.Tuple(*system.values()), (*local.given, *taken), where=where))
 
     @property
     def _in_potential(self) -> bool:
         """Whether the local equations are shown in L, for lack of a closed form."""
         return self.theory.derivation.local.averages is None
 
-    def _potential(self) -> Expr:
-        if (closed := self.theory.derivation.local.potential) is not None:
-            return closed
-        h, f, w, G = self.theory.derivation.local.likelihood.energy, engine.f, engine.w, engine.G
-        if self.theory.estimator == "map":
-            return -Minimum(h + (f - w) ** 2 / (2 * G), f)
-        return sympy.log(GaussianAverage(sympy.exp(-h), f, w, G).as_integral())
+    def _in_edges(self, taken: tuple[Symbol, ...]) -> tuple[dict[str, Expr], dict[Expr, Expr]]:
+        """The closed forms of the conjugates as the theory shows them, and their abbreviations."""
+        short = abbreviated(self.theory.derivation, taken)
+        terms, precision = short.equations, label("delta_Q_hat")
+        rest = plus(terms["R_hat"], engine.R * precision).xreplace({precision: terms["delta_Q_hat"]})
+        return terms | {"R_hat": rest - engine.R * terms["delta_Q_hat"]}, dict(short.where)
+
+    def _in_local_function(self, taken: tuple[Symbol, ...]) -> tuple[dict[str, Expr], dict[Expr, Expr]]:
+        """The conjugates in L, with L in Z(w), or L' in the proximal map."""
+        derivation, local = self.theory.derivation, self.theory.derivation.local
+        named, shown = lower(derivation).terms, self.theory.equations
+        terms = {key: engine.m * _as_integrand(named[key], shown[key] / engine.m) for key in CONJUGATES}
+        given = (*local.given, *taken)
+        value, slope, where = local_function(derivation.potential, local.potential, local.likelihood.energy, given)
+        return terms, ({L1: slope} if self.theory.estimator == "map" else {L: value}) | where
 
     def _normals(self) -> list[tuple[Symbol, Expr, Expr]]:
         """The Gaussian variables that the shown equations average over, with their means and variances."""
@@ -258,16 +258,7 @@ class SaddlePoint:
         return normals + ([(engine.w, name["mean"], name["variance"])] if self._in_potential else [])
 
     def __repr__(self) -> str:
-        show = self._names.text
-        system, definitions = self._shown
-        lines = [f"{show(line.lhs)} = {show(line.rhs)}" for line in system]
-        if definitions:
-            normals = [f"{show(name)} ~ Normal({show(mean)}, {show(spread)})" for name, mean, spread in self._normals()]
-            lines += [
-                "where",
-                *(f"  {line}" for line in [*(f"{show(d.lhs)} = {show(d.rhs)}" for d in definitions), *normals]),
-            ]
-        return "\n".join(lines)
+        return self._shown.text()
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"

@@ -18,6 +18,7 @@ _EXAMPLES = """\
 examples:
   quenched derive                                    list the catalogue
   quenched derive gaussian                           Gaussian process regression
+  quenched derive hinge --equations                  the result alone, without the steps
   quenched derive "log(1 + exp(-y*f))"               any expression; quote it for the shell
   quenched derive hard_margin --format latex > svm.tex
   quenched derive "C*Max(0, 1 - y*f)" --estimator map --emit soft_svm.py
@@ -30,7 +31,6 @@ prediction over training sets, and G is the posterior variance (under map, the r
 _DOCUMENT = """\
 \\documentclass{article}
 \\usepackage{amsmath, amssymb}
-\\usepackage[landscape, margin=2cm]{geometry}
 \\begin{document}
 
 %s
@@ -60,6 +60,7 @@ def register(subparsers: Subparsers) -> None:
         default="text",
         help="plain text (default), a LaTeX document, or one JSON object",
     )
+    parser.add_argument("--equations", action="store_true", help="show only the final equations, not the steps to them")
     parser.add_argument("--emit", metavar="FILE.py", help="also write a solver that needs only NumPy and SciPy")
     parser.add_argument(
         "--variable",
@@ -75,7 +76,8 @@ def run(arguments: argparse.Namespace) -> int:
     from quenched.errors import InputError
 
     if arguments.likelihood is None:
-        if arguments.emit is not None or arguments.estimator or arguments.variable or arguments.format == "latex":
+        chosen = arguments.estimator or arguments.variable or arguments.equations or arguments.format == "latex"
+        if chosen or arguments.emit is not None:
             raise InputError("Name a likelihood, as in: quenched derive gaussian. With no options it lists them.")
         print(_catalogue(as_json=arguments.format == "json"))
         return 0
@@ -87,10 +89,15 @@ def run(arguments: argparse.Namespace) -> int:
     theory = derive(arguments.likelihood, estimator=arguments.estimator, variables=arguments.variable)
     if arguments.emit is not None:
         theory.emit(arguments.emit)
+    steps = not arguments.equations
     if arguments.format == "json":
-        print(json.dumps(theory.to_dict(), indent=2))
+        print(json.dumps({key: value for key, value in theory.to_dict().items() if steps or key != "steps"}, indent=2))
+    elif arguments.format == "latex":
+        print(_DOCUMENT % theory.latex(steps=steps))
     else:
-        print(_DOCUMENT % theory.latex() if arguments.format == "latex" else theory.text())
+        print(theory.text(steps=steps), flush=True)
+        if steps:
+            note("For the equations alone, add --equations.")
     if arguments.emit is not None:
         note(f"Wrote the solver to {arguments.emit}.")
     return 0

@@ -41,7 +41,7 @@ def _after_energy(result: Tuple, derivation: Derivation) -> Abbreviated:
     """h and the assumptions, the local equations, and any replaced equation for the fields."""
     short = abbreviated(derivation)
     local = {line.lhs: line for line in short.relations}
-    where = {name: value for name, value in short.where.items() if (name, value) != result[0].args}
+    where = {name: value for name, value in short.where.items() if name != result[0].lhs}
     return replace(short, relations=tuple(local.get(line.lhs, line) for line in result), where=where)
 
 

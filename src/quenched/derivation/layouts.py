@@ -14,11 +14,10 @@ from quenched.expressions.symbols import R, Reserved, V, f, w, y, z
 from quenched.replicas import Minimiser, Minimum
 from quenched.replicas.gaussian import line_integral, normal_density
 from quenched.typesetting.abbreviating import abbreviate
-from quenched.typesetting.arranging import size
+from quenched.typesetting.arranging import size, under_measure
 from quenched.typesetting.blocks import Abbreviated
+from quenched.typesetting.cases import plus
 from quenched.typesetting.names import Names
-from quenched.typesetting.printing import under_measure
-from quenched.typesetting.tidying import Known, tidied
 
 FIELD = R + sqrt(V) * z
 
@@ -32,7 +31,7 @@ def shortened(result: Basic, given: Iterable[Basic], where: dict[Expr, Expr] | N
     ):
         return abbreviate(result, given, where=where)
     short = abbreviate(Tuple(*(equation(force, rest) if x.lhs == force else x for x in result)), given, where=where)
-    whole = (equation(force, x.rhs - R * precision) if x.lhs == force else x for x in short.relations)
+    whole = (equation(force, plus(x.rhs, -R * precision)) if x.lhs == force else x for x in short.relations)
     return replace(short, relations=tuple(whole))
 
 
@@ -51,7 +50,7 @@ def local_function(
     names = Names(energy, *given)
     if potential is not None:
         partition = Function(names.one("Z"), positive=True)(w)
-        return log(partition), log(partition).diff(w), {partition: tidied(exp(potential), Known().given(given))}
+        return log(partition), log(partition).diff(w), {partition: exp(potential)}
     where = {h(f, y): energy}
     if isinstance(energy, AppliedUndef) or (not definition.has(Minimum) and size(exp(-energy)) < size(energy)):
         definition, where = definition.xreplace({h(f, y): energy}), {}

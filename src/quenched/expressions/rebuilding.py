@@ -7,9 +7,9 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 
 def rebuilt(node: Basic, change: Callable[[Basic], Basic]) -> Basic:
-    """`node` with each argument changed. If none changes, it is the same object."""
+    """`node` with each argument changed. If none changes, it is not evaluated again."""
     parts = [change(part) for part in node.args]
-    if all(new is old for new, old in zip(parts, node.args, strict=True)):
+    if tuple(parts) == node.args:
         return node
     if isinstance(node, ExprCondPair):
         return Basic.__new__(ExprCondPair, *parts)

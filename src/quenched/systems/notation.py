@@ -1,15 +1,16 @@
 """What each quantity of the saddle point is called."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import sympy
-from sympy import Basic, Expr, Symbol
+from sympy import Expr, Symbol
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved
 from quenched.support.checks import by_name
+from quenched.typesetting.blocks import Abbreviated
 from quenched.typesetting.names import name_latex
-from quenched.typesetting.printing import as_latex, as_text
 
 # For each role: its name in the overlap notation, and in J's.
 _NAMES = {
@@ -81,11 +82,9 @@ class Notation:
     def __getitem__(self, role: str) -> Expr:
         return self.sign(role) * self.symbols[role]
 
-    def latex(self, expression: Basic) -> str:
-        return as_latex(expression, names=self._latex)
-
-    def text(self, expression: Basic) -> str:
-        return as_text(expression, names={symbol: symbol.name for symbol in self._latex})
+    def applied(self, equations: Abbreviated) -> Abbreviated:
+        """The equations, to be printed in these names."""
+        return replace(equations, _text_names={x: x.name for x in self._latex}, _latex_names=self._latex)
 
 
 def _name(role: str, value: object) -> str:

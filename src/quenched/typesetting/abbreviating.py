@@ -36,6 +36,7 @@ def abbreviate(
     known, names = Known().given(given), Names(*relations, *given, *where, *where.values())
     equations = [relation for relation in relations if isinstance(relation, Eq)]
     sides, edges = name_edges([equation.rhs for equation in equations], field, known, names)
+    where = {name: tidied(value, known) for name, value in where.items()}
     sides, where = name_repeats([tidied(side, known) for side in sides], edges | where, names)
     short = {old: Eq(old.lhs, side, evaluate=False) for old, side in zip(equations, sides, strict=True)}
     return Abbreviated(tuple(short.get(relation, relation) for relation in relations), where, given)

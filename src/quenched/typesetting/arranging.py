@@ -1,14 +1,16 @@
 """The order in which a person writes the terms of a sum and the factors of a product. No value changes here."""
 
+import re
 from functools import lru_cache
 from math import lcm
 from typing import NamedTuple
 
-from sympy import Add, Basic, Expr, Integer, Integral, Mul, Piecewise, Pow, S, Sum, Symbol, exp
+from sympy import Add, Basic, Expr, Integer, Integral, Mul, Piecewise, Pow, S, Sum, Symbol, exp, oo
 
 from quenched.expressions.special import NormalPdf
 from quenched.expressions.symbols import R, f, m, w, y
-from quenched.replicas.gaussian import BindsVariable
+from quenched.replicas.fields import Field
+from quenched.replicas.gaussian import BindsVariable, normal_density
 
 # The number of examples leads a product. The label and what is integrated over end it.
 _PLACES = {m.name: -1, y.name: 1, **dict.fromkeys("fwzu", 3)}
@@ -37,7 +39,7 @@ def is_algebraic(expr: Basic) -> bool:
 def _spelling(expr: Basic) -> tuple[str, ...]:
     """A key for alphabetical order, in which numbers play no part."""
     if isinstance(expr, Symbol):
-        return (expr.name,)
+        return (re.sub("[0-9]+", lambda digits: digits[0].zfill(6), expr.name),)
     parts = [_spelling(part) for part in expr.args]
     if expr.is_Add or expr.is_Mul:
         parts.sort()
@@ -94,13 +96,14 @@ def has_denominator(total: Expr) -> bool:
 @lru_cache(maxsize=4096)
 def quotient(product: Expr, in_sum: bool = False) -> Quotient:
     """Unless the product is a term `in_sum`, a difference among its factors takes up its minus sign."""
-    number, factors = S.One, []
+    number = S.One
+    factors: list[Expr] = []
     for factor in Mul.make_args(product):
         if factor.is_Number:
             number *= factor
         elif factor.is_Add and has_denominator(factor):
             scale = lcm(*(term.as_coeff_Mul()[0].q for term in factor.args))
-            number, factors = number / scale, [*factors, Add(*(scale * term for term in factor.args))]
+            number, factors = number / scale, [*factors, Add(*(scale * x for x in factor.args), evaluate=False)]
         else:
             factors.append(factor)
     negative, number = bool(number.is_extended_negative), abs(number)
@@ -130,6 +133,16 @@ def _is_root(factor: Expr) -> bool:
     return bool(factor.is_Pow and factor.exp is S.Half)
 
 
+def under_measure(integral: Integral) -> Expr | None:
+    """F, if this is the integral of F(z) Dz, with Dz the standard normal measure."""
+    variable, *ends = integral.limits[0]
+    if len(integral.limits) > 1 or ends != [-oo, oo] or not variable.is_Dummy:
+        return None
+    if exp(-(variable**2) / 2) not in Mul.make_args(integral.function):
+        return None
+    return integral.function / normal_density(variable, 0, 1)
+
+
 def is_operator(factor: Expr) -> bool:
     """Whether it reaches to the end of its term, or stands tall, and so goes last."""
     return isinstance(factor, Integral | Sum | Piecewise | BindsVariable) or getattr(factor, "is_average", False)
@@ -146,8 +159,12 @@ def _in_order(factors: list[Expr]) -> list[Expr]:
         base = factor.base if factor.is_Pow else factor
         if _is_root(factor):
             return 2, 0, ()
+        if base.is_Indexed:
+            return 1, 0, _spelling(base)
         if base.is_Atom:
             return (-2 if base.is_number else _PLACES.get(getattr(base, "name", ""), 0)), 0, _spelling(base)
+        if isinstance(base, Field):
+            return 7, 0, _spelling(base)
         kind = 8 if is_operator(base) else 5 if isinstance(base, exp) else 4 if is_algebraic(base) else 6 + base.is_Add
         return kind, size(base) * base.is_Add, _spelling(base)
 

@@ -1,6 +1,6 @@
 """Equations with their abbreviations, and how they are set on a page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sympy import Basic, Derivative, Eq, Expr, Integral, Piecewise, S, Symbol, Tuple
@@ -10,11 +10,12 @@ from quenched.errors import InputError
 from quenched.expressions.rebuilding import rebuilt, substituted
 from quenched.replicas.gaussian import Templated, normal_density
 from quenched.support.checks import positive_number
+from quenched.typesetting.arranging import under_measure
 from quenched.typesetting.breaking import wrap_text
-from quenched.typesetting.cases import branches_of
+from quenched.typesetting.cases import branches_of, oriented
 from quenched.typesetting.measuring import width_of, wrap_latex
 from quenched.typesetting.names import told_apart
-from quenched.typesetting.printing import as_latex, as_text, under_measure
+from quenched.typesetting.printing import RELATIONS, as_latex, as_text, condition_latex
 
 COLUMNS = 120
 PAGE = 345  # points: the text width of LaTeX's article class
@@ -117,30 +118,30 @@ class Abbreviated:
         where = [f"  {line}" for line in self.where_lines(width - 2)]
         return "\n".join([*lines, *["where"] * bool(where), *where])
 
-    def _rows(self, width: float) -> Iterator[str]:
-        """The rows of an alignment. The signs stand under one another, unless a left side is long."""
+    def _rows(self, width: float) -> Iterator[list[str]]:
+        """The rows of an alignment, for each statement. The signs stand in one column, unless a left side is long."""
         definitions = self._definitions()
-        symbols = Tuple(*self.relations, *definitions, *self._context).free_symbols
-        names = told_apart(symbols, dict(self._latex_names))
-        statements = [(x, False) for x in self.relations] + [(x, not k) for k, x in enumerate(definitions)]
-        lefts = [as_latex(x.lhs, names) if isinstance(x, Eq) else None for x, _ in statements]
-        margin = max((width if left is None else width_of(left) for left in lefts), default=0)
+        names = told_apart(Tuple(*self.relations, *definitions, *self._context).free_symbols, dict(self._latex_names))
+        statements = [_sides(statement, names) for statement in (*self.relations, *definitions)]
+        margin = max([30 * bool(definitions), *(width_of(left) for left, _, _ in statements)])
         aligned = margin < width / 5
-        margin = max(margin, 30 * bool(definitions)) * aligned
-        for (statement, first), left in zip(statements, lefts, strict=True):
-            if first:
-                yield r"\text{where} &" if aligned else r"& \text{where}"
-            for line in _latex_lines(statement, names, width - margin - (0 if aligned else width_of(left or ""))):
-                head, *others = wrap_latex(line if aligned else f"{left or ''} {line}".strip(), width - margin - 4)
-                yield f"{left} &{head}" if aligned else f"& {head}"
-                yield from (f"& {other}" for other in others)
+        for index, (left, whole, cases) in enumerate(statements):
+            heading = [r"\text{where} &" if aligned else r"& \text{where}"] * (index == len(self.relations))
+            room, start = (width - margin - 4, "") if aligned else (width - 4, f"{left} ")
+            for right in cases if cases and width_of(start + whole) > room else [whole]:
+                first, *others = wrap_latex(start + right, room)
+                yield [*heading, f"{left} &{first}" if aligned else f"& {first}", *(f"& {other}" for other in others)]
+                heading = []
 
     def latex(self, *, width: float = PAGE) -> str:
         """As an `aligned` block for math mode, no wider than `width` points."""
         return self._set("aligned", width)
 
     def _set(self, name: str, width: float) -> str:
-        rows = " \\\\\n".join(self._rows(_checked_width(width, 200, "points")))
+        # A page may end within a statement only if that is very long.
+        joints = (" \\\\*\n" if name != "aligned" else " \\\\\n", " \\\\\n")
+        statements = self._rows(_checked_width(width, 200, "points"))
+        rows = joints[1].join(joints[len(rows) > 8].join(rows) for rows in statements)
         return f"\\begin{{{name}}}\n{rows}\n\\end{{{name}}}"
 
     def __repr__(self) -> str:
@@ -150,19 +151,17 @@ class Abbreviated:
         return f"$${self.latex()}$$"
 
 
-def _latex_lines(statement: Basic, names: Mapping[Symbol, str], room: float) -> Sequence[str]:
-    """A relation, or an equation from its sign on. Cases that are too wide become one equation each."""
-    if not isinstance(statement, Eq):
-        return [as_latex(statement, names)]
-    sign = r"\sim" if isinstance(statement.rhs, Normal) else "="
-    line = f"{sign} {as_latex(statement.rhs, names)}"
-    if not isinstance(statement.rhs, Piecewise) or width_of(line) <= room - 4:
-        return [line]
-    return [
-        rf"= {as_latex(value, names)} \quad "
-        + (r"\text{otherwise}" if when is S.true else rf"\text{{if }} {as_latex(when, names)}")
-        for value, when in branches_of(statement.rhs)
+def _sides(statement: Basic, names: Mapping[Symbol, str]) -> tuple[str, str, list[str]]:
+    """The left side; the rest, from the sign on; and if that is in cases, the same for each case by itself."""
+    if not statement.is_Relational:
+        return "", f" {as_latex(statement, names)}", []
+    left, sign, right = (statement.lhs, "=", statement.rhs) if isinstance(statement, Eq) else oriented(statement)
+    sign = r"\sim" if isinstance(right, Normal) else RELATIONS.get(sign, sign)
+    cases = [
+        rf"{sign} {as_latex(value, names)} \quad {condition_latex(when, names)}"
+        for value, when in (branches_of(right) if isinstance(right, Piecewise) else [])
     ]
+    return as_latex(left, names), f"{sign} {as_latex(right, names)}", cases
 
 
 def _checked_width(width: float, least: int, unit: str) -> float:

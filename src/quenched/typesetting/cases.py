@@ -118,3 +118,8 @@ def by_case(expressions: Iterable[Expr]) -> list[tuple[list[Expr], Basic]]:
         ([substituted(expr, {part: part.args[index][0] for part in found}) for expr in expressions], when)
         for index, when in enumerate(conditions.pop())
     ]
+
+
+def plus(expr: Expr, term: Expr) -> Expr:
+    """The sum, with the term inside each case."""
+    return joined([(value + term, when) for (value,), when in by_case([expr])])

@@ -30,7 +30,7 @@ _WIDTHS = {
     r"\int": 13.4,
     r"\sum": 17.8,
     **dict.fromkeys((r"\displaystyle", r"\limits", r"\substack"), 0),
-    **dict.fromkeys((r"\langle", r"\rangle"), 3.9),
+    **dict.fromkeys((r"\langle", r"\rangle", r"\Bigl", r"\Bigr"), 3.9),
     r"\infty": 10,
 }
 _WORDS = re.compile(r"\\(ln|exp|max|min|sin|cos|tan|sinh|cosh|tanh|log)")
@@ -113,11 +113,11 @@ def _open(boxes: tuple[_Box, ...], room: float, depth: int) -> Iterator[Chunk]:
         if (width := _width(box)) > room and box.parts:
             yield from _opened(box, room, depth)
         elif box.head in _BINARY | _RELATIONS and before not in {"", "(", "[", ",", *_RELATIONS}:
-            yield Chunk(box.source, width, depth)
+            yield Chunk(box.source, width, depth, 0)
         elif box.head == r"\text" or box.head == r"\quad" or (before == "," and box.head != " "):
-            yield Chunk(box.source, width, depth + 0.5 - 2 * (box.head == r"\quad"))
+            yield Chunk(box.source, width, depth, 0.5 - 2 * (box.head == r"\quad"))
         else:
-            yield Chunk(box.source, width, depth + 2.5 if _starts_factor(box, before, boxes) else None, r"\times ")
+            yield Chunk(box.source, width, depth, 2.5 if _starts_factor(box, before, boxes) else None, r"\times ")
         depth += box.head in ("(", "[")
         before = before if box.head == " " else box.head
 
@@ -132,9 +132,9 @@ def _starts_factor(box: _Box, before: str, boxes: tuple[_Box, ...]) -> bool:
 
 def _opened(box: _Box, room: float, depth: int) -> Iterator[Chunk]:
     def bracketed(part: tuple[_Box, ...], left: str = "[", right: str = "]", lead: str = "") -> Iterator[Chunk]:
-        yield Chunk(rf"{lead}\Bigl{left} ", 8 + width_of(lead))
+        yield Chunk(rf"{lead}\Bigl{left} ", 8 + width_of(lead), depth)
         yield from _open(part, room, depth + 1)
-        yield Chunk(rf" \Bigr{right}", 8)
+        yield Chunk(rf" \Bigr{right}", 8 + width_of(right[1:]), depth)
 
     if box.head.startswith(r"\left"):
         yield from bracketed(box.parts[0], box.head.removeprefix(r"\left"), box.tail.removeprefix(r"\right"))
@@ -144,24 +144,22 @@ def _opened(box: _Box, room: float, depth: int) -> Iterator[Chunk]:
             yield from bracketed(above, lead=rf"\frac{{1}}{{{_source(below)}}} ")
         else:
             yield from bracketed(above)
-            yield Chunk("", 13, depth + 1, r"\times ")
+            yield Chunk("", 13, depth, 1, r"\times ")
             yield from bracketed(below, right="]^{-1}")
-            yield Chunk("", 13)
     elif box.head == r"\sqrt":
         yield from bracketed(box.parts[0], right="]^{1/2}")
-        yield Chunk("", 14)
     elif box.head.startswith(r"\begin"):
         for index, row in enumerate(_rows(box.parts[0])):
-            yield Chunk("", 0, depth - 3) if index else Chunk(r"\Bigl\{ ", 8)
+            yield Chunk("", 0, depth, -3) if index else Chunk(r"\Bigl\{ ", 8, depth)
             yield from _open(sum(row, ()), room, depth + 1)
-            yield Chunk(r";\ ", 9)
-        yield Chunk(r"\Bigr\}", 8)
+            yield Chunk(r";\ ", 9, depth)
+        yield Chunk(r"\Bigr\}", 8, depth)
     elif box.head == "^":
         yield from bracketed(box.parts[0], lead=r"\uparrow ")
     elif box.head == "{":
         yield from _open(box.parts[0], room, depth)
     else:
-        yield Chunk(box.source, _width(box))
+        yield Chunk(box.source, _width(box), depth)
 
 
 def wrap_latex(latex: str, room: float) -> list[str]:

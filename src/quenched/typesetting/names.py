@@ -55,6 +55,7 @@ GREEK["epsilon"] = r"\varepsilon"
 
 _ACCENTS = {"\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar"}
 _ACCENTS |= {"\u0306": "breve", "\u0307": "dot", "\u0308": "ddot", "\u030a": "mathring", "\u030c": "check"}
+_LIGATURES = "ßæÆœŒøØłŁ"  # and the other letters of TeX's own fonts
 
 # Each is valid in math mode, in LaTeX and in MathJax, and cannot open an HTML tag or a Markdown span.
 _ESCAPES = {
@@ -86,6 +87,8 @@ def _glyphs(text: str) -> list[tuple[str, bool]]:
             glyphs[-1] = rf"\{_ACCENTS[character]}{{{glyphs[-1][0]}}}", glyphs[-1][1]
         elif letter := _letter(character):
             glyphs.append((letter, True))
+        elif character in _LIGATURES:
+            glyphs.append((rf"\text{{{character}}}", False))
         elif character in _ESCAPES or (character.isascii() and character.isprintable()):
             glyphs.append((_ESCAPES.get(character, character), False))
         else:

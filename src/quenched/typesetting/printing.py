@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 
 import sympy
-from sympy import Basic, Derivative, Expr, Integral, Mul, Piecewise, S, Symbol, exp, oo
+from sympy import Basic, Derivative, Expr, Integral, Piecewise, S, Symbol, exp, oo
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from quenched.expressions.special import NormalPdf, Phi, plain
-from quenched.replicas.gaussian import normal_density
+from quenched.replicas.gaussian import BindsVariable
 from quenched.support.display import printable
 from quenched.typesetting.arranging import (
     Quotient,
@@ -21,6 +21,7 @@ from quenched.typesetting.arranging import (
     quotient,
     size,
     terms_of,
+    under_measure,
 )
 from quenched.typesetting.cases import Between, branches_of, oriented
 from quenched.typesetting.names import ENGINE_LATEX, name_latex, symbol_latex, symbol_text
@@ -37,17 +38,7 @@ _HEADS = {
     Phi: r"\Phi",
     NormalPdf: r"\varphi",
 }
-_RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
-
-
-def under_measure(integral: Integral) -> Expr | None:
-    """F, if this is the integral of F(z) Dz, with Dz the standard normal measure."""
-    variable, *ends = integral.limits[0]
-    if len(integral.limits) > 1 or ends != [-oo, oo] or not variable.is_Dummy:
-        return None
-    if exp(-(variable**2) / 2) not in Mul.make_args(integral.function):
-        return None
-    return integral.function / normal_density(variable, 0, 1)
+RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
 def _primes(derivative: Derivative) -> str | None:
@@ -162,7 +153,9 @@ class _Latex(LatexPrinter):
             else:
                 # A word, a root or a function would run into its neighbour.
                 tight = all(_is_letter(self._print(x)) for x in factors[index - 1 : index + 1]) or factor.is_Add
-                spaced = is_operator(factor) or part.startswith((r"\ln", r"\exp", r"\max", r"\min", r"\sqrt"))
+                spaced = isinstance(factor, Integral | sympy.Sum) or part.startswith(
+                    (r"\ln", r"\exp", r"\max", r"\min", r"\sqrt")
+                )
                 text += (" " if tight or spaced else r"\, ") + part
         return text or "1"
 
@@ -176,7 +169,7 @@ class _Latex(LatexPrinter):
             exponent = f"{power.exp.p}/{power.exp.q}"
         named = isinstance(power.base, AppliedUndef | Derivative | Phi | NormalPdf | sympy.Max | sympy.Min | sympy.Abs)
         simple = not power.base.args or hasattr(power.base, "_latex") or named or power.base.is_Indexed
-        if not simple or is_operator(power.base) or base.startswith((r"\frac", "-")):
+        if not simple or isinstance(power.base, BindsVariable) or base.startswith((r"\frac", "-")):
             base = _bracketed(base)
         elif "^" in base or base.endswith("'"):
             base = f"{{{base}}}"
@@ -198,6 +191,15 @@ class _Latex(LatexPrinter):
         body = self._print(inner)
         return r"\, ".join([*heads, _bracketed(body, square=True) if inner.is_Add or body[0] == "-" else body])
 
+    def _print_Sum(self, total: sympy.Sum) -> str:
+        if len({limit[1:] for limit in total.limits}) > 1:
+            return str(super()._print_Sum(total))
+        indices, (low, high) = ", ".join(map(self._print, total.variables)), map(self._print, total.limits[0][1:])
+        body = self._print(total.function)
+        return (
+            rf"\sum_{{{indices}={low}}}^{{{high}}} {_bracketed(body, square=True) if total.function.is_Add else body}"
+        )
+
     def _print_Derivative(self, derivative: Derivative) -> str:
         if (primes := _primes(derivative)) is None:
             return str(super()._print_Derivative(derivative))
@@ -205,19 +207,17 @@ class _Latex(LatexPrinter):
 
     def _print_Piecewise(self, cases: Piecewise) -> str:
         rows = (
-            rf"\displaystyle {self._print(value)} & {self.when(condition)}" for value, condition in branches_of(cases)
+            rf"\displaystyle {self._print(value)} & {condition_latex(condition, self._names)}"
+            for value, condition in branches_of(cases)
         )
-        return r"\begin{cases} " + r" \\[1ex] ".join(rows) + r" \end{cases}"
-
-    def when(self, condition: Basic) -> str:
-        return r"\text{otherwise}" if condition is S.true else rf"\text{{if }} {self._print(condition)}"
+        return r"\begin{cases} " + r" \\[2ex] ".join(rows) + r" \end{cases}"
 
     def _print_Relational(self, relation: Basic) -> str:
         left, sign, right = oriented(relation)
-        return f"{self._print(left)} {_RELATIONS.get(sign, sign)} {self._print(right)}"
+        return f"{self._print(left)} {RELATIONS.get(sign, sign)} {self._print(right)}"
 
     def _print_Between(self, chain: Between) -> str:
-        return " ".join(_RELATIONS.get(x, x) if isinstance(x, str) else self._print(x) for x in chain.parts())
+        return " ".join(RELATIONS.get(x, x) if isinstance(x, str) else self._print(x) for x in chain.parts())
 
     def _print_And(self, both: Basic) -> str:
         parts = ((self._print(part), isinstance(part, sympy.Or)) for part in both.args)
@@ -250,6 +250,11 @@ def _bracketed(latex: str, square: bool = False) -> str:
     if re.search(r"\\(frac|int|sum|begin|left|operatorname\*)", latex):
         return rf"\left{left}{latex}\right{right}"
     return left + latex + right
+
+
+def condition_latex(condition: Basic, names: Mapping[Symbol, str]) -> str:
+    """What follows a value among cases."""
+    return r"\text{otherwise}" if condition is S.true else rf"\text{{if }} {as_latex(condition, names)}"
 
 
 def as_text(expr: Basic, names: Mapping[Symbol, str] | None = None) -> str:

@@ -10,6 +10,7 @@ from quenched.typesetting.names import ENGINE_LATEX, GREEK, name_latex
 _WORDS = {"exp": r"\exp", "ln": r"\ln", "Phi": r"\Phi", "NormalPdf": r"\varphi", "Dz": "Dz", "Du": "Du"}
 _SIGNS = {"->": r"\to", "~": r"\sim", "<=": r"\leq", ">=": r"\geq", **{sign: sign for sign in "=+-/<>"}}
 _NAME = re.compile(r"<\w*\.?>_0|[A-Za-z]\w*")
+_FORMULA = re.compile(r"[\w()\[\]<>.,'^!/+-]+")
 
 
 def _is_symbol(name: str) -> bool:
@@ -25,8 +26,8 @@ def _pieces(text: str) -> list[tuple[str, bool]]:
         # What is left of a word is without the sentence's own brackets, stops and endings, as in "m-th".
         core = re.sub(r"(-th)?[.,:;]*$", "", word) if depth + word.count("(") <= word.count(")") else word
         names = _NAME.findall(core)
-        symbolic = bool(names) and all(map(_is_symbol, names)) and re.fullmatch(r"[\w()\[\]<>.,'^!/+-]+", core)
-        symbolic = symbolic and not re.search(r"[A-Z]\.\d|e\.g", core) and (core not in "aA" or following in _SIGNS)
+        symbolic = bool(names) and all(map(_is_symbol, names)) and bool(_FORMULA.fullmatch(core))
+        symbolic = symbolic and (core not in ("a", "A") or following in _SIGNS)
         in_formula = bool(pieces) and pieces[-2][1] and not pieces[-1][0].strip()
         joins = in_formula and (core in _SIGNS or re.fullmatch(r"\(?\d+\)?", core))
         depth = depth + core.count("(") - core.count(")") if symbolic or joins else 0

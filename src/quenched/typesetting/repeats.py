@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from sympy import Basic, Derivative, Expr, Function, Symbol, ordered
+from sympy import Add, Basic, Derivative, Expr, Function, Symbol, ordered
 from sympy.core.function import AppliedUndef
 
 from quenched.expressions.rebuilding import substituted
 from quenched.expressions.special import NormalPdf, Phi
 from quenched.expressions.symbols import Reserved
-from quenched.typesetting.arranging import is_algebraic, size
+from quenched.typesetting.arranging import is_algebraic, is_negative, negated, size
 from quenched.typesetting.names import Names
 
 _LONG = 36  # the size of an equation that takes more than a line or so
@@ -17,18 +17,25 @@ _WORTH = 6  # the least that a name must save
 _MOST = 12
 
 
+def _one_way(part: Expr) -> Expr:
+    """It or its negative, so that the two count as one."""
+    if part.is_Add:
+        return negated(part) if sum(map(is_negative, part.args)) * 2 > len(part.args) else part
+    return -part if is_negative(part) and not part.has(Add) else part
+
+
 def _parts(expr: Basic, bound: frozenset[Symbol] = frozenset()) -> Iterator[Expr]:
     """Each algebraic part that could be moved out, which is one that holds no bound variable."""
     if size(expr) < 3 or isinstance(expr, Derivative):
         return
     if is_algebraic(expr) and not bound & expr.free_symbols and not expr.is_Pow:
-        yield expr
+        yield _one_way(expr)
     bound |= frozenset(getattr(expr, "bound_symbols", ()))
     for part in expr.args:
         yield from _parts(part, bound)
     # A reader looks for what Phi is taken at, so a long argument is worth a name even if it stands once.
     if isinstance(expr, Phi | NormalPdf) and size(expr) > 8:
-        yield from (part for part in _parts(expr.args[0], bound) if part == expr.args[0])
+        yield from (part for part in _parts(expr.args[0], bound) if part == _one_way(expr.args[0]))
 
 
 def name_repeats(
@@ -48,10 +55,11 @@ def name_repeats(
         best = max(ordered(in_long), key=lambda part: _saving(part, counts[part]), default=None)
         if best is None or _saving(best, counts[best]) < _WORTH:
             break
-        name, arguments = names.one(*"ABDSUW"), list(ordered(formal & best.free_symbols))
+        name, arguments = names.one(*"ABSUW"), list(ordered(formal & best.free_symbols))
         short = Function(name, real=True)(*arguments) if arguments else Reserved(name, 2, real=True)
-        sides = [substituted(side, {best: short}) for side in sides]
-        where = {key: substituted(value, {best: short}) for key, value in where.items()} | {short: best}
+        rule = {negated(best): -short, best: short}
+        sides = [substituted(side, rule) for side in sides]
+        where = {key: substituted(value, rule) for key, value in where.items()} | {short: best}
     return sides, where
 
 

@@ -4,12 +4,31 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from sympy import Add, And, Basic, Dummy, Eq, Expr, Mul, S, Symbol, exp, expand_mul, log, sift
+from sympy import (
+    Abs,
+    Add,
+    And,
+    Basic,
+    Dummy,
+    Eq,
+    Expr,
+    Integral,
+    Mul,
+    Pow,
+    S,
+    Symbol,
+    exp,
+    expand_mul,
+    factor_terms,
+    log,
+    sift,
+)
 
 from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.rebuilding import rebuilt
 from quenched.expressions.special import plain
-from quenched.typesetting.arranging import is_algebraic, quotient, size
+from quenched.replicas.gaussian import line_integral, normal_density
+from quenched.typesetting.arranging import is_algebraic, quotient, size, under_measure
 from quenched.typesetting.cases import by_case, joined, oriented
 
 _LARGEST = 120  # of what is factored as a whole
@@ -47,7 +66,11 @@ def _visit(node: Basic, known: Known) -> Basic:
         return _cases([(exp(value), when) for (value,), when in by_case([node.exp])], known)
     if isinstance(node, Expr) and len(cases := by_case([node])) > 1:
         return _cases([(value, when) for (value,), when in cases], known)
+    if isinstance(node, Integral) and (inner := under_measure(node)) is not None:
+        return line_integral(_visit(inner, known) * normal_density(node.variables[0], 0, 1), node.variables[0])
     node = rebuilt(node, lambda part: _visit(part, known))
+    if isinstance(node, Abs) and node.args[0] in known.positive:
+        return node.args[0]
     if node.is_Mul and node.is_commutative:
         return _product(node, known)
     return drawn_out(_one_logarithm(node, known)) if node.is_Add and node.is_commutative else node
@@ -65,8 +88,8 @@ def _cost(expr: Expr) -> float:
         stacked = (expr.exp < 0 or not expr.exp.is_Integer) and _has_fraction(expr.base)
         return _cost(expr.base) + (expr.exp != -1) * (1 if expr.exp.is_Integer else 0.5) + 2 * stacked
     parts = [part for part in expr.args if not (expr.is_Mul and part == -1)]
-    stacked = expr.is_Mul and quotient(expr).below and any(part.is_Add and _has_fraction(part) for part in parts)
-    return sum(map(_cost, parts)) + bool(stacked)
+    divided = expr.is_Mul and bool(quotient(expr).below)
+    return sum(map(_cost, parts)) + (divided and any(part.is_Add and _has_fraction(part) for part in parts))
 
 
 def _has_fraction(expr: Expr) -> bool:
@@ -86,10 +109,14 @@ def _cancelled(expr: Expr, known: Known) -> Expr:
     if expr.is_Pow and expr.base in known.signs and expr.exp.is_Integer:
         return expr.base ** (expr.exp % 2)
     if _cost(expr) < 4 or size(expr) > _LARGEST or _is_flat(parts):
-        return shortest(expr, parts)
+        return parts
     stand_ins = {symbol: Dummy(positive=True) for symbol in sorted(known.positive & expr.free_symbols, key=str)}
     back = {stand_in: symbol for symbol, stand_in in stand_ins.items()}
-    return shortest(expr, parts, *(form.xreplace(back) for form in _forms(parts.xreplace(stand_ins), known)))
+    best = shortest(parts, *(form.xreplace(back) for form in _forms(parts.xreplace(stand_ins), known)))
+    # Factoring picks signs of its own, and (R - y)^2 should not turn into (y - R)^2.
+    sums = expr.atoms(Add)
+    turned = (x for x in best.atoms(Pow) if x.exp.is_even and x.base not in sums and -x.base in sums)
+    return best.xreplace({power: (-power.base) ** power.exp for power in turned})
 
 
 def _is_flat(expr: Expr) -> bool:
@@ -107,6 +134,7 @@ def _forms(expr: Expr, known: Known) -> Iterator[Expr]:
     roots = expr.replace(lambda x: x.is_Pow and not x.exp.is_Integer, lambda x: tidy(x.base) ** x.exp)
     factored = Mul(*map(collected, Mul.make_args(tidy(roots))))
     yield factored
+    yield factor_terms(expr)
     sums, others = sift(Mul.make_args(factored), lambda factor: factor.is_Add, binary=True)
     if len(sums) == 1:
         below = Mul(*(x for x in others if x.is_Pow and x.exp < 0 and x.base.is_Atom))
@@ -152,7 +180,7 @@ def drawn_out(total: Expr) -> Expr:
     if not total.is_Add:
         return total
     terms = [Mul.make_args(term) for term in total.args]
-    shared = [x for x in terms[0] if is_algebraic(x) and not x.is_Number and all(x in term for term in terms)]
+    shared = [x for x in terms[0] if is_algebraic(x) and not x.is_number and all(x in term for term in terms)]
     if not shared:
         return total
     numbers = {abs(term.as_coeff_Mul()[0]) for term in total.args}
