@@ -69,7 +69,7 @@ def result_steps(derivation: Derivation) -> list[Step]:
         Step(
             "Order-parameter equations",
             "With the kernel K and the input density p, and the conjugates averaged over y at each x, these close "
-            "the equations (J22, J24).",
+            "the equations (J22, J24). Above, G and V are G(x, x) and V(x, x).",
             closure,
         ),
     ]

@@ -59,7 +59,7 @@ class Step:
         # A formula in a sentence seldom breaks, so the spaces may have to stretch.
         prose = f"\\paragraph{{{prose_latex(self.title)}.}} {prose_latex(self.rule)}"
         return (
-            f"{{\\emergencystretch=4em \\allowdisplaybreaks\n{prose}\n{self.abbreviated._set('align*', width)}\\par}}"
+            f"{{\\emergencystretch=4em \\jot=5pt \\allowdisplaybreaks\n{prose}\n{self.abbreviated._set('align*', width)}\\par}}"
         )
 
     def __repr__(self) -> str:
