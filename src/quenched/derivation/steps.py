@@ -58,9 +58,8 @@ class Step:
     def _paragraph(self, width: float) -> str:
         # A formula in a sentence seldom breaks, so the spaces may have to stretch.
         prose = f"\\paragraph{{{prose_latex(self.title)}.}} {prose_latex(self.rule)}"
-        return (
-            f"{{\\emergencystretch=4em \\jot=5pt \\allowdisplaybreaks\n{prose}\n{self.abbreviated._set('align*', width)}\\par}}"
-        )
+        display = self.abbreviated._set("align*", width)
+        return f"{{\\emergencystretch=4em \\jot=5pt \\allowdisplaybreaks\n{prose}\n{display}\\par}}"
 
     def __repr__(self) -> str:
         return self.text()

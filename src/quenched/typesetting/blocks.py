@@ -128,7 +128,7 @@ class Abbreviated:
         for index, (left, whole, cases) in enumerate(statements):
             heading = [r"\text{where} &" if aligned else r"& \text{where}"] * (index == len(self.relations))
             room, start = (width - margin - 4, "") if aligned else (width - 4, f"{left} ")
-            for right in cases if cases and width_of(start + whole) > room else [whole]:
+            for right in cases if cases and (len(cases) > 8 or width_of(start + whole) > room) else [whole]:
                 first, *others = wrap_latex(start + right, room)
                 yield [*heading, f"{left} &{first}" if aligned else f"& {first}", *(f"& {other}" for other in others)]
                 heading = []

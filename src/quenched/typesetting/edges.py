@@ -8,16 +8,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 
-from sympy import Add, Dummy, Expr, Function, Mul, Poly, S, Symbol, oo, ordered
+from sympy import Add, Dummy, Expr, Float, Function, Mul, Poly, S, Symbol, oo, ordered
 from sympy.polys.rings import PolyElement
 
 from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.special import NormalPdf, Phi
 from quenched.expressions.symbols import Reserved
 from quenched.expressions.truncated import NormalMoment
-from quenched.typesetting.arranging import is_algebraic, is_negative, negated, size
+from quenched.typesetting.arranging import is_algebraic, negated, size
 from quenched.typesetting.cases import by_case, joined
 from quenched.typesetting.fractions import Fractions
 from quenched.typesetting.names import Names
@@ -25,7 +25,7 @@ from quenched.typesetting.tidying import Known, collected, drawn_out, shortest
 
 _t = Dummy("t", real=True)
 _HIGHEST = 4
-_MOST_CHOICES = 1024
+_MOST_CHOICES = 64
 
 
 @cache
@@ -56,7 +56,7 @@ def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names)
     used = {x: k for x, k in found.items() if any(value.has(k) for values, _ in cases for value in values)}
     if not used:
         return list(sides), {}
-    order = sorted(used, key=lambda x: (not is_negative(x.diff(field)), size(x), str(x)))
+    order = sorted(used, key=lambda argument: _rank(argument, field))
     letters = [Reserved(name, 2, real=True) for name in names.several("abcd", len(order))]
     where: dict[Expr, Expr] = {}
     for letter, argument in zip(letters, order, strict=True):
@@ -75,6 +75,11 @@ def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names)
         return value.xreplace(tails | renamed)
 
     return [joined([(named(values[k]), when) for values, when in cases]) for k in range(len(sides))], where
+
+
+def _rank(argument: Expr, field: Symbol) -> tuple[bool, float, str]:
+    """Those that fall with the field come first, and of each kind the larger."""
+    return _typical(argument.diff(field)) > 0, -_typical(argument), str(argument)
 
 
 def _is_linear(expr: Expr, functions: set[Expr]) -> bool:
@@ -121,12 +126,13 @@ def _rewritten(values: list[Expr], field: Symbol, known: Known, found: dict[Expr
     rests = [poly.subs([(algebra.read(x), 0) for x in (*cdf.values(), *pdf.values())]) for poly in polys]
     without_pdf = (poly.subs([(algebra.read(x), 0) for x in pdf.values()]) for poly in polys)
     turned = _turn({edge: algebra.read(cdf[edge]) for edge in edges}, [algebra.cleared(x)[0] for x in without_pdf])
+    arguments = {edge: _opposite(edge.argument) if edge in turned else edge.argument for edge in edges}
+    edges.sort(key=lambda edge: _rank(arguments[edge], field))
     written = {}
     for value, poly, weight, rest in zip(chosen, polys, weights, rests, strict=True):
         terms: dict[Expr, Expr] = {}
         for edge in edges:
-            sign = -1 if edge in turned else 1
-            argument = edge.argument if sign > 0 else _opposite(edge.argument)
+            sign, argument = -1 if edge in turned else 1, arguments[edge]
             line = algebra.read(edge.place) + sign * algebra.read(edge.rate) * algebra.read(_t)
             pair = sign * weight[edge], poly.coeff_wrt(algebra.read(pdf[edge]), 1)
             in_t = [part.compose(algebra.read(field), line) for part in pair]
@@ -153,8 +159,20 @@ def _turn(cdf: dict[_Edge, PolyElement], polys: list[PolyElement]) -> tuple[_Edg
         totals = [sum((own[x] for x in turned), rest) for own, rest in zip(weights, rests, strict=True)]
         return sum(map(bool, totals)), sum(map(len, totals))
 
-    choices = (choice for number in range(len(cdf) + 1) for choice in combinations(cdf, number))
-    return min(islice(choices, _MOST_CHOICES), key=cost)
+    # The edges on either side of one piece face away from it. Their order may depend on the parameters, though.
+    order = sorted(cdf, key=lambda edge: _typical(edge.place))
+    choices = [
+        tuple(edge for index, edge in enumerate(order) if (_typical(edge.rate) > 0) == (index < piece))
+        for piece in range(len(order) + 1)
+    ]
+    every = (choice for number in range(len(cdf) + 1) for choice in combinations(cdf, number))
+    return min(chain(islice(every, _MOST_CHOICES), choices), key=cost)
+
+
+def _typical(expr: Expr) -> float:
+    """Its value where every symbol is 0.4. This only ever decides an order."""
+    value = expr.xreplace(dict.fromkeys(expr.free_symbols, Float(0.4))).evalf(8)
+    return float(value) if value.is_Number and value.is_finite else 0.0
 
 
 def _in_tail_moments(cdf: PolyElement, pdf: PolyElement, a: Symbol, algebra: Fractions) -> dict[Expr, Expr]:
@@ -177,6 +195,6 @@ def _gathered(terms: dict[Expr, Expr]) -> Expr:
             groups[Mul(*map(collected, Mul.make_args(rest)))].append((number, function))
     parts = []
     for coefficient, members in groups.items():
-        lead = min((number for number, _ in members), key=abs)
+        lead = min(abs(number) for number, _ in members) * (1 if members[0][0] > 0 else -1)
         parts.append(Mul(lead, coefficient, Add(*(number / lead * function for number, function in members))))
     return drawn_out(Add(*parts))

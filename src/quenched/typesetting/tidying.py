@@ -146,21 +146,29 @@ def collected(total: Expr) -> Expr:
     """A sum as A + x B with A and B in factors, if some x makes that shorter, as in V + (R - y)^2."""
     if not total.is_Add or len(total.args) < 3:
         return total
-    lines = ((x, coefficients(total, x, 1)) for x in sorted(total.free_symbols, key=lambda x: (x.name, x.is_Dummy)))
+    # To set one term apart helps only if the others make a power.
+    squares = sum(any(x.is_Pow and x.exp == 2 for x in Mul.make_args(term)) for term in total.args)
+    shared = [x for x in total.free_symbols if sum(term.has(x) for term in total.args) > 1 or squares > 1]
+    lines = ((x, coefficients(total, x, 1)) for x in sorted(shared, key=lambda x: (x.name, x.is_Dummy)))
     forms = [tidy(line[0]) + x * tidy(line[1]) for x, line in lines if line and len(line) == 2]
-    return min(total, *forms, total, key=lambda form: (_cost(form), len(Add.make_args(form))))
+    return min([total, *forms], key=lambda form: (_cost(form), len(Add.make_args(form))))
 
 
 def _product(product: Expr, known: Known) -> Expr:
-    """One algebraic factor, and one exponential in each term."""
+    """One algebraic factor and one exponential. They go into a sum beside them if they cancel there."""
     algebraic, others = sift(Mul.make_args(product), is_algebraic, binary=True)
     exponentials, others = sift(others, lambda factor: isinstance(factor, exp), binary=True)
     weight = exp(_visit(Add(*(factor.exp for factor in exponentials)), known)) if exponentials else S.One
-    if exponentials and len(others) == 1 and others[0].is_Add and all(term.has(exp) for term in others[0].args):
-        weight, others = S.One, [drawn_out(Add(*(_product(weight * term, known) for term in others[0].args)))]
     factors = [*Mul.make_args(_cancelled(Mul(*algebraic), known)), weight, *others]
     number, rest = Mul(*(x for x in factors if x.is_Number)), Mul(*(x for x in factors if not x.is_Number))
-    return Mul(number, rest, evaluate=False) if rest.is_Add and abs(number) != 1 else number * rest
+    whole = Mul(number, rest, evaluate=False) if rest.is_Add and abs(number) != 1 else number * rest
+    if len(others) != 1 or not others[0].is_Add:
+        return whole
+    inside = {x for term in others[0].args for x in Mul.make_args(term)}
+    if not any(1 / x in inside for x in algebraic) and not (exponentials and others[0].has(exp)):
+        return whole
+    outer = Mul(*algebraic, weight)
+    return min(drawn_out(Add(*(_product(outer * term, known) for term in others[0].args))), whole, key=size)
 
 
 def _one_logarithm(total: Expr, known: Known) -> Expr:
