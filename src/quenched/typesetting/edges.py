@@ -35,8 +35,8 @@ def _tail_moment(order: int) -> tuple[Poly, Poly]:
     return Poly(terms[Phi(_t)], _t), Poly(terms.get(NormalPdf(_t), 0), _t)
 
 
-class _Tail(Function):
-    """_Tail(k, a): I_k(a), until it has a name."""
+class _TailMoment(Function):
+    """_TailMoment(k, a): I_k(a), until it has a name."""
 
 
 @dataclass(eq=False)
@@ -63,7 +63,7 @@ def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names)
         gaps = ((other, tidy(argument - before)) for other, before in zip(letters, order[: len(where)], strict=False))
         where[letter] = shortest(argument, *(other + gap for other, gap in gaps if not gap.has(field)))
     renamed = {used[argument]: letter for argument, letter in zip(order, letters, strict=True)}
-    orders = sorted({tail.args[0] for values, _ in cases for value in values for tail in value.atoms(_Tail)})
+    orders = sorted({tail.args[0] for values, _ in cases for value in values for tail in value.atoms(_TailMoment)})
     heads = {k: Function(names.one(f"I{k}", f"J{k}", f"M{k}"), real=True) for k in orders}
     t = Reserved(names.one("t", "u", "v"), 2, real=True)
     for k, head in heads.items():
@@ -71,7 +71,7 @@ def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names)
         where[head(t)] = cdf * Phi(t) + pdf * NormalPdf(t)
 
     def named(value: Expr) -> Expr:
-        tails = {tail: heads[tail.args[0]](renamed[tail.args[1]]) for tail in value.atoms(_Tail)}
+        tails = {tail: heads[tail.args[0]](renamed[tail.args[1]]) for tail in value.atoms(_TailMoment)}
         return value.xreplace(tails | renamed)
 
     return [joined([(named(values[k]), when) for values, when in cases]) for k in range(len(sides))], where
@@ -180,7 +180,7 @@ def _in_tail_moments(cdf: PolyElement, pdf: PolyElement, a: Symbol, algebra: Fra
     t, terms = algebra.read(_t), {}
     for order in range(min(max(cdf.degree(t), 0), _HIGHEST), 0, -1):
         weight = cdf.coeff_wrt(t, order)
-        terms[_Tail(order, a)] = algebra.write(weight)
+        terms[_TailMoment(order, a)] = algebra.write(weight)
         with_cdf, with_pdf = (algebra.read(part.as_expr()) for part in _tail_moment(order))
         cdf, pdf = cdf - weight * with_cdf, pdf - weight * with_pdf
     return terms | {call(a): algebra.write(left).xreplace({_t: a}) for call, left in ((Phi, cdf), (NormalPdf, pdf))}

@@ -164,7 +164,7 @@ def _product(product: Expr, known: Known) -> Expr:
     whole = Mul(number, rest, evaluate=False) if rest.is_Add and abs(number) != 1 else number * rest
     if len(others) != 1 or not others[0].is_Add:
         return whole
-    inside = {x for term in others[0].args for x in Mul.make_args(term)}
+    inside = {x for term in others[0].args for x in Mul.make_args(term) if not x.is_Number}
     if not any(1 / x in inside for x in algebraic) and not (exponentials and others[0].has(exp)):
         return whole
     outer = Mul(*algebraic, weight)
