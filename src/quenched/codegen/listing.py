@@ -128,7 +128,8 @@ def comment_lines(lines: Iterable[str], margin: str = "") -> list[str]:
 
 def statement(start: str, expression: str, margin: str = _INDENT) -> list[str]:
     """The lines of `start` and an expression of ours, which holds no user's text."""
-    if len(margin + start + expression) > WIDTH and any(_outside(expression, " ")):
+    operators = len(list(_outside(expression, r" [-+*/] ")))
+    if len(margin + start + expression) > WIDTH and operators > bool(re.match(r"-?\w+ \* \(", expression)):
         expression = f"({expression})"
     return (
         [margin + start + expression]

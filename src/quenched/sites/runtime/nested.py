@@ -39,26 +39,28 @@ class Supplier:
 
 
 def nested_average(
-    supplier: _Tolerant, nested: Nested, mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike
+    supplier: _Tolerant, nested: tuple[Generated, Generated], mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike
 ) -> Array:
-    """One such average, to the supplier's tolerance."""
+    """One average, given its integrand and its features, to the supplier's tolerance."""
     shape = np.broadcast(mean, variance, *captured).shape
     values = stack_values([mean, variance, *captured], shape).reshape(2 + len(captured), -1)
     result = np.empty(values.shape[1])
     for part in in_slices(len(result), _AVERAGES_AT_ONCE):
-        result[part] = _integrate(supplier, nested, values[0, part], values[1, part], values[2:, part])
+        result[part] = _integrate(supplier, *nested, values[0, part], values[1, part], values[2:, part])
     return result.reshape(shape)
 
 
-def _integrate(supplier: _Tolerant, nested: Nested, mean: Array, variance: Array, captured: Array) -> Array:
+def _integrate(
+    supplier: _Tolerant, function: Generated, bends: Generated, mean: Array, variance: Array, captured: Array
+) -> Array:
     # The error of an inner average is noise to the outer one.
     inner, spread = copy.copy(supplier), np.sqrt(variance)
     inner.tolerance = max(supplier.tolerance / 30, 1e-13)
 
     def integrand(z: Array, site: Indices) -> Array:
-        return stack_values(nested.integrand(inner, mean[site] + spread[site] * z, *captured[:, site]), z.shape)
+        return stack_values(function(inner, mean[site] + spread[site] * z, *captured[:, site]), z.shape)
 
-    marks = stack_values(nested.features(*captured), mean.shape)
+    marks = stack_values(bends(*captured), mean.shape)
     features = Features(np.where(np.isfinite(marks[::2]), marks[::2], np.nan), marks[1::2])
     floor = np.full((1, len(mean)), _NEGLIGIBLE)
     return average_over_z(integrand, mean, variance, features, supplier.tolerance, floor)[0]

@@ -58,7 +58,8 @@ class Functions:
 
     def equations(self) -> str:
         """J19. A formula is its own code where that loses nothing, and else stands above the stable form."""
-        if not (self.needs.quadratic and self.needs.local.averages is not None and self.needs.lowering.closed):
+        needs, symbolic = self.needs, all(name.is_Symbol for name in self.shown.where)
+        if not (needs.quadratic and needs.local.averages is not None and needs.lowering.closed and symbolic):
             return self._equations([], _WHOLE)
         whole, written = self.shown.expanded(), self.derivation.written
         direct = [key for key in KEYS if key not in written and _is_as_safe(whole[key], self.stable[key])]
@@ -206,7 +207,7 @@ def _is_safe(name: str) -> bool:
 
 
 def _is_as_safe(formula: Expr, stable: Expr) -> bool:
-    """Whether the formula of a quadratic h is finite wherever its stable form is, and has no large terms to cancel.
+    """Whether the formula of a quadratic h is finite wherever its stable form is, and cancels no more than that.
 
     Both divide by 1 + G h''. Any other denominator may be small, which only a logarithm forgives.
     """
@@ -217,5 +218,5 @@ def _is_as_safe(formula: Expr, stable: Expr) -> bool:
         factors = {factor.as_base_exp()[0] for base in bases for factor in base.as_ordered_factors()}
         return {part for part in factors if part.free_symbols and not (isinstance(part, Add) and part.has(G))}
 
-    outside = formula.xreplace({part: Dummy() for part in formula.atoms(log)})
-    return poles(formula) <= poles(stable) and not poles(outside)
+    ours, theirs = (side.xreplace({part: Dummy() for part in side.atoms(log)}) for side in (formula, stable))
+    return poles(formula) <= poles(stable) and poles(ours) <= poles(theirs)

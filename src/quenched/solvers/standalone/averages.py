@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quenched.sites.runtime.integrator import Integrator, LocalMoments, LocalPotential
-from quenched.sites.runtime.nested import Nested, nested_average
+from quenched.sites.runtime.nested import nested_average
 from quenched.solvers.standalone.piecewise import piecewise_moments
 from quenched.support.arrays import Array
 
@@ -41,4 +41,4 @@ class SiteAverages:
 
     def average(self, index: float, mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike) -> Array:
         """The average of integrand number `index` over a normal x."""
-        return nested_average(self, Nested(*NESTED[int(index)]), mean, variance, *captured)
+        return nested_average(self, NESTED[int(index)], mean, variance, *captured)

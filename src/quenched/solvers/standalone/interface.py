@@ -73,7 +73,7 @@ def solve(
             warnings.warn(f"V is negative by {last.negative:.2%} of its total, and was held at 0 there.", stacklevel=2)
         if VARIATIONAL:
             free_energy = float(last.gaussian + table.p * local.finite_terms(size, R, V, G).free_energy.sum() / size)
-        return Prediction(size, local.test_error(R, V), free_energy, R, V, G, last.residual, passes)
+        return Prediction(float(size), local.test_error(R, V), free_energy, R, V, G, last.residual, passes)
 
 
 @dataclass(frozen=True)

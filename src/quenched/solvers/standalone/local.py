@@ -47,9 +47,9 @@ class LocalEquations:
             raise InputError(f"parameters must be a dict with exactly the keys {list(PARAMETERS)}, not {parameters!r}.")
         if set(variables) != set(VARIABLES):
             raise InputError(f"The likelihood's row variables are {list(VARIABLES)}. Given: {list(variables)}.")
-        self.values = [np.float64(number_between(given[name], name, *PARAMETERS[name])) for name in PARAMETERS]
+        self.values = [number_between(finite_array(given[x], x).tolist(), x, *PARAMETERS[x]) for x in PARAMETERS]
         self.y, self.accuracy = finite_array(y, "y"), 1e-12
-        self.row = [self.y, *(finite_array(variables[name], name) for name in VARIABLES), *self.values]
+        self.row: list[Numbers] = [self.y, *(finite_array(variables[name], name) for name in VARIABLES), *self.values]
         if BINARY and (np.abs(self.y) != 1).any():
             raise InputError("This likelihood is for classification, and needs labels of -1 and +1.")
         if COUNTS and ((self.y < 0) | (self.y % 1 != 0)).any():
@@ -63,12 +63,13 @@ class LocalEquations:
 
     def terms(self, m: float, R: Numbers, V: Numbers, G: Numbers) -> Array:
         """The four terms, stacked. Nothing is checked."""
-        arguments = [np.float64(m), *np.broadcast_arrays(R, V, G, *self.row)[:3], *self.row]
+        fields = np.broadcast_arrays(R, V, G, *self.row)[:3]
+        arguments, shape = (np.float64(m), *fields, *self.row), fields[0].shape
         if FALLS_BACK and not np.all(admissible(*self.row)[0]):
-            return stack_values(general_equations(self.site, *arguments), arguments[1].shape)
+            return stack_values(general_equations(self.site, *arguments), shape)
         if TAKES_SITE:
-            return stack_values(equations(self.site, *arguments), arguments[1].shape)
-        return np.array([np.broadcast_to(term, arguments[1].shape) for term in equations(*arguments)], dtype=float)
+            return stack_values(equations(self.site, *arguments), shape)
+        return np.array([np.broadcast_to(term, shape) for term in equations(*arguments)], dtype=np.float64)
 
     @np.errstate(all="ignore")
     def finite_terms(self, m: float, R: Numbers, V: Numbers, G: Numbers) -> LocalTerms:
@@ -116,4 +117,4 @@ def number_between(value: object, name: str, low: float = 0, high: float = np.in
     number = finite_array(value, name)
     if number.ndim or isinstance(value, (str, bytes, bool)) or not (low < number < high or (closed and number == low)):
         raise InputError(f"{name} must be one number between {low:g} and {high:g}, not {value!r}.")
-    return float(number)
+    return np.float64(number)

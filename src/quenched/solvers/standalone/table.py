@@ -96,7 +96,7 @@ class TableEquations:
         gaussian = (drive / (1 if self.holdout else 1 - G / s) @ R - precision @ (R**2 + V)) / 2
         if BAYES:
             gaussian += (log_det - (0 if self.holdout else np.sum(np.log1p(-G / s) + G / s))) / 2
-        return TablePass(np.array([R, V, G]), negative, gaussian)
+        return TablePass(np.array([R, V, G]), negative, float(gaussian))
 
 
 def cavities(K: Array, s: Array, stiff: Mask) -> tuple[Array, Array, float]:
