@@ -9,6 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+from quenched.codegen.listing import WIDTH, comment_lines
 from quenched.codegen.specialising import first_line, specialise, with_methods
 
 _PACKAGE = "quenched"
@@ -60,7 +61,8 @@ def bundle(
             break
         methods |= used
     taken: set[str] = set()
-    texts = {home: _share(home, copies.kept[home], taken) for home in dict.fromkeys([*leading, *copies.kept])}
+    homes = dict.fromkeys(home for home in (*leading, *copies.kept) if home in copies.kept)
+    texts = {home: _share(home, copies.kept[home], taken) for home in homes}
     small = [
         home for home, text in texts.items() if text.count("\n") < _SMALL and home not in {*copies.bases, *leading}
     ]
@@ -152,7 +154,8 @@ def _share(home: str, kept: Mapping[str, str], taken: set[str]) -> str:
 
 
 def _section(summary: str, text: str) -> str:
-    return f"# --- {summary} ".ljust(120, "-")[:120].rstrip() + "\n" + text
+    *above, last = comment_lines([f"--- {summary}"])
+    return "\n".join([*above, f"{last} ".ljust(WIDTH, "-").rstrip(), text])
 
 
 def _import_lines(external: set[tuple[str | None, str]]) -> str:

@@ -17,7 +17,7 @@ from quenched.typesetting.printing import as_text
 
 __all__ = ["emit"]
 
-_OWN = [f"quenched.solvers.standalone.{name}" for name in ("interface", "local", "table", "iteration")]
+_OWN = [f"quenched.solvers.standalone.{name}" for name in ("interface", "local", "table", "iteration", "averages")]
 _ENTRY_POINTS = [(_OWN[0], "local_terms"), (_OWN[0], "solve")]
 # The generated functions that the copied source may call, in the order in which they are written.
 _CALLED = (

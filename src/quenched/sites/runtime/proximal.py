@@ -1,4 +1,4 @@
-"""The zero-temperature local problem, -L(w) = min over f of h(f) + (f - w)^2 / (2 G), solved numerically."""
+"""The minimum over f of h(f) + (f - w)^2 / (2 G): -L(w) at zero temperature, and else the integrand's mode."""
 
 from typing import NamedTuple
 

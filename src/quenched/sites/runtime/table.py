@@ -1,4 +1,4 @@
-"""The Bayesian local problem on a table of evenly spaced nodes, which all the fields w of one site share.
+"""The Bayesian local problem on a table of evenly spaced nodes, which all the fields w of a site share.
 
 The trapezoid rule converges geometrically where the integrand is smooth, and h is evaluated once for each node of the
 table, not once for each pair of a node and a field. Every result is checked, and `tilted` redoes those that fail.
