@@ -123,3 +123,7 @@ def test_a_small_parameter_hides_none_either(tmp_path):
         theory.compile({"a": -1e-30})
     with pytest.raises(ValueError, match="diverges"):
         load_emitted(theory, tmp_path).solve(KERNEL(X), Y, 15, {"a": -1e-30})
+
+
+def test_an_energy_that_is_undefined_at_some_labels_has_no_symmetry():
+    assert not qn.derive("(log(y/(1 - y)) - f)^2").likelihood.moves_with_labels

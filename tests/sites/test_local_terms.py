@@ -233,3 +233,15 @@ def test_a_narrow_well_behind_a_link_is_found(residual, centre):
     assert qn.derive(h).compile().pointwise(w, G, 0).value == pytest.approx(bayes, abs=1e-8)
     peak = np.log((0.01 + well) * prior).max()
     assert qn.derive(h, estimator="map").compile().pointwise(w, G, 0).value == pytest.approx(peak, abs=1e-7)
+
+
+@pytest.mark.parametrize("G", [0, 1e-80, 1e-30, 1e-17])
+@pytest.mark.parametrize("C", [-0.3, 2.0])
+def test_quadrature_at_a_kink_has_the_limit_of_no_response(C, G):
+    """As G -> 0 the minimiser is w, so L = -h(w) and L' = -h'(w)."""
+    terms = qn.derive("C*Max(0, 1 - y*f) + f^4", estimator="map").compile({"C": C})(0, 0.4, G, 1)
+    expected = [
+        mp.quad(lambda w, F=F: mp.npdf(w, 0, mp.sqrt(0.4)) * F(w), [-9, 1, 9])
+        for F in (lambda w: C * max(0, 1 - w) + w**4, lambda w: -((4 * w**3 - C * (w < 1)) ** 2))
+    ]
+    assert [terms.free_energy, terms.Q_hat] == pytest.approx([float(x) for x in expected], rel=1e-8)

@@ -63,6 +63,6 @@ def _same_shape(first: list[mpf], second: list[mpf]) -> bool:
     """Whether the heights agree. If they are all one, the points have missed every well, and show nothing."""
 
     def agree(a: mpf, b: mpf) -> bool:
-        return bool(a == b or mpmath.almosteq(a, b, 1e-30))
+        return bool(a == b or (mpmath.isfinite(a - b) and mpmath.almosteq(a, b, 1e-30)))
 
     return all(map(agree, first, second)) and not all(agree(first[0], height) for height in first)

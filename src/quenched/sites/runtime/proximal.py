@@ -88,7 +88,10 @@ def _refine(landscape: Landscape, w: Array, G: Array, column: Indices, interval:
     kink = np.where(left == right, np.nan, landscape.between.take(left, mode="clip"))
     height = np.minimum(landscape.values.take(left), landscape.values.take(right))
     height = np.minimum(height, landscape.energy(kink, column))
-    result = np.array([kink, -height - (kink - w) ** 2 / (2 * G), (kink - w) / G, 1 / G])
+    # A w between the two probes is within rounding of the kink. That distance over a tiny G is no force that h exerts.
+    forces, pull = -landscape.slopes.take([left, right]), (kink - w) / G
+    pull = np.where((lower <= w) & (w <= upper), np.fmin(np.fmax(pull, np.fmin(*forces)), np.fmax(*forces)), pull)
+    result = np.array([kink, -height - G * pull**2 / 2, pull, 1 / G])
     free = np.flatnonzero(np.isnan(kink))
     result[:, free] = _free_minimum(
         landscape, w[free], G[free], column[free], start[free], lower[free], upper[free], tolerance
