@@ -1,5 +1,6 @@
 import pickle
 
+import mpmath as mp
 import numpy as np
 import pytest
 import sympy
