@@ -20,6 +20,7 @@ from quenched.verification.domain import Constraints, DomainLike
 from quenched.verification.operators import Envelope, GaussianAverage, Prox, Scalar, read_text
 from quenched.verification.recording import DEFINITION, ERRATUM, DefinitionUsed, Entry, Misprint
 from quenched.verification.report import errata
+from quenched.verification.scopes import GENERAL, INSTANCE, NUMERIC, check_scope, earned
 from quenched.verification.sides import Keyed, SideLike
 from quenched.verification.statistics import Measured
 from quenched.verification.verdict import REFUTED, UNDECIDED, Verdict
@@ -50,6 +51,7 @@ class _Options(TypedDict, total=False):
     uses: Sequence[str]  # the definitions that the claim rests on
     printed: Misprint  # makes the claim an erratum
     expect: str  # "refuted", for a claim that is meant to be false
+    scope: str  # "general" or "instance", which demand a proof, or "numeric", which seeks none
     time_limit: float
 
 
@@ -161,6 +163,8 @@ def _make(id: str, claim: Claim, options: _Options, assuming: str = "") -> Entry
         raise InputError(f'expect= can only be "refuted", not {expect!r}.')
     if misprint is not None and not isinstance(misprint, Misprint):
         misprint = Misprint(misprint)
+    scope = rest.pop("scope", None)
+    check_scope(id, scope, measured=claim.kind == "statistical" or claim.at is not None)
     uses = (uses,) if isinstance(uses, str) else tuple(uses or ())
     claim, recorder = replace(claim, **rest), recording.current()
     if recorder is not None and recorder.altered is not None:
@@ -168,8 +172,10 @@ def _make(id: str, claim: Claim, options: _Options, assuming: str = "") -> Entry
             raise DefinitionUsed
         return Entry(id, REFUTED if expect else "checked", expect_refuted=bool(expect))
     claim = replace(claim, printed=misprint.side if misprint else None)
+    if scope is not None:  # a stated scope must not depend on what SymPy gets done in a second
+        claim = replace(claim, proof_seconds=0 if scope == NUMERIC else claim.time_limit, general=scope == GENERAL)
     verdicts = decide(claim, perturb=recorder is not None and recorder.perturb and not expect)
-    entry = _judge(id, claim.kind, verdicts, misprint, bool(expect))
+    entry = _judge(id, claim.kind, verdicts, misprint, bool(expect), scope)
     entry.note, entry.uses = note or "", uses
     if assuming:
         entry.reason += f"; assuming: {assuming}"
@@ -178,12 +184,16 @@ def _make(id: str, claim: Claim, options: _Options, assuming: str = "") -> Entry
     return entry
 
 
-def _judge(id: str, kind: str, verdicts: dict[str, Verdict], misprint: Misprint | None, expect_refuted: bool) -> Entry:
+def _judge(
+    id: str, kind: str, verdicts: dict[str, Verdict], misprint: Misprint | None, expect_refuted: bool, scope: str | None
+) -> Entry:
     verdict, printed = verdicts.pop(CLAIM), verdicts.pop(PRINTED, None)
     entry = Entry(id, verdict.status, kind, verdict.reason, verdict=verdict, printed=printed, perturbed=verdicts)
-    entry.expect_refuted = expect_refuted
+    entry.expect_refuted, entry.scope = expect_refuted, earned(verdict, scope)
     if not verdict:
         return entry
+    if scope in (GENERAL, INSTANCE) and entry.scope != scope:
+        entry.problems.append(f'scope="{scope}" needs a proof, and none was found')
     if expect_refuted:
         entry.problems.append("it was expected to be refuted")
     for name, other in verdicts.items():
@@ -191,6 +201,7 @@ def _judge(id: str, kind: str, verdicts: dict[str, Verdict], misprint: Misprint 
             entry.problems.append(f"its perturbation ({name}) is {other.status}, not refuted")
     if printed is not None and misprint is not None:
         entry.reads, entry.should_read = misprint.reads, misprint.should_read
+        entry.cause, entry.convention = misprint.cause, misprint.convention
         entry.reason = f"as printed it is {printed!r}. Corrected, it is {verdict!r}"
         if printed:
             entry.problems.append("the printed form holds too, so it is no misprint")

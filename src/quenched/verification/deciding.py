@@ -13,7 +13,9 @@ from quenched.verification import asymptotics, identities, statistics
 from quenched.verification.comparison import Comparison, paired
 from quenched.verification.domain import Constraints, Domain, DomainLike, separate
 from quenched.verification.isolation import run_isolated
+from quenched.verification.noncommuting import OperatorSides
 from quenched.verification.operators import Scalar, widen_parser_limits
+from quenched.verification.scopes import require_free
 from quenched.verification.sides import Keyed, Side, SideLike, canonical, exact
 from quenched.verification.verdict import UNDECIDED, Verdict
 
@@ -42,6 +44,7 @@ class Claim:
     seed: int = 0
     time_limit: float = 60
     proof_seconds: float = 1
+    general: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.time_limit, Real) or not self.time_limit > 0:
@@ -61,9 +64,24 @@ def decide(claim: Claim, perturb: bool = False) -> dict[str, Verdict]:
     """The verdicts on the claim, on its printed form if it has one, and if asked on its perturbations."""
     variants = {CLAIM: sympy.S.One} | ({PRINTED: sympy.S.One} if claim.printed is not None else {})
     variants |= claim.perturbations() if perturb else {}
-    job = _measured if claim.kind == "statistical" else _compared
+    job = _measured if claim.kind == "statistical" else _in_order
     results, cut_short = run_isolated(partial(job, claim, variants), claim.time_limit)
     return {name: Verdict(UNDECIDED, cut_short or "") for name in variants} | dict(results)
+
+
+def _in_order(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tuple[str, Verdict]]:
+    """Non-commuting symbols are compared as matrices, and then as words."""
+    sides = OperatorSides([claim.first, claim.second, claim.printed], claim.neglect, claim.seed)
+    if sides.commute:
+        yield from _compared(claim, variants)
+        return
+    if claim.kind not in ("identity", "approximation"):
+        raise InputError(f"Only an equation can be claimed of the non-commuting {', '.join(sides.letters)}.")
+    printed = None if claim.printed is None else sides.as_matrices(2)
+    explicit = replace(claim, first=sides.as_matrices(0), second=sides.as_matrices(1), printed=printed, neglect=None)
+    for name, verdict in _compared(explicit, variants):
+        yield name, (verdict := sides.described(verdict))
+        yield name, sides.improved(verdict, 1 + (name == PRINTED), variants[name], claim.proof_seconds)
 
 
 def _measured(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tuple[str, Verdict]]:
@@ -86,6 +104,8 @@ def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
     domain = Domain(claim.domain, claim.where, declared, _counters(first, second))
     if approach:
         domain.axes.pop(approach.variable, None)
+    if claim.general:
+        require_free(domain)
     base = Comparison(first, second, domain, order=int(claim.kind == "inequality"), floats=claim.at is not None)
     for name, factor in variants.items():
         comparison = replace(base, factor=factor, seen=set(), buried={}, second=printed if name == PRINTED else second)

@@ -13,6 +13,7 @@ from quenched.evaluation.derivatives import loses_a_jump
 from quenched.evaluation.nodes import evaluate
 from quenched.evaluation.operators import Cancelled, Minimisation, is_costly
 from quenched.verification.domain import Domain
+from quenched.verification.linearity import by_linearity
 
 _MOST_CASES = 64
 _JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.KroneckerDelta, sympy.DiracDelta, sympy.floor)
@@ -69,7 +70,7 @@ def _by_branches(expression: Expr) -> Expr:
 
 
 _STEPS: tuple[Callable[[Expr], Expr], ...] = (
-    *(_numerator, _evaluated, _through_erf, _numerator, _as_exponentials),
+    *(by_linearity, _numerator, _evaluated, _through_erf, _numerator, _as_exponentials),
     *(sympy.simplify, _by_branches),
 )
 

@@ -3,10 +3,11 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from quenched.support.display import html_text
+from quenched.verification.scopes import GENERAL, SCOPES, earned
 from quenched.verification.sides import SideLike
 from quenched.verification.statistics import Measured
 from quenched.verification.verdict import CHECKED, PROVED, REFUTED, UNDECIDED, Verdict
@@ -16,11 +17,17 @@ ERRATUM, DEFINITION = "erratum", "definition"
 
 @dataclass(frozen=True)
 class Misprint:
-    """The second side of a claim as it was printed, and the two readings in Markdown, for the list of errata."""
+    """The second side of a claim as it was printed, and the two readings in Markdown, for the list of errata.
+
+    Errata that name the same `cause` are counted and listed as one. A `convention` is right as printed once a symbol
+    is read in another way.
+    """
 
     side: SideLike | Measured
     reads: str = field(default="", kw_only=True)
     should_read: str = field(default="", kw_only=True)
+    cause: str = field(default="", kw_only=True)
+    convention: bool = field(default=False, kw_only=True)
 
 
 @dataclass(repr=False, eq=False)
@@ -28,6 +35,8 @@ class Entry:
     """One claim or definition. It is true when it came out as its author said it would.
 
     `status` is a verdict's, or "erratum" or "definition". `verdict` is on the claim, and `printed` on its misprint.
+    `scope` is "general" for a proof that leaves free all that the equation does, "instance" for any other proof, and
+    "numeric" without one. An erratum has that of its corrected form, and a definition has none.
     """
 
     id: str
@@ -45,6 +54,9 @@ class Entry:
     perturbed: dict[str, Verdict] = field(default_factory=dict)
     file: str = ""
     line: int = 0
+    scope: str | None = field(default=None, kw_only=True)
+    cause: str = field(default="", kw_only=True)
+    convention: bool = field(default=False, kw_only=True)
 
     @property
     def failed(self) -> bool:
@@ -85,7 +97,9 @@ class Recorder:
 
     def add_verdict(self, verdict: Verdict, id: str | None, note: str) -> None:
         """Keep a bare call of `verify`, named by its line unless it has an id."""
-        entry = Entry(id or "", verdict.status, reason=verdict.reason, note=note, verdict=verdict)
+        entry = Entry(
+            id or "", verdict.status, reason=verdict.reason, note=note, verdict=verdict, scope=earned(verdict)
+        )
         self.add(entry)
         if not id:
             repeats = sum(other.line == entry.line for other in self.entries)
@@ -130,9 +144,26 @@ def recording(recorder: Recorder) -> Iterator[None]:
 
 
 def merge(entries: list[Entry]) -> list[Entry]:
-    """One entry for each id of a file: its failure if it has one, else its erratum, else its weakest verdict."""
-    ranks = [UNDECIDED, ERRATUM, REFUTED, CHECKED, PROVED, DEFINITION]
+    """One entry for each id of a file: its failure, else its erratum, else its general proof, else its weakest verdict.
+
+    A general proof covers the whole equation, so the other claims only add to it. Without one, each may be a part.
+    """
     groups: dict[tuple[str, str], list[Entry]] = {}
     for entry in entries:
         groups.setdefault((entry.file, entry.id), []).append(entry)
-    return [min(group, key=lambda e: (not e.failed, ranks.index(e.status))) for group in groups.values()]
+    return list(map(_merged, groups.values()))
+
+
+def _merged(group: list[Entry]) -> Entry:
+    ranks = [UNDECIDED, ERRATUM, REFUTED, GENERAL, CHECKED, PROVED, DEFINITION]
+
+    def rank(entry: Entry) -> tuple[bool, int]:
+        return not entry.failed, ranks.index(
+            GENERAL if (entry.status, entry.scope) == (PROVED, GENERAL) else entry.status
+        )
+
+    shown = min(group, key=rank)
+    scopes = [entry.scope for entry in group if entry.scope and not entry.expect_refuted]
+    if not scopes or not shown or shown.status == REFUTED:
+        return shown
+    return replace(shown, scope=GENERAL if GENERAL in scopes else max(scopes, key=SCOPES.index))

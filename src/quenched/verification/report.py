@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import PurePath
 
 from quenched.numerics.precise import as_decimal
 from quenched.support.display import printable
 from quenched.verification.recording import ERRATUM, Entry, merge
+from quenched.verification.scopes import SCOPES
 from quenched.verification.verdict import REFUTED, Verdict
 
 
@@ -20,12 +21,38 @@ def _detail(entry: Entry) -> str:
     return "; ".join(text for text in (*entry.problems, entry.reason) if text)
 
 
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def _place(entry: Entry) -> tuple[bool, str, int]:
+    found = re.fullmatch(r"([A-Z][A-Z.]*)(\d+)", entry.id)
+    return (False, found[1], int(found[2])) if found else (True, entry.id, 0)
+
+
+def _by_cause(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """The errata in the order of the papers, with those that share a cause or an id together."""
+    groups: dict[object, list[Entry]] = {}
+    for entry in sorted((entry for entry in entries if entry.status == ERRATUM), key=_place):
+        groups.setdefault(entry.cause or (entry.file, entry.id), []).append(entry)
+    return list(groups.values())
+
+
+def _erratum_kind(group: list[Entry]) -> str:
+    return "convention" if all(entry.convention for entry in group) else "misprint"
+
+
 def summary(entries: list[Entry]) -> str:
     """The counts, in one line."""
     merged = merge(entries)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(map(_status, merged)).most_common())
     failed = [printable(entry.id) for entry in merged if entry.failed]
-    total = f"{len(merged)} {'entry' if len(merged) == 1 else 'entries'}: {counts}."
+    total = f"{_counted(len(merged), 'entry', 'entries')}: {counts}."
+    held = Counter(entry.scope for entry in merged if entry and entry.status != REFUTED)
+    if scopes := [f"{held[scope]} {scope}" for scope in SCOPES if held[scope]]:
+        total += f" By scope: {', '.join(scopes)}."
+    if kinds := Counter(map(_erratum_kind, _by_cause(entries))):
+        total += f" Errata, each cause once: {', '.join(_counted(n, kind) for kind, n in kinds.most_common())}."
     undecided = [printable(entry.id) for entry in merged if not entry and not entry.failed]
     lists = {"Failed": failed, "Undecided, and so not verified": undecided}
     return total + "".join(f" {title}: {', '.join(ids)}." for title, ids in lists.items() if ids)
@@ -33,24 +60,34 @@ def summary(entries: list[Entry]) -> str:
 
 def table(entries: list[Entry]) -> str:
     """The entries of one file under its name, a line each."""
-    rows = [(printable(e.id), _status(e) + " (FAILED)" * e.failed, printable(_detail(e))) for e in merge(entries)]
-    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    lines = (f"  {id:{widths[0]}}  {status:{widths[1]}}  {detail}".rstrip() for id, status, detail in rows)
+    rows = [
+        (printable(e.id), _status(e) + " (FAILED)" * e.failed, e.scope or "", printable(_detail(e)))
+        for e in merge(entries)
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows)
     return "\n".join([printable(entries[0].file), *lines])
 
 
 def records(entries: list[Entry]) -> list[dict[str, object]]:
     """One object for each id. Numbers are strings, since they may be complex or beyond a float's range."""
+    causes = {
+        (entry.file, entry.id): {"erratum": group[0].id, "erratum_kind": _erratum_kind(group)}
+        for group in _by_cause(entries)
+        for entry in group
+    }
     return [
         {
             "id": entry.id,
             "status": entry.status,
+            "scope": entry.scope,
             "kind": entry.kind,
             "ok": bool(entry),
             "reason": _detail(entry),
             "note": entry.note,
             "file": entry.file,
             "line": entry.line,
+            **causes.get((entry.file, entry.id), {}),
             **_counterexample(entry.printed if entry.status == ERRATUM else entry.verdict),
         }
         for entry in merge(entries)
@@ -83,17 +120,23 @@ def _rows(headers: list[str], rows: list[list[str]]) -> str:
 
 
 def errata(entries: Sequence[Entry]) -> str:
-    """The errata among `entries` as a Markdown table, in the order of the papers."""
+    """The errata among `entries` as a Markdown table, in the order of the papers. Each cause has one row."""
 
-    def place(entry: Entry) -> tuple[bool, str, int]:
-        found = re.fullmatch(r"([A-Z][A-Z.]*)(\d+)", entry.id)
-        return (False, found[1], int(found[2])) if found else (True, entry.id, 0)
+    def cell(texts: Iterable[str], between: str = "; ") -> str:
+        return between.join(dict.fromkeys(filter(None, texts)))
 
     rows = [
-        [_plain(e.id), _markdown(e.reads), _markdown(e.should_read), _markdown(e.note), _plain(PurePath(e.file).name)]
-        for e in sorted((entry for entry in entries if entry.status == ERRATUM), key=place)
+        [
+            cell((_plain(e.id) for e in group), ", "),
+            cell(_markdown(e.reads) for e in group),
+            cell(_markdown(e.should_read) for e in group),
+            _erratum_kind(group),
+            cell((_markdown(e.note) for e in group), " "),
+            cell((_plain(PurePath(e.file).name) for e in group), ", "),
+        ]
+        for group in _by_cause(entries)
     ]
-    headers = ["Where", "In the text we worked from", "Should read", "How the printed form fails", "Claim file"]
+    headers = ["Where", "In the text we worked from", "Should read", "Kind", "How the printed form fails", "Claim file"]
     return _rows(headers, rows)
 
 
@@ -102,10 +145,13 @@ def markdown(entries: list[Entry]) -> str:
     sections = ["# Verification report", _plain(summary(entries))]
     for file, group in groupby(entries, key=lambda entry: entry.file):
         rows = [
-            [_plain(e.id), f"**{_status(e)}**" if e.failed else _status(e), e.kind, _plain(e.note), _plain(_detail(e))]
+            [
+                *(_plain(e.id), f"**{_status(e)}**" if e.failed else _status(e), e.kind),
+                *(_plain(e.note), e.scope or "", _plain(_detail(e))),
+            ]
             for e in group
         ]
-        sections += [f"## {_plain(file)}", _rows(["Id", "Status", "Kind", "Claim", "Evidence"], rows)]
+        sections += [f"## {_plain(file)}", _rows(["Id", "Status", "Kind", "Claim", "Scope", "Evidence"], rows)]
     if any(entry.status == ERRATUM for entry in entries):
         sections += ["## Errata", errata(entries)]
     return "\n\n".join(sections) + "\n"
