@@ -57,13 +57,6 @@ def moment_of_z(m, n):
     )
 
 
-def second_order(difference):
-    """-ln <exp(-t X)> to second order in t, at t = 1, with X = difference(f) and the prior as the trial measure."""
-    t = sp.Symbol("t")
-    exact = -sp.log(over_replicas(1, lambda fs: sp.exp(-t * difference(fs[0]))))
-    return sum(exact.diff(t, order).subs(t, 0) / sp.factorial(order) for order in range(3))
-
-
 # Two replicas at one input, with a Gaussian prior of variance 1, the label 1, noise 2 and one example on average.
 FIELDS = sp.Matrix(sp.symbols("f1 f2", real=True))
 MEANS = sp.Matrix(sp.symbols("R1 R2", real=True))

@@ -10,15 +10,6 @@ EXAMPLES = range(len(LABELS))
 TEST_FEATURES = [[1, 2, -1, 3, 1], [2, -1, 0, 1, 4]]
 
 
-def step(theory, title):
-    """The right side of the equation that the step of this title arrives at."""
-    return next(step.result.rhs for step in theory.steps if step.title == title)
-
-
-def symbol(expression, name):
-    return next(symbol for symbol in expression.free_symbols if symbol.name == name)
-
-
 def gram(rows, columns):
     return mp.matrix([[mp.fdot(a, b) for b in columns] for a in rows])
 
@@ -27,14 +18,14 @@ def _subsets(examples):
     return (subset for size in range(1, len(examples) + 1) for subset in combinations(examples, size))
 
 
-def weights(examples=EXAMPLES, shifts=(0,) * 5, centre=(0,) * 5):
-    """The primal problem: the w nearest to `centre` with y_i (w . psi_i + shift_i) >= 1."""
+def weights(examples=EXAMPLES, shifts=(0,) * 5, centre=(0,) * 5, likelihood=lambda margins: min(margins) >= 1):
+    """The primal problem: the w nearest to `centre` whose margins y_i (w . psi_i + shift_i) are allowed."""
     centre, candidates = mp.matrix(centre), []
     for active in _subsets(examples):
         rows = mp.matrix([FEATURES[i] for i in active])
         gaps = mp.matrix([LABELS[i] - shifts[i] for i in active]) - rows * centre
         w = centre + rows.T * mp.lu_solve(rows * rows.T, gaps)
-        if all(LABELS[i] * (mp.fdot(FEATURES[i], w) + shifts[i]) > 1 - mp.sqrt(mp.eps) for i in examples):
+        if likelihood([LABELS[i] * (mp.fdot(FEATURES[i], w) + shifts[i]) + mp.sqrt(mp.eps) for i in examples]):
             candidates.append(w)
     return min(candidates, key=lambda w: mp.norm(w - centre))
 

@@ -56,7 +56,14 @@ for unknown, moment, wanted in ((u, site_G, true_G), (b, site_R, true_R), (t, si
 
 g, A, g2 = over_data(L.diff(w)), -over_data(L.diff(w, 2)), over_data(L.diff(w) ** 2)
 rules = matching_rules(g, A, g2, r, v, c, p)
-claims.equal("table-sites", list(matched.values()), rules, domain=site | shape, note="u, b and t by matching moments")
+claims.equal(
+    "table-sites",
+    list(matched.values()),
+    rules,
+    domain=site | shape,
+    scope="instance",
+    note="u, b and t by matching moments",
+)
 
 # The free energy is the Gaussian part plus the sites, less their overlap. A row's share of the last two must be
 # stationary in its cavity field just when the sites obey the rules.
@@ -69,6 +76,7 @@ claims.equal(
     [p * over_data(L).diff(r), p * over_data(L).diff(v), p * (g2 - A) / 2],
     domain=site | shape,
     points=12,
+    scope="instance",
     note="The rules make the free energy stationary",
 )
 
@@ -86,6 +94,7 @@ claims.equal(
     ],
     [rule.diff(p).subs(p, 0) for rule in rules],
     domain=site,
+    scope="instance",
     note="To first order in p the rules are the papers' equations",
 )
 claims.equal(
@@ -93,6 +102,7 @@ claims.equal(
     [rule.subs(p, 1) for rule in rules],
     [1 / noise, y / noise, 0],
     domain=site,
+    scope="instance",
     note="At p = 1 each site is its row's likelihood, so the cavity fields are exact leave-one-out",
 )
 
@@ -119,6 +129,7 @@ claims.equal(
     [green, green * bs, green.applyfunc(lambda entry: entry**2) * ts],
     domain=table,
     points=4,
+    scope="numeric",
     note="G = (K^-1 + diag u)^-1, R = G b and V = (G * G) t",
 )
 
@@ -132,6 +143,7 @@ claims.equal(
     [response, response * (R[0] / G[0, 0] - bs[0]), response**2 * (V[0] / G[0, 0] ** 2 - ts[0])],
     domain=table,
     points=4,
+    scope="instance",
     note="c, r and v from the full field",
 )
 
@@ -148,6 +160,7 @@ claims.equal(
     ],
     domain=table,
     points=4,
+    scope="instance",
     note="The same through P = (K + diag(1/u))^-1, the form that survives u = 0",
 )
 
@@ -167,6 +180,7 @@ claims.equal(
     ],
     domain=table | site | {u: (0.1, 2), t: (0.1, 2)},
     points=4,
+    scope="instance",
     note="The Gaussian part, and a row's overlap",
 )
 
@@ -178,6 +192,7 @@ claims.equal(
     [-overlap.diff(name).xreplace(first_row) for name in (u, b, t)],
     domain=table,
     points=4,
+    scope="numeric",
     note="The cavity fields make it stationary in the sites",
 )
 

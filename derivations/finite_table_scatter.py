@@ -40,6 +40,7 @@ claims.equal(
     [0, *(G[0, j] * (1 + us[0] * cavity_covariance[0, 0]) for j in (1, 2))],
     domain=domain | dict.fromkeys(us, (0.1, 2)),
     points=4,
+    scope="instance",
     note="W_ij = G_ij / D_i",
 )
 
@@ -60,6 +61,7 @@ claims.equal(
     sum(t * slope**2 for t, slope in zip(ts, 2 * W.T * ds / 3, strict=True)) + 2 * sum(entry**2 for entry in C) / 3**2,
     domain=dict.fromkeys(ts, (0.1, 2)),
     points=4,
+    scope="instance",
     note="The drives move the error by a to first order, and add 2 sum C^2 / N^2",
 )
 
@@ -76,6 +78,7 @@ claims.equal(
     "scatter-row",
     [over_shifts(sp.expand(effect)), variance(effect, over_shifts)],
     [a * g / D - (d**2 + v) / n, (a * A / D + 2 * d / n) ** 2 * v + 2 * v**2 / n**2],
+    scope="instance",
     note="The mean and the variance of one row's effect",
 )
 
@@ -88,6 +91,7 @@ claims.equal(
     [sum(total**2 for total in sums) / len(sums) - (sum(sums) / len(sums)) ** 2 for sums in totals.values()],
     [sp.Rational(m, 5) * (1 - sp.Rational(m, 5)) * 5 * over_rows * sp.Rational(5, 4) for m in totals],
     points=4,
+    scope="instance",
     note="Drawing without replacement gives p (1 - p) N times the variance over rows, with p = m / N",
 )
 
@@ -104,6 +108,7 @@ claims.equal(
     p**2 * (1 - p) ** 2 * sum(Q[i, j] ** 2 + Q[i, j] * Q[j, i] for i, j in pairs),
     domain={p: (0, 1)},
     points=4,
+    scope="instance",
     note="The rows' effect on each other's forces",
 )
 

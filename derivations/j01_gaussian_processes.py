@@ -1,5 +1,6 @@
 """J section 1: Bayesian learning, and Gaussian process priors."""
 
+import _waves as waves
 import sympy as sp
 from _posterior import K, domain, fields, ft, labels, prior_average
 
@@ -25,16 +26,33 @@ updated = sp.S.One
 for field, label in zip(fields[:2], labels, strict=True):
     updated *= 1 + (field - label) ** 2
     updated /= prior_average(updated)
-claims.equal("bayes-rule", updated, weight, domain=domain, uses=["J1", "J2"], note="Learning the examples in turn")
+claims.equal(
+    "bayes-rule",
+    updated,
+    weight,
+    domain=domain,
+    uses=["J1", "J2"],
+    scope="instance",
+    note="Learning the examples in turn",
+)
 
 # The posterior mean is the prediction with the least expected squared error.
 risk = prior_average((ft - t) ** 2 * weight)
 best = -risk.diff(t).subs(t, 0) / risk.diff(t, 2)
-claims.equal("J3", best, prior_average(ft * weight), domain=domain, note="The mean minimises the squared error")
+claims.equal(
+    "J3", best, prior_average(ft * weight), domain=domain, scope="instance", note="The mean minimises the squared error"
+)
 
 # The coefficients that fit the prediction at the training inputs give it at any other input too.
 beta = K[:2, :2].LUsolve(sp.Matrix([prior_average(field * weight) for field in fields[:2]]))
-claims.equal("J8", best, K[2, :2].dot(beta), domain=domain, note="The prediction is a sum of kernels")
+claims.equal("J8", best, K[2, :2].dot(beta), domain=domain, scope="instance", note="The prediction is a sum of kernels")
+claims.equal(
+    "J8",
+    waves.moment(waves.x) / waves.moment(),
+    waves.expansion(lambda j: waves.epsilon * waves.derivative(j) / waves.moment()),
+    **waves.OPTIONS,
+    note="For any likelihood, kernel and m, with coefficients that do not depend on x",
+)
 
 # Section 1.2. The Wiener process on [0, 1], with the uniform measure.
 k, j = sp.symbols("k j", integer=True)
@@ -50,6 +68,7 @@ claims.equal(
     mode(k, x) / (sp.pi * (k - sp.S.Half)) ** 2,
     domain={x: (0, 1), k: {1, 2, 5}},
     points=3,
+    scope="instance",
     note="Eigenpairs of the kernel min(x, x')",
 )
 claims.equal(
@@ -57,6 +76,7 @@ claims.equal(
     sp.Integral(mode(k, x) * mode(j, x), (x, 0, 1)),
     sp.KroneckerDelta(k, j),
     domain={k: {1, 2}, j: {1, 2, 3}},
+    scope="instance",
     note="They are orthonormal",
 )
 
@@ -79,6 +99,7 @@ claims.equal(
     sp.Sum(sp.exp(-((x - t - j) ** 2) / length**2), (j, -sp.oo, sp.oo)),
     eigenvalue(0) + sp.Sum(eigenvalue(k) * pair(k), (k, 1, sp.oo)),
     domain={**unit, length: (0.15, 1)},
+    scope="numeric",
     note="The periodic RBF kernel from its eigenpairs",
 )
 
@@ -90,7 +111,12 @@ covariance = process * process.subs(x, t)
 for w in weights:
     covariance = GaussianAverage(covariance, w).doit()
 claims.equal(
-    "J7", covariance, sp.cos(sp.pi * (x - t)) ** 2, domain=unit, note="The expansion has the prior's covariance"
+    "J7",
+    covariance,
+    sp.cos(sp.pi * (x - t)) ** 2,
+    domain=unit,
+    scope="instance",
+    note="The expansion has the prior's covariance",
 )
 
 # Two misprints outside the numbered equations. The RBF kernel is the one whose spectrum section 4 gives.
@@ -106,6 +132,7 @@ claims.equal(
         reads=r"J section 1.2: $\exp(-\lVert x - x'\rVert / l^2)$",
         should_read=r"$\exp(-\lVert x - x'\rVert^2 / l^2)$",
     ),
+    scope="instance",
     note="That is another kernel, without the eigenvalues that section 4 gives.",
 )
 
@@ -118,5 +145,6 @@ claims.equal(
     domain=unit,
     points=4,
     printed=claims.Misprint(sp.Max(x, t), reads=r"J figure 3: $K(x, x') = \max(x, x')$", should_read=r"$\min(x, x')$"),
+    scope="numeric",
     note="The maximum is not the covariance of the Wiener process, nor positive definite.",
 )

@@ -1,8 +1,9 @@
 """J section 2.1: replicas, the grand-canonical ensemble, and the way back to a fixed number of examples.
 
-The first side of each claim trains a small model on every possible data set. The second is the paper's replica form.
+The first side of most claims trains a small model on every possible data set. The second is the paper's replica form.
 """
 
+import _free as free
 import mpmath as mp
 import sympy as sp
 from _small_models import energy, moment_of_z, over_data_sets, over_examples, over_replicas, weighted
@@ -20,6 +21,7 @@ claims.equal(
     "J9",
     [over_data_sets(3, lambda data, n=n: weighted(data) ** n) for n in (1, 2, 3)],
     [over_replicas(n, lambda fs: over_data_sets(3, lambda data: replicated_likelihood(fs, data))) for n in (1, 2, 3)],
+    scope="instance",
     note="The data average moves inside the replicated prior average",
 )
 
@@ -41,6 +43,20 @@ claims.equal(
 )
 
 
+def one_example(x):
+    return free.replicated(free.free("f"), x)
+
+
+any_hamiltonian = -zeta * free.mean(free.INPUTS, free.density, one_example)
+claims.equal(
+    "J10",
+    free.poisson_sum(zeta, one_example),
+    sp.exp(-any_hamiltonian),
+    **free.general({"zeta": (0.1, 2)}),
+    note="For any h, data and n, at any values of the replicas",
+)
+
+
 def cauchy_integral(m):
     """The trapezoid rule on a circle converges geometrically."""
     values, circle = sp.lambdify(zeta, xi, "mpmath"), mp.unitroots(2 * mp.mp.dps)
@@ -53,14 +69,14 @@ action = claims.definition(
     "J14", lambda log_xi: log_xi + sp.loggamma(m + 1) - m * sp.log(zeta), note="The exponent of the Cauchy integral"
 )
 
-# At n = 0 the Hamiltonian is the constant -zeta.
+# At n = 0 the sum over replicas is empty, and the Hamiltonian is a constant.
+no_replicas = -zeta * free.mean(free.INPUTS, free.density, lambda x: one_example(x).subs(free.REPLICAS, 0).doit())
 claims.equal(
     "J15",
-    sp.solve(action(-hamiltonian(())).diff(zeta), zeta)[0],
+    sp.solve(action(-no_replicas).diff(zeta), zeta)[0],
     m,
-    domain={"m": (1, sp.oo)},
-    uses=["J11"],
-    note="The saddle point at n = 0",
+    **free.general({"m": (1, sp.oo)}),
+    note="The saddle point at n = 0, for any h and data",
 )
 
 
@@ -89,6 +105,7 @@ claims.asymptotic(
         saddle_point(1),
         reads=r"$\ln(2\pi \mathcal{G}''(\zeta_s))$",
         should_read=r"$\ln(2\pi \zeta_s^2 \mathcal{G}''(\zeta_s))$",
+        cause="J13",
     ),
     note="The integral runs over the angle, which brings a factor of the fugacity. Without it, ln [Z^0] is 4.606 at "
     "m = 100, and not 0.",

@@ -1,6 +1,8 @@
 """J sections 2.2 and 3.1: the variational bound, its stationary point, and the order-parameter equations."""
 
+import _free as free
 import _small_models as small
+import _variation as variation
 import mpmath as mp
 import sympy as sp
 
@@ -42,70 +44,82 @@ claims.equal(
     note="At the minimum of the bound, the conjugates are derivatives of the mean Hamiltonian",
 )
 
-# On two inputs the operators are 2 x 2 matrices. The replicated precision is inverted at symbolic n, then n -> 0.
-K, p = sp.ImmutableMatrix([[2, sp.Rational(2, 3)], [sp.Rational(2, 3), 1]]), sp.ImmutableMatrix(sp.diag(1, 2) / 3)
-delta_Q_hat, Q_hat, R_hat = (sp.ImmutableMatrix(sp.diag(*sp.symbols(f"{name}1:3", real=True))) for name in "uqr")
-ones, domain = sp.ones(2, 1), {"u1": (0.1, 50), "u2": (0.1, 50), "q1": (-5, 0), "q2": (-5, 0)}
-
-within, between = sp.symbols("within between", commutative=False)
-inverse = rp.ReplicaSymmetric(within + between, between).inverse()
+# In general. Under a Gaussian measure <H>_0 is a function of the moments J18, and the conjugates can move those in
+# every direction. So J19 says that the bound changes as <H>_0 does, less J19's right sides times the moments' changes.
+zeta, moving = sp.Symbol("zeta", positive=True), variation.Variation(free.density)
 
 
-def evaluate(expr, blocks):
-    """An expression in non-commuting symbols, with a matrix for each name."""
-    if expr.is_Symbol or expr.is_number:
-        return blocks[expr.name] if expr.is_Symbol else expr * sp.eye(2)
-    parts = [evaluate(part, blocks) for part in expr.args]
-    if expr.is_Pow:
-        return (parts[0].adjugate() / parts[0].det()) ** -expr.exp
-    return sum(parts, sp.zeros(2)) if expr.is_Add else sp.prod(parts)
+def hamiltonian(s):
+    return -zeta * free.total(
+        free.INPUTS, lambda x: free.density(x) * free.replicated(lambda a, x: variation.field(s, a, x), x)
+    )
 
 
-blocks = {"within": K.inv() + p * delta_Q_hat, "between": p * Q_hat}
-diagonal, off_diagonal, row_sum = (
-    evaluate(rp.replica_limit(entry), blocks)
-    for entry in (inverse.diagonal, inverse.off_diagonal, inverse.longitudinal)
+of_bound, of_energy = moving.of_bound(hamiltonian), moving.of_average(hamiltonian)
+claims.equal(
+    "J19",
+    of_bound,
+    of_energy - moving.by_moments(variation.force, lambda a, b, x: variation.coupling(a, b, x) / 2, variation.coupling),
+    **free.general(),
+    note="The first variation of the bound, for any h, prior, density and n, without replica symmetry",
 )
-R = -row_sum * p * R_hat * ones
-Q0, Q = diagonal + R * R.T, off_diagonal + R * R.T
+claims.equal(
+    "J19-without-the-half",
+    of_bound,
+    of_energy - moving.by_moments(variation.force, variation.coupling, variation.coupling),
+    **free.general(),
+    expect="refuted",
+    note="That proof tells the diagonal from the other entries",
+)
+
+# From here on the symbols are operators on functions of x, which do not commute. The trial measure's precision is K^-1
+# in each replica plus p times the conjugates. It is inverted at symbolic n, and then n -> 0.
+theory = qn.derive(sp.Function("h")(*sp.symbols("f y", real=True)))
+K, p, delta_Q_hat, Q_hat, R_hat = (theory.operators[name] for name in ("K", "p", "delta_Q_hat", "Q_hat", "R_hat"))
+inverse = rp.ReplicaSymmetric(K**-1 + p * delta_Q_hat + p * Q_hat, p * Q_hat).inverse()
+R = rp.replica_limit(-(inverse @ rp.ReplicaVector(p * R_hat)).common)
+outer = sp.Symbol("RR", commutative=False)  # R(x) R(x')
+Q0, Q = (rp.replica_limit(entry) + outer for entry in (inverse.diagonal, inverse.off_diagonal))
 
 G = claims.definition("J20", Q0 - Q, note="The mean posterior covariance")
-V = claims.definition("J21", Q - R * R.T, note="The covariance of the prediction over data sets")
+V = claims.definition("J21", Q - outer, note="The covariance of the prediction over data sets")
 U = claims.definition("J25", p * delta_Q_hat, note="The potential")
 
-# The equations that `derive` reaches, on the same two inputs.
-derived = qn.derive("gaussian").order_parameters
-blocks = {"K": K, "p": p, "delta_Q_hat": delta_Q_hat, "Q_hat": Q_hat, "R_hat": R_hat}
-green = blocks["G"] = evaluate(derived["G"], blocks)
+# The equations that `derive` reaches for an undefined h.
+green = theory.order_parameters["G"]
+derived = [theory.order_parameters[name].subs(theory.operators["G"], green) for name in "RV"]
 
-paper = [-green * p * R_hat * ones, -green * Q_hat * p * green]
-claims.equal("J22", [R, V], paper, domain=domain, uses=["J21"], note="The mean and the variance of the prediction")
-claims.equal("J22", [evaluate(derived["R"], blocks) * ones, evaluate(derived["V"], blocks)], paper, domain=domain)
+claims.equal(
+    "J22",
+    [R, V, *derived],
+    2 * [-G * p * R_hat, -G * p * Q_hat * G],
+    scope="general",
+    uses=["J21"],
+    note="The mean and the variance of the prediction, for any kernel, density and conjugates",
+)
 
-fields = small.FIELDS
-exponent = fields.dot(K.inv() * fields) / 2 + sum(p[x, x] * fields[x] ** 2 * delta_Q_hat[x, x] for x in range(2)) / 2
+# The weight in J23 is the likelihood of observing 0 with the noise U^-1. Conditioning the prior on that gives the
+# measure's covariance, which fixes a Gaussian of mean 0.
 claims.equal(
     "J23",
     G,
-    sp.hessian(exponent, fields).inv(),
-    domain=domain,
+    K - K * (K + (p * delta_Q_hat) ** -1) ** -1 * K,
+    scope="general",
     uses=["J20"],
-    note="The thermal fluctuations of one replica follow this measure",
+    note="The thermal fluctuations of one replica follow this measure, for any kernel and density",
 )
-claims.equal("J24", (K.inv() + U) * G, sp.eye(2), domain=domain, uses=["J20", "J25"], note="G is a Green's function")
-claims.equal("J26", green, (K.inv() + U).inv(), domain=domain, uses=["J25"], note="The same, as an inverse")
+claims.equal("J24", (K**-1 + U) * G, 1, scope="general", uses=["J20", "J25"], note="G is a Green's function")
+claims.equal("J26", [G, green], 2 * [(K**-1 + U) ** -1], scope="general", uses=["J25"], note="The same, as an inverse")
 
+# On the diagonal, a local factor to the left of G multiplies G(x, x).
 claims.equal(
     "J28",
-    [[R[x], V[x, x]] for x in range(2)],
+    [R, V],
     [
-        [
-            -R_hat[x, x] / delta_Q_hat[x, x] - (K.inv() * R)[x] / (p[x, x] * delta_Q_hat[x, x]),
-            -G[x, x] * Q_hat[x, x] / delta_Q_hat[x, x] - (K.inv() * V)[x, x] / (p[x, x] * delta_Q_hat[x, x]),
-        ]
-        for x in range(2)
+        -(delta_Q_hat**-1) * R_hat - (p * delta_Q_hat) ** -1 * K**-1 * R,
+        -(delta_Q_hat**-1) * Q_hat * G - (p * delta_Q_hat) ** -1 * K**-1 * V,
     ],
-    domain=domain,
+    scope="general",
     note="J22 after applying the inverse of G",
 )
 

@@ -28,7 +28,25 @@ claims.approximation(
     assuming="the potential commutes with the kernel",
     domain={"first": (0.1, 2), "second": (0.1, 2), "U": (0.1, 5), "t": (0.1, 3)},
     points=3,
+    scope="instance",
     note="The quasi-classical Green's function",
+)
+
+# Operators that commute share their eigenfunctions, so in each mode the derived equation is one between numbers.
+theory, (eigenvalue, phi) = qn.derive("gaussian"), sp.symbols("lambda phi", positive=True)
+in_mode = {theory.operators["K"]: eigenvalue, theory.operators["p"]: 1, theory.operators["delta_Q_hat"]: U}
+claims.approximation(
+    "J27",
+    2 * [phi**2 * theory.order_parameters["G"].subs(in_mode)],
+    [
+        sp.Integral(sp.exp(-beta * U) * phi**2 * sp.exp(-beta / eigenvalue), (beta, 0, sp.oo)),
+        phi**2 / (1 / eigenvalue + U),
+    ],
+    assuming="the potential commutes with the kernel",
+    domain={"lambda": (0.1, 2), "U": (0.1, 5)},
+    points=2,
+    scope="general",
+    note="Term by term, for any spectrum",
 )
 
 # For a density that varies, compare with the equations solved with their full dependence on x. The eigenpairs are those

@@ -1,80 +1,63 @@
 """J section 3.2: the test error, and its fluctuation over training sets.
 
-Under the trial measure the posterior mean at two test inputs is a pair of normal variables with means R and
-covariances V. Averaging over those directly is the independent side.
+J30, J32 and J34 let the trial measure stand for the data average. That is an approximation, so they are set against
+machines that are really trained. J31 and J33 follow from them exactly.
 """
 
-import sympy as sp
+import numpy as np
+from _trained import gaussian_average, measured, predictions, replica_average, residuals, targets
 
 import quenched as qn
-from quenched import claims, replicas as rp
+from quenched import claims
 
-R, R2, y, y2, V12, z1, z2 = sp.symbols("R R2 y y2 V12 z1 z2", real=True)
-V, V2, G, G2, G12 = sp.symbols("V V2 G G2 G12", positive=True)
-domain = {"V": (1, 4), "V2": (1, 4), "V12": (-1, 1)}
+error = claims.definition("J29", lambda loss: loss(predictions() - targets).mean(axis=1), note="The test error")
 
-measure = rp.ReplicaGaussian([R, R2], thermal=[[G, G12], [G12, G2]], disorder=[[V, V12], [V12, V2]])
-predictions = [R + sp.sqrt(V) * z1, R2 + V12 / sp.sqrt(V) * z1 + sp.sqrt(V2 - V12**2 / V) * z2]
-chances, labels = [sp.Rational(1, 3), sp.Rational(2, 3)], [y, y2]
-
-
-def over_test_points(function):
-    return sum(chance * function(x) for x, chance in enumerate(chances))
-
-
-def over_data_sets(expr):
-    return rp.GaussianAverage(rp.GaussianAverage(expr, z2), z1).doit()
-
-
-def residuals(x, *replicas):
-    return sp.prod(rp.field(a, x) - labels[x] for a in replicas)
-
-
-error = claims.definition(
-    "J29", over_test_points(lambda x: (predictions[x] - labels[x]) ** 2), note="The test error, for squared loss"
-)
-claims.approximation(
+claims.statistical(
     "J30",
-    over_data_sets(error),
-    over_test_points(lambda x: rp.replica_limit(measure.average(residuals(x, 1, 2)))),
-    assuming="the trial measure stands for the data average",
-    domain=domain,
+    lambda: measured(error(np.square)),
+    lambda: replica_average(residuals(0, 1, 2)).mean(),
+    within=0.01,
     uses=["J29"],
-    note="Two marked replicas give the square of the posterior mean",
+    note="Two marked replicas give the mean error of trained machines",
 )
 
 observables = qn.derive("gaussian").observables.equations
-claims.equal("J31", observables["test_error"], "(R - y)**2 + V", note="The mean squared error")
+claims.equal("J31", observables["test_error"], "(R - y)**2 + V", scope="general", note="The mean squared error")
 
-claims.approximation(
+
+def second_moment():
+    return replica_average(residuals(0, 1, 2) * residuals(1, 3, 4)).mean()
+
+
+claims.statistical(
     "J32",
-    over_data_sets(error**2),
-    over_test_points(
-        lambda x: over_test_points(
-            lambda other: rp.replica_limit(measure.average(residuals(x, 1, 2) * residuals(other, 3, 4)))
-        )
-    ),
-    assuming="the trial measure stands for the data average",
-    domain=domain,
+    lambda: measured(error(np.square) ** 2),
+    second_moment,
+    within=0.02,
     uses=["J29"],
-    note="Four marked replicas give the second moment of the error",
+    note="Four marked replicas give the second moment of their error",
+)
+claims.statistical(
+    "J32",
+    lambda: measured((error(np.square) - error(np.square).mean()) ** 2),
+    lambda: second_moment() - replica_average(residuals(0, 1, 2)).mean() ** 2,
+    within=0.2,
+    note="The small part of it that is the variance, which runs low at m = 30",
 )
 claims.equal(
     "J33",
     observables["test_error_covariance"],
     "4*(R - y)*V12*(R2 - y2) + 2*V12**2",
+    scope="general",
     note="The variance of the test error",
 )
 
-# A loss is a power series in the prediction, and its k-th power is a product of k marked replicas.
-coefficients = sp.symbols("c0:7", real=True)
-powers = [sp.prod(rp.field(a + 1) for a in range(k)) for k in range(7)]
-claims.approximation(
+LOSSES = [np.abs, lambda d: 1 - np.exp(-(d**2)), lambda d: np.abs(d) > 0.5]
+claims.statistical(
     "J34",
-    rp.replica_limit(measure.average(sum(c * power for c, power in zip(coefficients, powers, strict=True)))),
-    over_data_sets(sum(c * predictions[0] ** k for k, c in enumerate(coefficients))),
-    assuming="the trial measure stands for the data average, and the loss is a power series (here to sixth order)",
-    domain={"V": (0, sp.oo)},
-    points=6,
-    note="Any loss is a Gaussian average",
+    lambda: measured(np.transpose([error(loss) for loss in LOSSES])),
+    lambda: [gaussian_average(lambda f, loss=loss: loss(f - targets)).mean() for loss in LOSSES],
+    within=0.01,
+    uses=["J29"],
+    note="An absolute, a bounded and a step loss of trained machines are Gaussian averages",
 )

@@ -1,30 +1,25 @@
 """J section 4: Gaussian process regression, the correction to its free energy, and the universal relations."""
 
+import _free as free
 import sympy as sp
-from _small_models import over_replicas, second_order
 
 import quenched as qn
 from quenched import claims, replicas as rp
 
-f, y, noise, y1, y2 = sp.symbols("f y noise y1 y2", real=True)
+f, y, noise = sp.symbols("f y noise", real=True)
 positive = dict.fromkeys(("m", "G", "V", "noise"), (0, sp.oo))
 
 h = claims.definition("J46", (y - f) ** 2 / (2 * noise), note="The Gaussian training energy")
 theory = qn.derive(h)
 
-
-def over_labels(expr):
-    """[.]_{y|x}, for two labels with chances 1/3 and 2/3."""
-    return (expr.subs(y, y1) + 2 * expr.subs(y, y2)) / 3
-
-
+# The equations are for one label y. Each is linear in what depends on y, so its average [.]_{y|x} is the paper's.
 m, R, V, G = (theory.symbols[name] for name in "mRVG")
-equations = {name: over_labels(value) for name, value in theory.equations.items()}
-delta_Q_hat, local_error = m / (noise + G), over_labels((R - y) ** 2) + V
+equations, delta_Q_hat, local_error = theory.equations, m / (noise + G), (R - y) ** 2 + V
+options = {"domain": positive, "scope": "general", "uses": ["J46"]}
 
-claims.equal("J47", equations["delta_Q_hat"], delta_Q_hat, domain=positive, uses=["J46"], note="The precision")
-claims.equal("J48", equations["Q_hat"], -local_error * delta_Q_hat**2 / m, domain=positive, uses=["J46"])
-claims.equal("J49", equations["R_hat"], -over_labels(y) * delta_Q_hat, domain=positive, uses=["J46"])
+claims.equal("J47", equations["delta_Q_hat"], delta_Q_hat, **options, note="The precision")
+claims.equal("J48", equations["Q_hat"], -local_error * delta_Q_hat**2 / m, **options)
+claims.equal("J49", equations["R_hat"], -y * delta_Q_hat, **options)
 
 observables = theory.observables
 G2, G12 = observables.symbols["G2"], observables.symbols["G12"]
@@ -50,21 +45,38 @@ claims.approximation(
     assuming="second order in H - H0, and the back-transform at its saddle point",
     domain=pair_domain,
     points=6,
+    scope="instance",
     note="The correction, at a fixed number of examples",
 )
 
+# In general. At zeta = m the Hamiltonian is some H(s), and it is proportional to zeta. J13 takes the logarithm of
+# zeta^2 G'', up to a constant, and J52 gives the second term.
+zeta, any_H, any_H0 = sp.Symbol("zeta", positive=True), free.free("H"), free.free("H0")
+log_xi = sp.log(free.total(free.STATES, lambda s: free.trial_weight(s) * sp.exp((1 - zeta / m) * any_H(s))))
 
-def difference(function):
-    return y1 * function[0] + y2 * function[1] ** 2
+
+def difference(s):
+    return any_H(s) - any_H0(s)
 
 
-moments = [over_replicas(1, lambda fs, power=power: difference(fs[0]) ** power) for power in (1, 2)]
+claims.approximation(
+    "J51",
+    [
+        (zeta**2 * (log_xi - m * sp.log(zeta)).diff(zeta, 2)).xreplace({zeta: m}),
+        free.second_order(difference) - free.trial_average(difference),
+    ],
+    [free.trial_variance(any_H) + m, -free.trial_variance(difference) / 2],
+    assuming="second order in H - H0, and the back-transform at its saddle point, in the trial measure",
+    **free.general(),
+    note="The argument of the logarithm and the second term, for any H, H0 and prior",
+)
 claims.approximation(
     "J52",
-    second_order(difference),
-    moments[0] - (moments[1] - moments[0] ** 2) / 2,
+    free.second_order(difference),
+    free.trial_average(difference) - free.trial_variance(difference) / 2,
     assuming="third and higher orders in H - H0 are dropped",
-    note="The cumulant expansion",
+    **free.general(),
+    note="The cumulant expansion of -ln Xi + ln Z0, for any H, H0 and prior",
 )
 
 claims.equal(
@@ -74,6 +86,7 @@ claims.equal(
     + (m**2 - m) / 4 * sp.log(1 - G12**2 / ((G + noise) * (G2 + noise))),
     domain=pair_domain,
     points=6,
+    scope="general",
     note="The correction when all labels are 0",
 )
 
@@ -82,6 +95,7 @@ claims.equal(
     observables.equations["train_error"],
     observables.equations["test_error"] / (1 + G / noise) ** 2,
     domain=positive,
+    scope="general",
     note="The training error from the local test error",
 )
 claims.equal(
@@ -89,5 +103,6 @@ claims.equal(
     observables.equations["train_posterior_variance"],
     G / (1 + G / noise),
     domain=positive,
+    scope="general",
     note="The posterior variance at the training inputs",
 )

@@ -3,6 +3,7 @@
 from functools import cache
 from itertools import product
 
+import _free as free
 import mpmath as mp
 import numpy as np
 import sympy as sp
@@ -10,6 +11,7 @@ from _posterior import domain, fields, labels, peak
 
 import quenched as qn
 from quenched import claims
+from quenched.replicas import GaussianAverage
 
 # Without example i, its field is normal with some mean r and variance c. Training on it multiplies that by exp(-h),
 # as in J45. From averages over the product alone, J57 must recover c and J56 must recover r.
@@ -57,6 +59,22 @@ claims.equal(
     note="It does not give the cavity variance, and changes when a constant is added to $h$.",
 )
 
+# For any h, write exp(-h) as a sum of waves exp(t f), which approximate every function. Its derivatives are -h' and
+# h'^2 - h'' times itself, and each average is a Gaussian integral. The mean of h'' alone may be anything.
+f, y, r, t, curvature = sp.symbols("f y r t curvature", real=True)
+c = sp.Symbol("c", positive=True)
+
+
+def over_waves(factor):
+    one = GaussianAverage(factor * sp.exp(t * f), f, r, c).doit()
+    return free.total(free.TERMS, lambda s: free.weight("amplitude")(s) * one.xreplace({t: free.free("t")(s)}))
+
+
+field, slope, mixed, excess = (over_waves(factor) / over_waves(1) for factor in (f, -t, -f * t, t**2))
+any_gamma = (mixed - field * slope) / (curvature - ((excess + curvature) - slope**2))
+claims.equal("J56", field + any_gamma * slope, r, **free.general(), note="For any h, under J45")
+claims.equal("J57", any_gamma, c, **free.general(), note="For any h, under J45")
+
 # J59 for regression is exact leave-one-out: compare it with really leaving out each of two examples.
 noise = sp.Symbol("noise", positive=True)
 
@@ -73,7 +91,20 @@ claims.equal(
     [estimate(fit[i], covariance[i, i], labels[i], noise) for i in range(2)],
     domain={**domain, noise: (0.01, 2)},
     points=8,
+    scope="instance",
     note="The estimate equals the prediction after retraining without the example",
+)
+
+# With any kernel and any other examples, the field is exactly normal before this example is added.
+Z, first, second = (GaussianAverage(f**k * sp.exp(-((f - y) ** 2) / (2 * noise)), f, r, c).doit() for k in range(3))
+claims.equal(
+    "J59",
+    estimate(first / Z, second / Z - (first / Z) ** 2, y, noise),
+    r,
+    domain={"r": (-1, 1), "c": (0.1, 2), "y": (-1, 1), "noise": (0.1, 2)},
+    points=6,
+    scope="general",
+    note="The estimate is the prediction without the example, for any kernel, data and m",
 )
 
 # So its average over training sets of size m is the test error at m - 1. Here that is summed over every training

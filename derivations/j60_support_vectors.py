@@ -5,12 +5,12 @@ from functools import cache
 import mpmath as mp
 import numpy as np
 import sympy as sp
-from _support_vectors import FEATURES, LABELS, TEST_FEATURES, gram, multipliers, step, symbol, weights
+from _support_vectors import FEATURES, LABELS, TEST_FEATURES, gram, multipliers, weights
 from scipy import integrate, optimize, stats
 
 import quenched as qn
 from quenched import claims
-from quenched.functions import NormalPdf, Phi
+from quenched.functions import LogPhi, NormalPdf, Phi
 
 epsilon, K, zeta, t = sp.symbols("epsilon K zeta t", positive=True)
 
@@ -32,6 +32,7 @@ claims.equal(
     epsilon * (a1 * b1 + a2 * b2),
     domain={"epsilon": (0.01, 10)},
     uses=["J61"],
+    scope="instance",
     note="The prior's kernel is epsilon K",
 )
 
@@ -64,9 +65,8 @@ claims.asymptotic(
 )
 
 # J63 where all examples share one input, with K(x, x) = K, and the label 1. With no example Z = 1. With any, Z is the
-# engine's inner integral under the prior, and the trained machine has |w|^2 = 1 / K.
-inner = step(qn.derive("hard_margin", estimator="bayes"), "The inner integral")
-log_Z = inner.subs({symbol(inner, "w"): 0, symbol(inner, "y"): 1, symbol(inner, "G"): epsilon * K})
+# prior's chance of f >= 1, and the trained machine has |w|^2 = 1 / K.
+log_Z = LogPhi(-1 / sp.sqrt(epsilon * K))
 n = sp.Symbol("n", real=True)
 log_Xi = sp.log(1 + (sp.exp(zeta) - 1) * sp.exp(n * log_Z))
 claims.asymptotic(
@@ -81,34 +81,24 @@ claims.asymptotic(
         reads=r"$-\lim \epsilon \ln \int \cdots$",
         should_read=r"$-\lim \epsilon\, \partial_n \ln \int \cdots$",
     ),
+    scope="numeric",
     note="Without the derivative by n the limit is always 0, not half the mean of the squared length.",
 )
 
-# J64: the engine's grand-canonical Hamiltonian for two replicas, with the hard-margin energy put in.
-theory = qn.derive("hard_margin")
-general = next(s.result[-1].rhs for s in theory.steps if s.title == "Grand-canonical Hamiltonian")
-written = general.subs(qn.replicas.n, 2).doit()
-fields = sp.symbols("f1 f2", real=True)
-calls = sorted((call for call in written.atoms(sp.Function) if call.func.__name__ == "h"), key=str)
-f = symbol(theory.energy, "f")
-claims.equal(
-    "J64",
-    written.xreplace({call: theory.energy.subs(f, field) for call, field in zip(calls, fields, strict=True)}),
-    "-zeta*Heaviside(y*f1 - 1)*Heaviside(y*f2 - 1)",
-    domain={"zeta": (0.1, 10), "f1": (-3, 3), "f2": (-3, 3), "y": {-1, 1}},
-    note="The Hamiltonian of the hard margin",
-)
+f, y = sp.symbols("f y", real=True)
+allowed = claims.definition("J64", sp.Heaviside(y * f - 1), note="One replica's factor in the Hamiltonian")
+theory = qn.derive(-sp.log(allowed), estimator="map")
 
-# J65 at one site. The posterior variance at temperature epsilon comes from the Bayesian inner integral, and the
-# response from the proximal map. A soft margin keeps the response above 0 on both sides of the kink.
-warm = step(qn.derive("squared_hinge", estimator="bayes"), "The inner integral")
-cold = step(qn.derive("squared_hinge"), "The proximal map")
-w, G, C, y = (symbol(cold, name) for name in ("w", "G", "C", "y"))
-variance = (G + G**2 * warm.diff(w, 2)).subs({G: epsilon * G, C: C / epsilon}, simultaneous=True)
+# J65 at one site, where the cavity field is w. Compare the posterior variance at temperature epsilon with the response
+# of the minimiser. A soft margin keeps the response above 0 on both sides of the kink.
+soft = [qn.derive("squared_hinge", estimator=estimator) for estimator in ("bayes", "map")]
+warm, cold = (each.observables.equations["train_posterior_variance"] for each in soft)
+w, G, C = cold.variable, theory.symbols["G"], soft[0].parameters["C"]
+variance = warm.expr.subs({G: epsilon * G, C: C / epsilon}, simultaneous=True)
 for field in (-0.5, 2):
     claims.asymptotic(
         "J65",
-        G * cold.diff(w),
+        cold.expr,
         variance / epsilon,
         variable="epsilon",
         to=0,
@@ -120,17 +110,20 @@ for field in (-0.5, 2):
 
 # The trained field is the proximal map of the cavity field w ~ Normal(R, V) (J44). A distribution is fixed by its
 # Laplace transform, so J67 is compared through the mean of exp(-t h).
-proximal = step(theory, "The proximal map")
+# The derived training error holds the square of f - y, which is 1 at w = 2 and y = 1.
+miss = theory.observables.equations["train_error"].expr.base
+stability = y * (y + miss / miss.subs({w: 2, y: 1}))
 m, R, V = (theory.symbols[name] for name in ("m", "R", "V"))
 domain = {"m": (1, 100), "R": (-2, 2), "V": (0.2, 3), "G": (0.1, 4), "y": {-1, 1}, "t": (0.1, 2)}
 Delta = (1 - y * R) / sp.sqrt(V)
 v = sp.Symbol("v", real=True)
 claims.equal(
     "J67",
-    claims.GaussianAverage(sp.exp(-t * y * proximal), w, R, V),
+    claims.GaussianAverage(sp.exp(-t * stability), w, R, V),
     sp.exp(-t) * Phi(Delta) + sp.Integral(NormalPdf(v) * sp.exp(-t * (y * R - v * sp.sqrt(V))), (v, -sp.oo, -Delta)),
     domain=domain,
     points=3,
+    scope="numeric",
     note="The distribution of fields at the training examples",
 )
 
@@ -164,22 +157,48 @@ def predicted_average():
 
 claims.statistical("J67", simulated_average, predicted_average, within=0.01, uses=["J66"])
 
-# A support vector is an example whose field is pinned, so that the proximal map has slope 0 and not 1.
-pinned = claims.GaussianAverage(1 - proximal.diff(w), w, R, V)
-claims.equal("J68", pinned, Phi(Delta), domain=domain, points=4, note="The fraction of support vectors")
-wrong = claims.GaussianAverage(sp.Heaviside(-y * w), w, R, V)
-claims.equal("J69", wrong, Phi(-y * R / sp.sqrt(V)), domain=domain, points=4, note="The zero-one error")
+# A support vector is an example whose field is pinned, so that its response is 0 and not G.
+pinned = 1 - theory.observables.equations["train_posterior_variance"] / G
+general = {"domain": domain, "points": 4, "scope": "general"}
+claims.equal("J68", pinned, Phi(Delta), **general, uses=["J64"], note="The fraction of support vectors")
+wrong = claims.GaussianAverage(sp.Piecewise((1, y * w < 0), (0, True)), w, R, V)
+claims.equal("J69", wrong, Phi(-y * R / sp.sqrt(V)), **general, note="The zero-one error, from J34")
 
 # The mean force of an example is -(R_hat + R delta_Q_hat) = m E[L'], and its multiplier is y times that.
 force = -(theory.equations["R_hat"] + R * theory.equations["delta_Q_hat"])
 alpha = m * sp.sqrt(V) / G * sp.Integral(NormalPdf(v) * (Delta - v), (v, -sp.oo, Delta))
-claims.equal("J72", y * force, alpha, domain=domain, points=4, note="The mean multiplier")
+claims.equal("J72", y * force, alpha, **general, note="The mean multiplier")
 
-# J71 and J73 hold at the fixed point. Solve on a table, drawn with replacement as in the paper.
+# So y alpha is that force, and J73 follows from the order-parameter equations.
+operators = theory.operators
+mean = theory.order_parameters["R"].subs(operators["G"], theory.order_parameters["G"])
+claims.equal(
+    "J73",
+    mean,
+    operators["K"] * operators["p"] * -(operators["R_hat"] + operators["delta_Q_hat"] * mean),
+    scope="general",
+    note="The mean prediction as a kernel expansion, for any kernel and density",
+)
+
+# Train machines on a table, drawn with replacement as in the paper, and solve the theory for it. The table is so large
+# that few rows are drawn twice, and it stands for a density.
 rng = np.random.default_rng(1)
-X = rng.standard_normal((40, 6))
+X = rng.standard_normal((800, 10))
 labels = np.sign(X[:, 0] + X[:, 1] * X[:, 2])
-kernel, size = qn.kernels.RBF(2.0), 25
+kernel, size = qn.kernels.RBF(3.0), 20
+
+
+@cache
+def machines():
+    """|w|^2 and the prediction at every row, for each training set. B.13 is a non-negative least-squares problem."""
+    rng, matrix, norms, predictions = np.random.default_rng(2), kernel(X), [], []
+    for _ in range(1000):
+        rows = np.unique(rng.integers(len(X), size=size))
+        root = np.linalg.cholesky(matrix[np.ix_(rows, rows)] * np.outer(labels[rows], labels[rows]))
+        beta = labels[rows] * optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(rows))))[0]
+        predictions.append(beta @ matrix[rows])
+        norms.append(beta @ predictions[-1][rows])
+    return [claims.Measured(np.mean(values, axis=0), stats.sem(values)) for values in (norms, predictions)]
 
 
 @cache
@@ -196,15 +215,22 @@ def mean_multipliers():
 
 claims.statistical(
     "J71",
-    lambda: 2 * solution().free_energy,
+    lambda: machines()[0],
     lambda: mean_multipliers().mean(),
-    within=1e-8,
-    note="Twice the free energy is the mean multiplier",
+    within=0.02,
+    note="The mean squared length of 1,000 trained machines is the mean multiplier",
 )
 claims.statistical(
     "J73",
-    lambda: solution().R,
+    lambda: machines()[1],
     lambda: kernel(X) @ (labels * mean_multipliers()) / len(X),
-    within=1e-7,
-    note="The mean prediction as a kernel expansion",
+    within=0.02,
+    note="The mean prediction of those machines, at each of 800 inputs",
+)
+claims.statistical(
+    "before-J71",
+    lambda: 2 * solution().free_energy,
+    lambda: mean_multipliers().mean(),
+    within=1e-8,
+    note="At the solver's fixed point, twice the free energy is the mean multiplier",
 )

@@ -4,33 +4,37 @@ F is the grand-canonical free energy, written as its Taylor polynomial about the
 digit is a derivative by that source, and each z a derivative by the fugacity.
 """
 
+import _free as free
 import sympy as sp
-from _small_models import energy, over_data_sets, over_examples, over_replicas
 
 from quenched import claims
 
 lambda1, lambda2 = sources = sp.symbols("lambda1 lambda2", real=True)
 zeta, zeta_s, m = sp.symbols("zeta zeta_s m", positive=True)
-at_zero = dict.fromkeys(sources, 0)
+at_zero, field = dict.fromkeys(sources, 0), free.free("f")
 
 
-def weight(fs, x, y):
-    """One example's factor in J36, for four replicas."""
-    a, b, c, d = (f[x] - y for f in fs)
-    return sp.exp(-sum(energy(f[x], y) for f in fs)) * sp.exp(lambda1 * a * b + lambda2 * c * d)
+def residuals(s, x, *replicas):
+    return sp.prod(field(s, a, x) - free.label(x) for a in replicas)
 
 
-def hamiltonian(fs):
-    return -zeta * over_examples(lambda x, y: weight(fs, x, y))
+def weight(s, x):
+    """One example's factor in J36, when the replicas are in the state s."""
+    sourced = lambda1 * residuals(s, x, 1, 2) + lambda2 * residuals(s, x, 3, 4)
+    return free.replicated(lambda a, x: field(s, a, x), x) * sp.exp(sourced)
 
 
+def hamiltonian(s):
+    return -zeta * free.mean(free.INPUTS, free.density, lambda x: weight(s, x))
+
+
+fugacities = {"zeta": (0.5, 2), "zeta_0": (0.5, 2), "lambda1": (-1, 1), "lambda2": (-1, 1)}
 claims.equal(
     "JA.1",
-    zeta**2 * over_data_sets(2, lambda data: over_replicas(4, lambda fs: sp.prod(weight(fs, *row) for row in data))),
-    over_replicas(4, lambda fs: hamiltonian(fs) ** 2),
-    domain={"zeta": (0.1, 10), "lambda1": (-1, 1), "lambda2": (-1, 1)},
-    points=4,
-    note="The powers of this Hamiltonian are the partition functions with sources",
+    free.poisson_sum(zeta, lambda x: weight(1, x)),
+    sp.exp(-hamiltonian(1)),
+    **free.general(fugacities),
+    note="The Poisson sum of J36 is exp(-H), for any h, data and n",
 )
 
 Fz, Fzz, Fzzz, F1, F1z, F1zz, F2, F2z, F2zz, F12, F12z, F12zz, z1, z2, z12 = sp.symbols(
@@ -61,6 +65,7 @@ claims.equal(
     log_partition.diff(lambda1).xreplace(at_zero),
     -F1 + F1zz / (2 * G2) + z1 * (G1 + (2 * m / zeta_s**3 + Fzzz) / (2 * G2)),
     domain=domain,
+    scope="general",
     note="The first derivative of J13 as printed",
 )
 
@@ -84,6 +89,7 @@ claims.approximation(
     assuming="third derivatives of F by the fugacity vanish",
     domain=domain,
     printed=claims.Misprint(second_derivative(F1, F2), reads=r"$-\mathcal{F}_j$", should_read=r"$-\mathcal{F}'_j$"),
+    scope="general",
     note=r"Without the prime, the variance of the training error gains $-2 \varepsilon_t^2 (1 - 1/m)$.",
 )
 
@@ -98,13 +104,14 @@ claims.equal(
     [variance, unprimed - variance],
     [T / m - et**2 * (1 - 2 / m) + (1 - 3 / m) * B + (et**2 - T) / m**2, -2 * et**2 * (1 - 1 / m)],
     domain={"m": (1, sp.oo)},
+    scope="instance",
     note="With the prime it is the printed J43, up to order 1 / m^2. Without, the variance gains -2 et^2 (1 - 1/m)",
 )
 
 linear = action.xreplace(dict.fromkeys((Fzz, Fzzz, F1zz, F2zz, F12zz), 0))
 (saddle,) = sp.solve(linear.diff(zeta), zeta)
 slope = {"m": (1, 100), "Fz": (-5, -0.1)}
-claims.equal("JA.4", saddle.xreplace(at_zero), -m / Fz, domain=slope, note="The saddle point")
+claims.equal("JA.4", sp.solve(G1, zeta_s)[0], -m / Fz, domain=slope, scope="general", note="The saddle point")
 
 at_rest = saddle.xreplace(at_zero)
 claims.approximation(
@@ -113,66 +120,53 @@ claims.approximation(
     [at_rest**2 / m * F1z, at_rest**2 / m * F12z + 2 * at_rest**3 / m**2 * F1z * F2z],
     assuming="F is linear in the fugacity",
     domain=slope,
+    scope="general",
     note="How the saddle point moves",
 )
 
-# The last three equations, in the small model with four replicas.
-zeta_0 = sp.Symbol("zeta_0", positive=True)
-fugacities = {"zeta": (0.5, 20), "zeta_0": (0.5, 20)}
-free_energy = -sp.log(over_replicas(4, lambda fs: sp.exp(-hamiltonian(fs))))
+# The last three equations, for any h, prior, data and n.
+zeta_0, prior = sp.Symbol("zeta_0", positive=True), free.weight("mu")
+free_energy = -sp.log(free.total(free.STATES, lambda s: prior(s) * sp.exp(-hamiltonian(s))))
 
 
-def marked(fs, *replicas):
+def marked(s, *replicas):
     """[exp(-sum_a h) times the residuals of `replicas`]_{x,y}."""
-    return over_examples(lambda x, y: weight(fs, x, y).xreplace(at_zero) * sp.prod(fs[a - 1][x] - y for a in replicas))
+    return free.mean(free.INPUTS, free.density, lambda x: weight(s, x).xreplace(at_zero) * residuals(s, x, *replicas))
 
 
 def average(function):
     """<.> in the grand-canonical measure."""
-    return over_replicas(4, lambda fs: sp.exp(zeta * marked(fs)) * function(fs)) / over_replicas(
-        4, lambda fs: sp.exp(zeta * marked(fs))
+    return free.mean(free.STATES, lambda s: prior(s) * sp.exp(zeta * marked(s)), function)
+
+
+def sign_erratum(id, derived, printed):
+    misprint = claims.Misprint(
+        printed,
+        reads=r"$\mathcal{F}_1, \mathcal{F}_{12}, \mathcal{F}'_1 = +\dots$",
+        should_read=r"$\mathcal{F}_1, \mathcal{F}_{12}, \mathcal{F}'_1 = -\dots$",
+        cause="The sign of F",
     )
+    note = r"They are derivatives of $+\ln \Xi$, but A.2 needs $-\ln \Xi$. The training error comes out negative."
+    options = free.general(fugacities)
+    return {"id": id, "first": derived, "second": -printed, "printed": misprint, "note": note, **options}
 
 
-def sign_erratum(id, derived, printed, symbol, note):
-    misprint = claims.Misprint(printed, reads=f"${symbol} = +\\dots$", should_read=f"${symbol} = -\\dots$")
-    return {"id": id, "first": derived, "second": -printed, "printed": misprint, "note": note}
+first_pair, second_pair = average(lambda s: marked(s, 1, 2)), average(lambda s: marked(s, 3, 4))
+connected = average(lambda s: marked(s, 1, 2) * marked(s, 3, 4)) - first_pair * second_pair
+response = free_energy.diff(lambda1).xreplace({lambda1: 0})
 
-
-first_pair, second_pair = average(lambda fs: marked(fs, 1, 2)), average(lambda fs: marked(fs, 3, 4))
-connected = average(lambda fs: marked(fs, 1, 2) * marked(fs, 3, 4)) - first_pair * second_pair
-response = free_energy.xreplace({lambda2: 0}).diff(lambda1).xreplace(at_zero)
-
-claims.equal(
-    **sign_erratum(
-        "JA.6", response, zeta * first_pair, r"\mathcal{F}_1", "With the printed sign the training error is negative."
-    ),
-    domain=fugacities,
-    points=3,
-)
+claims.equal(**sign_erratum("JA.6", response.xreplace(at_zero), zeta * first_pair))
 claims.equal(
     **sign_erratum(
         "JA.7",
-        free_energy.diff(lambda1).xreplace({lambda1: 0}).diff(lambda2).xreplace(at_zero),
-        zeta * average(lambda fs: marked(fs, 1, 2, 3, 4)) + zeta**2 * connected,
-        r"\mathcal{F}_{12}",
-        "It is the derivative of A.6 by the second source, and inherits its sign.",
-    ),
-    domain=fugacities,
-    points=3,
+        response.diff(lambda2).xreplace(at_zero),
+        zeta * average(lambda s: marked(s, 1, 2, 3, 4)) + zeta**2 * connected,
+    )
 )
 
 # Hold the measure at the fugacity zeta_0, and let zeta act only through the sources.
-frozen = -sp.log(over_replicas(4, lambda fs: sp.exp((zeta_0 - zeta) * marked(fs) - hamiltonian(fs))))
+frozen = -sp.log(free.total(free.STATES, lambda s: prior(s) * sp.exp((zeta_0 - zeta) * marked(s) - hamiltonian(s))))
 claims.approximation(
-    **sign_erratum(
-        "JA.8",
-        frozen.xreplace({lambda2: 0}).diff(lambda1).xreplace(at_zero).expand(deep=False).diff(zeta).subs(zeta_0, zeta),
-        first_pair,
-        r"\mathcal{F}'_1",
-        "It is the derivative of A.6 by the fugacity, and inherits its sign.",
-    ),
+    **sign_erratum("JA.8", frozen.diff(lambda1).xreplace(at_zero).diff(zeta).xreplace({zeta_0: zeta}), first_pair),
     assuming="the measure does not change with the fugacity",
-    domain=fugacities,
-    points=3,
 )

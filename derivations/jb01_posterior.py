@@ -1,9 +1,13 @@
 """J appendix B, to B.11: the posterior mean and covariance for one training set.
 
 B.4 to B.6 and B.10 write y_j beta_j for the coefficient that J8 calls beta_j. They agree with one another, and are
-misprints only when read with J8's beta, as J60 and the text after B.12 read them.
+wrong only when read with J8's beta, as J60 and the text after B.12 read them.
+
+Each equation is first computed for two training inputs. The general proofs follow at the end.
 """
 
+import _free as free
+import _waves as waves
 import sympy as sp
 from _posterior import K, domain, fields, labels, means, peak, prior_average, variances
 
@@ -35,6 +39,7 @@ claims.equal(
     chain,
     sp.exp(-quadratic / (2 * epsilon)) / sp.sqrt((2 * sp.pi * epsilon) ** 3 * determinant),
     domain={**domain, **dict.fromkeys(fields, (-2, 2))},
+    scope="instance",
     note="The prior at the training inputs and a test input",
 )
 
@@ -45,6 +50,7 @@ claims.equal(
     vector(lambda i: average(fields[i] * A), 3),
     epsilon * K * vector(lambda j: average(A.diff(fields[j])), 3),
     domain=domain,
+    scope="instance",
     note="Gaussian integration by parts",
 )
 
@@ -57,24 +63,41 @@ mean = claims.definition("JB.1", vector(lambda i: average(fields[i] * likelihood
 # J8 defines the coefficients, through the predictions at the training inputs.
 beta = K[:2, :2].LUsolve(mean[:2, :])
 Y = sp.diag(*labels)
-wrong_sign = "With the $\\beta_j$ of J8, a label of $-1$ reverses its example's contribution."
+wrong_sign = (
+    "The four agree with one another. But with the $\\beta_j$ of J8 and J60, a label of $-1$ reverses its example's "
+    "contribution."
+)
+
+
+def clash(printed):
+    return claims.Misprint(
+        printed, reads=r"$y_j \beta_j$", should_read=r"$\beta_j$", cause="Two meanings of beta", convention=True
+    )
+
 
 claims.equal(
     "JB.4",
     mean,
     K[:, :2] * beta,
     domain=domain,
-    printed=claims.Misprint(
-        K[:, :2] * Y * beta, reads=r"$\sum_j K(x_i, x_j)\, y_j \beta_j$", should_read=r"$\sum_j K(x_i, x_j)\, \beta_j$"
-    ),
+    printed=clash(K[:, :2] * Y * beta),
+    scope="instance",
     note=wrong_sign,
 )
 
 
 def strength(id, first, formula, **options):
     """The text gives `formula` for y_j beta_j, which would make beta_j that divided by y_j."""
-    printed = claims.Misprint(Y.inv() * formula, reads=r"$y_j \beta_j = \dots$", should_read=r"$\beta_j = \dots$")
-    claims.equal(id, first, formula, domain=domain, printed=printed, note=wrong_sign, **options)
+    claims.equal(
+        id,
+        first,
+        formula,
+        domain=domain,
+        printed=clash(Y.inv() * formula),
+        scope="instance",
+        note=wrong_sign,
+        **options,
+    )
 
 
 slopes = [(-sp.log(1 + (f - y) ** 2)).diff(f) for f, y in zip(train, labels, strict=True)]
@@ -84,6 +107,7 @@ claims.equal(
     beta,
     epsilon * vector(lambda j: average(likelihood.diff(train[j])) / Z),
     domain=domain,
+    scope="instance",
     note="Its first form, with the derivative of the likelihood",
 )
 strength("JB.6", beta, epsilon * vector(lambda j: shifted.diff(xi[j]).subs(no_field)))
@@ -96,6 +120,7 @@ claims.equal(
     epsilon * K + epsilon**2 * K[:, :2] * curvature * K[:2, :],
     domain=domain,
     points=8,
+    scope="instance",
     note="The second moments",
 )
 claims.equal(
@@ -104,6 +129,7 @@ claims.equal(
     epsilon * K + epsilon**2 * K[:, :2] * sp.hessian(shifted, xi).subs(no_field) * K[:2, :],
     domain=domain,
     points=8,
+    scope="numeric",
     note="The covariance as a linear response",
 )
 
@@ -127,5 +153,43 @@ claims.equal(
     domain=domain,
     points=8,
     uses=["JB.9"],
+    scope="instance",
     note="The posterior covariance of regression",
 )
+
+# B.3 to B.8 for any kernel, likelihood and m. The first sides are derivatives of the generating function.
+x, x2, Z = waves.x, waves.x2, waves.moment()
+anything = waves.OPTIONS | {"note": "For any kernel, likelihood and m"}
+here, there, both = waves.moment(x) / Z, waves.moment(x2) / Z, waves.moment(x, x2) / Z
+prior = epsilon * waves.kernel(x, x2)
+
+claims.equal("JB.3", waves.moment(x), epsilon * waves.expansion(waves.derivative), **anything)
+claims.equal("JB.4", here, waves.expansion(lambda j: epsilon * waves.derivative(j) / Z), **anything)
+claims.equal("JB.6", here, waves.expansion(lambda j: epsilon * waves.response(j)), **anything)
+claims.equal("JB.7", both, prior + epsilon**2 * waves.double_expansion(waves.derivative) / Z, **anything)
+claims.equal("JB.8", both - here * there, prior + epsilon**2 * waves.double_expansion(waves.response), **anything)
+
+# B.4 has just been proved with the first form of B.5. For the second, the state s has some weight from the prior and
+# the other examples, and example j has the energy h(xi, s) once its field is moved by xi.
+move, others = sp.Symbol("xi", real=True), free.weight("mu")
+
+
+def posterior(s):
+    return others(s) * sp.exp(-free.h(move, s))
+
+
+claims.equal(
+    "JB.5",
+    free.total(free.STATES, lambda s: posterior(s).diff(move)) / free.total(free.STATES, posterior),
+    -free.mean(free.STATES, posterior, lambda s: free.h(move, s).diff(move)),
+    **free.general(),
+    note="Its two forms are equal, for any h",
+)
+
+# Regression with any kernel and m. S picks the training inputs from all inputs, and St is its transpose. The
+# posterior's precision is the prior's plus the likelihood's.
+kernel, S, St, targets = sp.symbols("K S St y", commutative=False)
+covariance, C = (kernel**-1 + St * S / noise) ** -1, S * kernel * St + noise
+anything = {"domain": {noise: (0.01, 2)}, "scope": "general", "note": "For any kernel and m"}
+claims.equal("JB.10", covariance * St * targets / noise, kernel * St * C**-1 * targets, **anything)
+claims.equal("JB.11", covariance, kernel - kernel * St * C**-1 * S * kernel, **anything)

@@ -4,6 +4,7 @@ One side of each claim comes from really training a small machine in its weights
 formula in the kernel and the multipliers.
 """
 
+import _free as free
 import mpmath as mp
 import sympy as sp
 from _support_vectors import (
@@ -14,23 +15,13 @@ from _support_vectors import (
     dual_objective,
     gram,
     multipliers,
-    symbol,
     weights,
 )
 
-import quenched as qn
 from quenched import claims
 
-energy = qn.derive("hard_margin").energy
-f, y = symbol(energy, "f"), symbol(energy, "y")
-f1, f2, y1, y2 = sp.symbols("f1 f2 y1 y2", real=True)
-
-claims.equal(
-    "JB.12",
-    sp.exp(-energy.subs({f: f1, y: y1}) - energy.subs({f: f2, y: y2})),
-    "Heaviside(y1*f1 - 1)*Heaviside(y2*f2 - 1)",
-    domain={"f1": (-3, 3), "f2": (-3, 3), "y1": {-1, 1}, "y2": {-1, 1}},
-    note="The likelihood of the hard-margin energy",
+likelihood = claims.definition(
+    "JB.12", lambda margins: int(all(margin >= 1 for margin in margins)), note="The likelihood, from each y f"
 )
 
 
@@ -48,8 +39,12 @@ def trained_multipliers(shifts=(0,) * 5):
 # The multipliers of the trained machine minimise B.13, and its least value is minus |w|^2 / 2.
 claims.equal(
     "JB.13",
-    lambda: [-(mp.norm(weights()) ** 2) / 2, *(y * b for y, b in zip(LABELS, trained_multipliers(), strict=True))],
+    lambda: [
+        -(mp.norm(weights(likelihood=likelihood)) ** 2) / 2,
+        *(y * b for y, b in zip(LABELS, trained_multipliers(), strict=True)),
+    ],
     lambda: [dual_objective(multipliers()), *multipliers()],
+    uses=["JB.12"],
     note="The dual quadratic program",
 )
 
@@ -129,6 +124,32 @@ claims.equal(
     domain={"w": (-1, 1), "G": (0.5, 2), "y": (-1, 1)},
     points=3,
     note="Equal to the corrected J57",
+)
+
+# In general the state s has the field f(s) at this example, and some weight from the prior and the other examples. The
+# example's energy is h(xi, s) once its field is moved by xi.
+xi, field = sp.Symbol("xi", real=True), free.free("f")
+
+
+def any_posterior(s):
+    return free.weight("mu")(s) * sp.exp(-free.h(xi, s))
+
+
+def average(term):
+    return free.mean(free.STATES, any_posterior, term)
+
+
+def slope(s):
+    return free.h(xi, s).diff(xi)
+
+
+claims.equal(
+    "JB.16",
+    (average(lambda s: field(s) * slope(s)) - average(field) * average(slope))
+    / (average(lambda s: slope(s).diff(xi)) - (average(lambda s: slope(s) ** 2) - average(slope) ** 2)),
+    average(field).diff(xi) / sp.log(free.total(free.STATES, any_posterior)).diff(xi, 2),
+    **free.general(),
+    note="For any smooth h, prior and other examples",
 )
 
 

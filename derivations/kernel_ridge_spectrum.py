@@ -46,6 +46,7 @@ claims.equal(
     "kernel-ridge-spectrum",
     [mode["response"], share],
     ["kappa*l/(n*l + kappa)", "(kappa^2*t^2 + n*l^2*error)/(n*l + kappa)^2"],
+    scope="instance",
     note="A Spectrum with a Gaussian likelihood gives the spectral formula of kernel ridge regression",
 )
 
@@ -58,5 +59,6 @@ claims.equal(
     "kernel-ridge-spectrum",
     [total.subs(error, 0), 1 - total.diff(error)],
     [bias + outside + Delta, 1 - gamma],
+    scope="instance",
     note="The numerator and the denominator of the test error",
 )

@@ -1,6 +1,9 @@
 """N, the short paper. It has an inverse temperature beta, and its own letters: K for Q, r for R, eta for Q_hat."""
 
+import _free as free
 import _small_models as small
+import _trained as trained
+import _variation as variation
 import mpmath as mp
 import sympy as sp
 from _small_models import energy, moment_of_z, over_data_sets, over_examples, over_replicas
@@ -8,8 +11,8 @@ from _small_models import energy, moment_of_z, over_data_sets, over_examples, ov
 import quenched as qn
 from quenched import claims, replicas as rp
 
-beta, m, p, sigma2 = sp.symbols("beta m p sigma2", positive=True)
-mu, u, v = sp.symbols("mu u v", real=True)
+beta, m, p, zeta = sp.symbols("beta m p zeta", positive=True)
+mu = sp.Symbol("mu", real=True)
 
 
 def boltzmann(f, data, h=energy):
@@ -33,6 +36,7 @@ claims.equal(
     domain={"beta": (0.1, 3)},
     points=4,
     uses=["N2"],
+    scope="instance",
     note="Independent examples make the average a power",
 )
 
@@ -46,6 +50,19 @@ claims.equal(
     points=2,
     uses=["N5"],
     note="The grand-canonical partition function",
+)
+
+
+def any_example(x):
+    return free.replicated(free.free("f"), x, beta)
+
+
+claims.equal(
+    "N4",
+    free.poisson_sum(zeta, any_example),
+    sp.exp(zeta * free.mean(free.INPUTS, free.density, any_example)),
+    **free.general({"zeta": (0.1, 2), "beta": (0.1, 3)}),
+    note="With zeta = exp(mu), for any h, data and n, at any values of the replicas",
 )
 
 
@@ -67,35 +84,20 @@ claims.asymptotic(
 
 
 # Section 4: the variational approximation.
-def difference(f):
-    return u * f[0] ** 2 + v * f[1]
-
-
-moments = [over_replicas(1, lambda fs, power=power: difference(fs[0]) ** power) for power in (1, 2)]
+difference = free.free("difference")
 claims.approximation(
     "N7",
-    small.second_order(difference),
-    moments[0] - (moments[1] - moments[0] ** 2) / 2,
+    free.second_order(difference),
+    free.trial_average(difference) - free.trial_variance(difference) / 2,
     assuming="third and higher orders in H - H0 are dropped",
-    note="The cumulant expansion",
+    **free.general(),
+    note="The cumulant expansion, for any H, H0 and prior",
 )
 
-
-def density(fs, at):
-    """The local Hamiltonian N8 at one input. It holds the joint density p(y, x), and not the factor -m."""
-    rows = [(chance, row) for row, chance in small.EXAMPLES.items() if row[0] == at]
-    return sum(chance * sp.prod(boltzmann(f, [row]) for f in fs) for chance, row in rows)
-
-
-replicas = tuple(small.PRIOR)
-claims.equal(
+local_hamiltonian = claims.definition(
     "N8",
-    hamiltonian(replicas).subs(mu, sp.log(m)),
-    -m * (density(replicas, 0) + density(replicas, 1)),
-    domain={"beta": (0.1, 3), "m": (1, 100)},
-    points=4,
-    uses=["N5"],
-    note="The Hamiltonian is a sum of local terms",
+    lambda h: p * sp.exp(-beta * rp.replica_sum(lambda a: h(rp.field(a)))),
+    note="The local Hamiltonian at one label. It holds the density, and not the factor -m",
 )
 
 trial = claims.definition(
@@ -120,7 +122,31 @@ claims.equal(
     note="At the minimum of the bound, the printed diagonal equation gives -1/2 times the true value.",
 )
 
-K0, K, r, r2, y, y2, V, V2, V12, z1, z2 = sp.symbols("K0 K r r2 y y2 V V2 V12 z1 z2", real=True)
+# In general, as for J19. The bound changes as -m times the mean of N8 does, less N11's right sides times the changes of
+# the moments.
+moving = variation.Variation(lambda x: 1)
+
+
+def any_density(s):
+    return free.total(
+        free.INPUTS, lambda x: free.density(x) * free.replicated(lambda a, x: variation.field(s, a, x), x, beta)
+    )
+
+
+right_sides = moving.by_moments(
+    lambda a, x: -variation.force(a, x),
+    lambda a, b, x: -variation.coupling(a, b, x) / 2,
+    lambda a, b, x: -variation.coupling(a, b, x),
+)
+claims.equal(
+    "N11",
+    moving.of_bound(lambda s: -m * any_density(s)),
+    -(m * moving.of_average(any_density) - right_sides),
+    **free.general(),
+    note="The first variation of the bound, for any h, prior, density and n",
+)
+
+K0, K, r, y = sp.symbols("K0 K r y", real=True)
 f1, f2 = rp.field(1), rp.field(2)
 measure = rp.ReplicaGaussian(r, thermal=K0 - K, disorder=K - r**2)
 claims.equal(
@@ -128,25 +154,29 @@ claims.equal(
     rp.replica_limit(measure.split(f1**2 - f1 * f2).doit()),
     K0 - K,
     domain={"K0": (3, 5), "K": (1, 2), "r": (-1, 1)},
+    scope="general",
     note="The posterior variance",
 )
 claims.equal(
     "N13",
     rp.replica_limit(measure.average(f1 * f2 + y**2 - 2 * y * f1)),
     K - r**2 + (r - y) ** 2,
+    scope="general",
     note="The local prediction error",
 )
 
-# Given the shared fields, the posterior means at two inputs are these.
-here, there = r + sp.sqrt(V) * z1, r2 + V12 / sp.sqrt(V) * z1 + sp.sqrt(V2 - V12**2 / V) * z2
-pair = rp.ReplicaGaussian([r, r2], thermal=[[1, u], [u, 1]], disorder=[[V, V12], [V12, V2]])
-claims.approximation(
+
+def error_products():
+    errors = (trained.predictions() - trained.targets) ** 2
+    return trained.measured(errors[:, :10] * errors[:, 1:11])
+
+
+claims.statistical(
     "N14",
-    rp.GaussianAverage(rp.GaussianAverage((here - y) ** 2 * (there - y2) ** 2, z2), z1).doit(),
-    rp.replica_limit(pair.average((f1 - y) * (f2 - y) * (rp.field(3, 1) - y2) * (rp.field(4, 1) - y2))),
-    assuming="the trial measure stands for the data average",
-    domain={"V": (1, 4), "V2": (1, 4), "V12": (-1, 1)},
-    note="Four marked replicas give the fluctuations",
+    error_products,
+    lambda: trained.replica_average(trained.residuals(0, 1, 2) * trained.residuals(1, 3, 4)).diagonal(1)[:10],
+    within=0.05,
+    note="Four marked replicas against trained machines, at ten pairs of inputs",
 )
 
 # Section 5: regression.
@@ -154,12 +184,18 @@ theory = qn.derive("beta*(y - f)**2/2")
 R, G, size = theory.symbols["R"], theory.symbols["G"], theory.symbols["m"]
 error = (R - y) ** 2 + theory.symbols["V"]
 positive = dict.fromkeys(("beta", "G", "V", "m", "p"), (0.01, 100))
+measure = rp.ReplicaGaussian(R, thermal=G, disorder=theory.symbols["V"])
 claims.equal(
     "N15",
-    -p * theory.equations["free_energy"] / size,
-    -p / 2 * (sp.log(1 + beta * G) + error / (1 / beta + G)),
+    [
+        rp.replica_derivative(measure.average(local_hamiltonian(lambda f: (y - f) ** 2 / 2))),
+        -p * theory.equations["free_energy"] / size,
+    ],
+    2 * [-p / 2 * (sp.log(1 + beta * G) + error / (1 / beta + G))],
     domain=positive,
-    note="The local free energy",
+    scope="general",
+    uses=["N8"],
+    note="The local free energy, from N8 and from the derived equations",
 )
 
 s, s2, C = sp.symbols("s s2 C", real=True)
@@ -186,6 +222,7 @@ claims.equal(
         reads=r"$(\sigma^2(x) + \beta^{-1})^2$",
         should_read=r"$(\sigma^2(x) + \beta^{-1})(\sigma^2(x') + \beta^{-1})$",
     ),
+    scope="general",
     note="The printed denominator is right only where the posterior variance does not depend on x.",
 )
 
@@ -231,6 +268,7 @@ claims.equal(
     domain={"beta": (0.1, 3)},
     points=3,
     uses=["N1", "N17"],
+    scope="instance",
     note="The free energy's slope in beta is m/2 times their sum",
 )
 
@@ -276,6 +314,7 @@ claims.equal(
     [slope.xreplace(no_labels), observables["train_posterior_variance"]],
     [G / (1 + beta * G)] * 2,
     domain=positive,
+    scope="general",
     note="The empirical posterior variance",
 )
 claims.equal(
@@ -283,5 +322,6 @@ claims.equal(
     [slope - slope.xreplace(no_labels), observables["train_error"]],
     [error / (1 + beta * G) ** 2] * 2,
     domain=positive,
+    scope="general",
     note="The training error",
 )

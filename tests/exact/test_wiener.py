@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import sympy as sp
 from mpmath import mp
 
 import quenched as qn
-from quenched.exact import wiener
+from quenched.exact import chain, gaps, variational, wiener
 
 
 @pytest.mark.parametrize("m", [0, 1, 2.5, 40, 10**9])
@@ -43,6 +44,37 @@ def test_the_gap_by_two_routes(digits):
         for method in ("closed_form", "extrapolation"):
             assert abs(wiener.free_energy_gap(method=method) - expected) < mp.mpf(10) ** (1 - digits)
         assert mp.dps == digits
+
+
+def test_the_determinant_against_the_kernel_on_a_grid():
+    x, U = np.arange(1, 257) / 256, 7
+    on_grid = np.linalg.slogdet(np.eye(256) + U * np.minimum.outer(x, x) / 256)[1]
+    assert float(-2 * chain.log_partition(mp.mpf(U), 8)) == pytest.approx(on_grid, rel=1e-10)
+    x -= 1 / 512
+    at_midpoints = np.linalg.slogdet(np.eye(256) + U * np.minimum.outer(x, x) / 256)[1]
+    assert float(variational.log_det().subs(variational.potential, U)) == pytest.approx(at_midpoints, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "spoiled", "moves"),
+    [
+        (variational, "log_det", lambda: 3 * sp.sqrt(variational.potential), "closed_form"),
+        (
+            variational,
+            "_local",
+            lambda name, true=variational._local: true(name) + variational.m * int(name == "free_energy"),
+            "closed_form",
+        ),
+        (gaps, "free_energy", lambda true=gaps.free_energy: true() + variational.m, "closed_form"),
+        (chain, "log_partition", lambda *arguments, true=chain.log_partition: 3 * true(*arguments), "extrapolation"),
+    ],
+)
+def test_spoiling_one_route_leaves_the_other(module, name, spoiled, moves, monkeypatch):
+    monkeypatch.setattr(module, name, spoiled)
+    for home, cached in ((wiener, "_closed_gap"), (variational, "for_large_m"), (variational, "_log_det_for_large_m")):
+        monkeypatch.setattr(home, cached, getattr(home, cached).__wrapped__)
+    methods = ("closed_form", "extrapolation")
+    assert [method for method in methods if abs(wiener.free_energy_gap(method=method) + 0.0955) > 1e-4] == [moves]
 
 
 def test_corrections():

@@ -12,9 +12,26 @@ from quenched.expressions.symbols import G, R, V, m, y
 potential = sp.Symbol("U", positive=True)
 correlation = sp.Symbol("rho", positive=True)
 
-# ln det(1 + K U) for constant U is ln u(1), where u'' = U u, u(0) = 1 and u'(0) = 0. Its slope is [G] (D.11, D.12).
-LOG_DET = sp.log(sp.cosh(sp.sqrt(potential)))
-LOG_DET_FOR_LARGE_M = sp.sqrt(potential)
+
+@cache
+def log_det() -> sp.Expr:
+    """ln det(1 + K U) for a constant U. Its slope is [G] (D.11, D.12).
+
+    K^-1 is minus the second derivative, on functions that vanish at 0 and are flat at 1. Solve u'' = U u from u(0) = 0
+    and u'(0) = 1. Then u'(1) is 1 at U = 0 and vanishes wherever -U is an eigenvalue of K^-1, so it is the determinant
+    (Gelfand and Yaglom).
+    """
+    value, slope = state = sp.Matrix(sp.symbols("u v"))
+    flow = sp.Matrix([slope, potential * value]).jacobian(state)
+    _, end_slope = flow.exp() * sp.Matrix([0, 1])
+    return sp.log(end_slope)
+
+
+@cache
+def _log_det_for_large_m() -> sp.Expr:
+    """Its leading term, a power of U. The next is a constant, which vanishes once divided by m."""
+    power = sp.limit(potential * log_det().diff(potential) / log_det(), potential, sp.oo)
+    return sp.limit(log_det() / potential**power, potential, sp.oo) * potential**power
 
 
 @cache
@@ -25,17 +42,17 @@ def _local(name: str) -> sp.Expr:
     return derive_equations(likelihood, "bayes").equations[name].xreplace(zero)
 
 
-def equations(log_det: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
-    """[G] (D.11), delta_Q_hat (D.10) and the free energy (D.9), in m and the potential."""
-    variance = log_det.diff(potential)
+def equations(determinant: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
+    """[G] (D.11), delta_Q_hat (D.10) and the free energy (D.9), in m and the potential, from a `log_det`."""
+    variance = determinant.diff(potential)
     conjugate, local = (_local(name).xreplace({G: variance}) for name in ("delta_Q_hat", "free_energy"))
-    return variance, conjugate, (log_det - potential * variance) / 2 + local
+    return variance, conjugate, (determinant - potential * variance) / 2 + local
 
 
 @cache
 def for_large_m() -> tuple[sp.Expr, sp.Expr, sp.Expr]:
     """The potential (D.13), [G] (D.14) and the free energy (D.15), in m."""
-    variance, conjugate, free_energy = equations(LOG_DET_FOR_LARGE_M)
+    variance, conjugate, free_energy = equations(_log_det_for_large_m())
     (solution,) = sp.solve(potential - conjugate, potential, simplify=False)
     return solution, variance.xreplace({potential: solution}), free_energy.xreplace({potential: solution})
 
@@ -48,7 +65,7 @@ def corrections() -> tuple[sp.Expr, sp.Expr]:
     """
     terms = two_point_terms("bayes")
     size, _, g, A, V1, G1, _, g2, A2, V2, G2, V12, G12 = terms.symbols
-    variance, conjugate, _ = equations(LOG_DET_FOR_LARGE_M)
+    variance, conjugate, _ = equations(_log_det_for_large_m())
     values = dict.fromkeys((g, g2, V1, V2, V12), sp.S.Zero) | {size: m, G12: variance * correlation}
     values |= dict.fromkeys((A, A2), conjugate / m) | dict.fromkeys((G1, G2), variance)
     J53 = terms.free_energy_correction.xreplace(values) * 2 / (correlation * sp.sqrt(potential))

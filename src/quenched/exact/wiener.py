@@ -12,7 +12,7 @@ from mpmath import mp, mpf
 
 from quenched.codegen import vectorise
 from quenched.errors import InputError
-from quenched.exact import gaps, variational
+from quenched.exact import chain, gaps, variational
 from quenched.expressions import symbols
 from quenched.support.checks import one_of
 
@@ -52,12 +52,12 @@ def variational_free_energy(m: SupportsFloat) -> mpf:
 def free_energy_gap(*, method: str = "closed_form") -> mpf:
     """The limit of (F - F0) / m, which is -(1 - ln 4 + EulerGamma) / 2 = -0.0955.
 
-    "closed_form" solves the equations for large m symbolically. "extrapolation" solves the compiled equations
-    numerically at finite sizes, and extrapolates in 1 / m.
+    "closed_form" solves the derived equations for large m symbolically. "extrapolation" shares no formula with it:
+    it integrates a discrete random walk numerically at finite sizes, and extrapolates in 1 / m.
     """
     if one_of(method, "method", ("closed_form", "extrapolation")) == "closed_form":
         return _guarded(lambda: mp.mpf(_closed_gap().evalf(mp.dps)))
-    return _guarded(_extrapolated_gap)
+    return _guarded(chain.extrapolated_gap)
 
 
 def free_energy_correction() -> mpf:
@@ -95,7 +95,7 @@ def _size(m: object, *, allow_zero: bool = False) -> mpf:
 
 @cache
 def _equations() -> list[Callable[..., mpf]]:
-    return [_compiled(part, symbols.m, variational.potential) for part in variational.equations(variational.LOG_DET)]
+    return [_compiled(part, symbols.m, variational.potential) for part in variational.equations(variational.log_det())]
 
 
 def _variational(m: mpf) -> tuple[mpf, mpf]:
@@ -110,17 +110,6 @@ def _variational(m: mpf) -> tuple[mpf, mpf]:
 @cache
 def _closed_gap() -> sp.Expr:
     return variational.large_m_limit((gaps.free_energy() - variational.for_large_m()[2]) / symbols.m)
-
-
-def _extrapolated_gap() -> mpf:
-    """Richardson's table. The first size is large enough that terms in exp(-m) are below the working precision."""
-    exact, row = _compiled(gaps.free_energy(), symbols.m), list[mpf]()
-    for level in range(3 * int(mp.sqrt(mp.dps))):
-        m = mp.mpf(3 * mp.dps) * 2**level
-        above, row = row, [(exact(m) - _variational(m)[1]) / m]
-        for order, earlier in enumerate(above, 1):
-            row.append(row[-1] + (row[-1] - earlier) / (2**order - 1))
-    return row[-1]
 
 
 def _over_correlations(integrand: sp.Expr) -> mpf:

@@ -15,7 +15,7 @@ from quenched.verification.domain import Constraints, Domain, DomainLike, separa
 from quenched.verification.isolation import run_isolated
 from quenched.verification.noncommuting import OperatorSides
 from quenched.verification.operators import Scalar, widen_parser_limits
-from quenched.verification.scopes import require_free
+from quenched.verification.scopes import leave_free
 from quenched.verification.sides import Keyed, Side, SideLike, canonical, exact
 from quenched.verification.verdict import UNDECIDED, Verdict
 
@@ -105,7 +105,7 @@ def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
     if approach:
         domain.axes.pop(approach.variable, None)
     if claim.general:
-        require_free(domain)
+        leave_free(domain)
     base = Comparison(first, second, domain, order=int(claim.kind == "inequality"), floats=claim.at is not None)
     for name, factor in variants.items():
         comparison = replace(base, factor=factor, seen=set(), buried={}, second=printed if name == PRINTED else second)

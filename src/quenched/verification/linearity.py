@@ -44,7 +44,7 @@ class _NormalForms:
             return node.func(self.of(body), (variable, low, high))
         index, span = Dummy(**variable.assumptions0), _Range(isinstance(node, sympy.Sum), low, high)
         terms = Add.make_args(sympy.expand(self.of(body.xreplace({variable: index}))))
-        split = (term.as_independent(index, as_Add=False) for term in terms)
+        split = (sympy.factor_terms(term).as_independent(index, as_Add=False) for term in terms)
         return Add(*(factor * self._named(*self._opened(rest, {index: span})) for factor, rest in split))
 
     def _opened(self, term: Expr, ranges: dict[Symbol, _Range]) -> tuple[Expr, dict[Symbol, _Range]]:

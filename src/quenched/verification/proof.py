@@ -11,9 +11,11 @@ from sympy import Expr
 
 from quenched.evaluation.derivatives import loses_a_jump
 from quenched.evaluation.nodes import evaluate
-from quenched.evaluation.operators import Cancelled, Minimisation, is_costly
+from quenched.evaluation.operators import Cancelled, Minimisation, is_costly, unnested
+from quenched.expressions.special import NormalPdf, Phi
 from quenched.verification.domain import Domain
 from quenched.verification.linearity import by_linearity
+from quenched.verification.scopes import SampledAxis
 
 _MOST_CASES = 64
 _JUMPS = (sympy.sign, sympy.Heaviside, sympy.Piecewise, sympy.KroneckerDelta, sympy.DiracDelta, sympy.floor)
@@ -26,6 +28,7 @@ def cases(difference: Expr, domain: Domain) -> Iterator[tuple[dict[sympy.Symbol,
     if difference.has(sympy.Derivative) and not loses_a_jump(difference):
         difference = difference.replace(sympy.Derivative, sympy.diff)
     lists = {s: axis.choices for s, axis in domain.axes.items() if axis.choices and s in difference.free_symbols}
+    lists = {s: choices for s, choices in lists.items() if not isinstance(domain.axes[s], SampledAxis)}
     if math.prod(map(len, lists.values())) > _MOST_CASES or difference.has(sympy.Derivative):
         lists = {}
     # Without jumps, what holds next to an end at 0 holds at it, wherever both sides are defined.
@@ -40,6 +43,23 @@ def cases(difference: Expr, domain: Domain) -> Iterator[tuple[dict[sympy.Symbol,
 
 def _evaluated(expression: Expr) -> Expr:
     return expression.doit() if is_costly(expression) and not expression.has(Minimisation) else expression
+
+
+def _normal_moments(expression: Expr) -> Expr:
+    """Integrals of a polynomial times the normal density, by parts: x^k phi is -x^(k - 1) times the slope of phi."""
+
+    def integrated(node: sympy.Integral) -> Expr:
+        body, x, low, high = unnested(node)
+        if not body.has(NormalPdf(x)) or not (polynomial := sympy.expand(body / NormalPdf(x))).is_polynomial(x):
+            return node
+
+        def moment(k: int, end: Expr) -> Expr:
+            edge = 0 if end.is_infinite else end ** (k - 1) * NormalPdf(end)
+            return Phi(end) if k == 0 else (k - 1) * moment(k - 2, end) - edge if k > 1 else -edge
+
+        return sympy.Add(*(c * (moment(k, high) - moment(k, low)) for (k,), c in polynomial.as_poly(x).terms()))
+
+    return expression.replace(lambda node: isinstance(node, sympy.Integral), integrated)
 
 
 def _numerator(expression: Expr) -> Expr:
@@ -70,7 +90,7 @@ def _by_branches(expression: Expr) -> Expr:
 
 
 _STEPS: tuple[Callable[[Expr], Expr], ...] = (
-    *(by_linearity, _numerator, _evaluated, _through_erf, _numerator, _as_exponentials),
+    *(by_linearity, _normal_moments, _numerator, _evaluated, _through_erf, _numerator, _as_exponentials),
     *(sympy.simplify, _by_branches),
 )
 

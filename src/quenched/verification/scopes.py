@@ -1,7 +1,7 @@
 """How much a claim's evidence covers. The author states what was left free, and the verdict caps it."""
 
 from quenched.errors import InputError
-from quenched.verification.domain import Domain
+from quenched.verification.domain import Axis, Domain
 from quenched.verification.verdict import PROVED, Verdict
 
 GENERAL, INSTANCE, NUMERIC = SCOPES = ("general", "instance", "numeric")
@@ -15,14 +15,19 @@ def check_scope(id: str, scope: object, measured: bool) -> None:
         raise InputError(f'The claim {id} compares numbers within a band, so its scope is "numeric", not "{scope}".')
 
 
-def require_free(domain: Domain) -> None:
-    """A proof takes listed values one by one, and so says nothing of any other."""
+class SampledAxis(Axis):
+    """Its listed values are only where the numbers are compared. A proof is told just their sign."""
+
+    def assumptions(self, with_ends: bool) -> dict[str, bool]:
+        return Axis(min(self.choices), max(self.choices), whole=self.whole).assumptions(with_ends=True)
+
+
+def leave_free(domain: Domain) -> None:
+    """Keep a general proof from taking listed values one by one, unless they are those of a sign or a bit."""
     for symbol, axis in domain.axes.items():
         if axis.choices and set(axis.choices) not in ({-1, 1}, {0, 1}):
-            raise InputError(
-                f"A general claim must leave {symbol} free, but the domain lists its values. Only a sign, {{-1, 1}}, or "
-                'a bit, {0, 1}, may be listed. Widen the domain, or use scope="instance".'
-            )
+            whole = axis.whole or any(given.is_integer for given in domain.declared[symbol.name])
+            domain.axes[symbol] = SampledAxis(whole=whole, choices=axis.choices)
 
 
 def earned(verdict: Verdict, stated: str | None = None) -> str:
