@@ -7,9 +7,12 @@ from quenched import claims
 HEAD = """\
 # Errata
 
-These are misprints in the text we worked from, a machine-read copy of the two papers, so any of them may be the
+These are faults in the text we worked from, a machine-read copy of the two papers, so any of them may be the
 copy's and not the authors'. For each, `quenched verify derivations` refutes the printed form, and proves or checks
 the corrected one. J and N are the papers of [Verification](verification.md#the-two-papers).
+
+A row is one cause, however many equations it touches. A *misprint* is wrong in the notation around it. A *convention*
+is right by itself, but gives a symbol another meaning than the rest of the paper does.
 
 `python derivations/_errata.py` writes this page from the claim files.
 

@@ -5,14 +5,14 @@ linear in the likelihood holds if it does for them. One rule averages a wave: <e
 """
 
 import sympy as sp
-from _free import EXAMPLES, TERMS, free, general, total, weight
+from _free import EXAMPLES, TERMS, free, general, total
 
 epsilon = sp.Symbol("epsilon", positive=True)
 OPTIONS = general({"epsilon": (0.01, 0.1), "x": (0, 2), "x2": (0, 2)})
 
 # Training input j is called j. The inputs x and x2 are any two, and may be training inputs.
 x, x2 = sp.symbols("x x2", real=True)
-amplitude, wavenumber = weight("c"), free("t")
+amplitude, wavenumber = free("c"), free("t")
 
 
 def kernel(a, b):

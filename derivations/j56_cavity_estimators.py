@@ -67,7 +67,7 @@ c = sp.Symbol("c", positive=True)
 
 def over_waves(factor):
     one = GaussianAverage(factor * sp.exp(t * f), f, r, c).doit()
-    return free.total(free.TERMS, lambda s: free.weight("amplitude")(s) * one.xreplace({t: free.free("t")(s)}))
+    return free.total(free.TERMS, lambda s: free.free("amplitude")(s) * one.xreplace({t: free.free("t")(s)}))
 
 
 field, slope, mixed, excess = (over_waves(factor) / over_waves(1) for factor in (f, -t, -f * t, t**2))

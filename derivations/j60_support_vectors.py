@@ -64,9 +64,22 @@ claims.asymptotic(
     note="The squared length of the weights from the partition function",
 )
 
+f, y = sp.symbols("f y", real=True)
+allowed = claims.definition("J64", sp.Heaviside(y * f - 1), note="One replica's factor in the Hamiltonian")
+
 # J63 where all examples share one input, with K(x, x) = K, and the label 1. With no example Z = 1. With any, Z is the
 # prior's chance of f >= 1, and the trained machine has |w|^2 = 1 / K.
 log_Z = LogPhi(-1 / sp.sqrt(epsilon * K))
+claims.equal(
+    "after-J64",
+    claims.GaussianAverage(allowed.subs(y, 1), f, 0, epsilon * K),
+    sp.exp(log_Z),
+    domain={"epsilon": (0.5, 2), "K": (0.5, 2)},
+    points=2,
+    scope="numeric",
+    uses=["J64"],
+    note="The partition function of one example",
+)
 n = sp.Symbol("n", real=True)
 log_Xi = sp.log(1 + (sp.exp(zeta) - 1) * sp.exp(n * log_Z))
 claims.asymptotic(
@@ -85,8 +98,6 @@ claims.asymptotic(
     note="Without the derivative by n the limit is always 0, not half the mean of the squared length.",
 )
 
-f, y = sp.symbols("f y", real=True)
-allowed = claims.definition("J64", sp.Heaviside(y * f - 1), note="One replica's factor in the Hamiltonian")
 theory = qn.derive(-sp.log(allowed), estimator="map")
 
 # J65 at one site, where the cavity field is w. Compare the posterior variance at temperature epsilon with the response
@@ -160,7 +171,7 @@ claims.statistical("J67", simulated_average, predicted_average, within=0.01, use
 # A support vector is an example whose field is pinned, so that its response is 0 and not G.
 pinned = 1 - theory.observables.equations["train_posterior_variance"] / G
 general = {"domain": domain, "points": 4, "scope": "general"}
-claims.equal("J68", pinned, Phi(Delta), **general, uses=["J64"], note="The fraction of support vectors")
+claims.equal("J68", pinned, Phi(Delta), **general, note="The fraction of support vectors")
 wrong = claims.GaussianAverage(sp.Piecewise((1, y * w < 0), (0, True)), w, R, V)
 claims.equal("J69", wrong, Phi(-y * R / sp.sqrt(V)), **general, note="The zero-one error, from J34")
 

@@ -3,6 +3,7 @@
 import json
 
 from helpers import ROOT
+from ledger import assert_the_pages_count_right
 
 from quenched.cli import main
 from quenched.verification import isolation
@@ -14,3 +15,4 @@ def test_every_claim_is_decided(monkeypatch, capsys):
     entries = json.loads(capsys.readouterr().out)
     assert [entry for entry in entries if not entry["ok"]] == []
     assert code == 0 and len(entries) > 136
+    assert_the_pages_count_right(entries)

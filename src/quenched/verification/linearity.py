@@ -15,7 +15,7 @@ from sympy.core.function import AppliedUndef
 from quenched.evaluation.operators import unnested
 
 
-class _Range(NamedTuple):
+class _BoundRange(NamedTuple):
     summed: bool
     low: Expr
     high: Expr
@@ -30,7 +30,7 @@ class _Range(NamedTuple):
 class _NormalForms:
     def __init__(self) -> None:
         self.names: dict[Basic, type[AppliedUndef]] = {}
-        self.meanings: dict[type[AppliedUndef], tuple[Expr, dict[Symbol, _Range]]] = {}
+        self.meanings: dict[type[AppliedUndef], tuple[Expr, dict[Symbol, _BoundRange]]] = {}
 
     def of(self, node: Basic) -> Basic:
         if not (node.has(sympy.Sum, sympy.Integral) and node.has(AppliedUndef)):
@@ -42,12 +42,12 @@ class _NormalForms:
         body, variable, low, high = unnested(node)
         if not any(call.has(variable) for call in body.atoms(AppliedUndef)):
             return node.func(self.of(body), (variable, low, high))
-        index, span = Dummy(**variable.assumptions0), _Range(isinstance(node, sympy.Sum), low, high)
+        index, span = Dummy(**variable.assumptions0), _BoundRange(isinstance(node, sympy.Sum), low, high)
         terms = Add.make_args(sympy.expand(self.of(body.xreplace({variable: index}))))
         split = (sympy.factor_terms(term).as_independent(index, as_Add=False) for term in terms)
         return Add(*(factor * self._named(*self._opened(rest, {index: span})) for factor, rest in split))
 
-    def _opened(self, term: Expr, ranges: dict[Symbol, _Range]) -> tuple[Expr, dict[Symbol, _Range]]:
+    def _opened(self, term: Expr, ranges: dict[Symbol, _BoundRange]) -> tuple[Expr, dict[Symbol, _BoundRange]]:
         """The term with the finite sums among its factors written out, and their ranges beside its own."""
         if not all(span.exchangeable for span in ranges.values()):
             return term, ranges
@@ -64,7 +64,7 @@ class _NormalForms:
                 ranges = ranges | {fresh[own]: span for own, span in inner.items()}
         return Mul(*factors), ranges
 
-    def _named(self, term: Expr, ranges: dict[Symbol, _Range]) -> Expr:
+    def _named(self, term: Expr, ranges: dict[Symbol, _BoundRange]) -> Expr:
         if term == 1:
             ((summed, low, high),) = ranges.values()
             return high - low + int(summed)

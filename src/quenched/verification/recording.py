@@ -166,4 +166,7 @@ def _merged(group: list[Entry]) -> Entry:
     scopes = [entry.scope for entry in group if entry.scope and not entry.expect_refuted]
     if not scopes or not shown or shown.status == REFUTED:
         return shown
-    return replace(shown, scope=GENERAL if GENERAL in scopes else max(scopes, key=SCOPES.index))
+    if GENERAL not in scopes:
+        return replace(shown, scope=max(scopes, key=SCOPES.index))
+    others = [f"; also {e.status} ({e.scope}) on line {e.line}" for e in group if e is not shown and e.scope]
+    return replace(shown, scope=GENERAL, reason=shown.reason + "".join(others))

@@ -18,31 +18,31 @@ class NoSeries(Exception):
 
 
 @dataclass(frozen=True)
-class _System:
+class _WordSeries:
     """The series `constant` + `output` (1 - sum_j x_j A_j)^-1 sum_j x_j B_j, with (A_j, B_j) in `steps`."""
 
     constant: DomainMatrix
     output: DomainMatrix
     steps: list[tuple[DomainMatrix, DomainMatrix]]
 
-    def __add__(self, other: "_System") -> "_System":
+    def __add__(self, other: "_WordSeries") -> "_WordSeries":
         pairs = zip(self.steps, other.steps, strict=True)
         steps = [
             (_joined(A, B * (other.output * other.output.domain.zero), C), B.vstack(D)) for (A, B), (C, D) in pairs
         ]
-        return _System(self.constant + other.constant, self.output.hstack(other.output), steps)
+        return _WordSeries(self.constant + other.constant, self.output.hstack(other.output), steps)
 
-    def __mul__(self, other: "_System") -> "_System":
+    def __mul__(self, other: "_WordSeries") -> "_WordSeries":
         pairs = zip(self.steps, other.steps, strict=True)
         steps = [(_joined(A, B * other.output, C), (B * other.constant).vstack(D)) for (A, B), (C, D) in pairs]
-        return _System(self.constant * other.constant, self.output.hstack(self.constant * other.output), steps)
+        return _WordSeries(self.constant * other.constant, self.output.hstack(self.constant * other.output), steps)
 
-    def inverse(self) -> "_System":
+    def inverse(self) -> "_WordSeries":
         if self.constant.is_zero_matrix:
             raise NoSeries
         constant = self.constant.inv().to_sparse()
         output = -constant * self.output
-        return _System(constant, output, [(A + B * output, B * constant) for A, B in self.steps])
+        return _WordSeries(constant, output, [(A + B * output, B * constant) for A, B in self.steps])
 
     def vanishes(self) -> bool:
         inputs = [B.transpose() for _, B in self.steps]
@@ -78,15 +78,15 @@ def is_zero(expression: Expr, letters: list[Symbol]) -> bool:
     def block(rows: int, columns: int, value: object = 0) -> DomainMatrix:
         return DomainMatrix({0: {0: field.convert(value)}} if value else {}, (rows, columns), field)
 
-    def system(node: Expr) -> _System:
+    def system(node: Expr) -> _WordSeries:
         if node.is_commutative:
-            return _System(block(1, 1, values[node]), block(1, 0), [(block(0, 0), block(0, 1))] * len(letters))
+            return _WordSeries(block(1, 1, values[node]), block(1, 0), [(block(0, 0), block(0, 1))] * len(letters))
         if node.is_Symbol:
             steps = [(block(1, 1), block(1, 1, int(letter == node))) for letter in letters]
-            return _System(block(1, 1, sympy.prime(30 + 7 * letters.index(node))), block(1, 1, 1), steps)
+            return _WordSeries(block(1, 1, sympy.prime(30 + 7 * letters.index(node))), block(1, 1, 1), steps)
         if node.is_Pow:
             base = system(node.base)
-            return reduce(_System.__mul__, [base if node.exp > 0 else base.inverse()] * abs(int(node.exp)))
-        return reduce(_System.__add__ if node.is_Add else _System.__mul__, map(system, node.args))
+            return reduce(_WordSeries.__mul__, [base if node.exp > 0 else base.inverse()] * abs(int(node.exp)))
+        return reduce(_WordSeries.__add__ if node.is_Add else _WordSeries.__mul__, map(system, node.args))
 
     return system(expression).vanishes()
