@@ -1,6 +1,6 @@
 """One-dimensional Gaussian averages as SymPy objects, with rules of our own for their values and derivatives."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from sympy import (
     Add,
@@ -12,25 +12,29 @@ from sympy import (
     Max,
     Min,
     Mul,
+    Order,
     Piecewise,
     S,
     Symbol,
     Tuple,
     exp,
+    log,
     oo,
     pi,
+    powsimp,
     sqrt,
 )
 from sympy.core.function import AppliedUndef
 from sympy.printing.printer import Printer
 
-from quenched.errors import InputError
+from quenched.errors import InputError, QuenchedError
 from quenched.evaluation.features import STAIRS
 from quenched.evaluation.values import to_precision
 from quenched.expressions.polynomials import coefficients
 from quenched.replicas import jumps
+from quenched.replicas.closing import complete_the_square, cut_average
 from quenched.replicas.matrices import ExprLike, symbolic
-from quenched.replicas.wick import degree, multiply_out, wick
+from quenched.replicas.series import Expansion, NoSeriesError, PowerSeries, small
 
 
 def normal_density(variable: Expr, mean: Expr, variance: Expr) -> Expr:
@@ -116,12 +120,33 @@ class BindsVariable(Templated):
         return self.func(inner, variable, *(outer._subs(old, new) for outer in self.args[2:]))
 
 
-class GaussianAverage(BindsVariable):
+class _Expandable(Expr):
+    """What `sympy.series` asks of an average."""
+
+    def _eval_nseries(self, x: Symbol, n: int, logx: Expr | None = None, cdir: int = 0) -> Expr:
+        found = _expanded(self, x, logx, cdir, lambda expansion, expr: expansion.beyond(expr, S(n)))
+        return found + Order(x**n, x)
+
+    def _eval_as_leading_term(self, x: Symbol, logx: Expr | None = None, cdir: int = 0) -> Expr:
+        found = _expanded(self, x, logx, cdir, lambda expansion, expr: PowerSeries.of([expansion.first_term(expr)]))
+        return found.as_leading_term(x, logx=logx, cdir=cdir)
+
+    def _eval_lseries(self, x: Symbol, logx: Expr | None = None, cdir: int = 0) -> Iterator[Expr]:
+        raise InputError("The series of a Gaussian average needs its order: give n a number.")
+
+    def _eval_rewrite_as_tractable(self, *args: Expr, limitvar: Symbol | None = None, **hints: object) -> None:
+        # SymPy comes here after swallowing our InputError, a ValueError, and would go on to a wrong series.
+        if limitvar in self.free_symbols:
+            raise QuenchedError("A Gaussian average has no series to trust here. Expand it alone for the cause.")
+
+
+class GaussianAverage(_Expandable, BindsVariable):
     """The average of `expr` over a normal `variable`, by default a standard one.
 
-    `doit` evaluates polynomials times exponentials of quadratics by completing the square, and leaves anything else.
+    `doit` evaluates polynomials times exponentials of quadratics by completing the square, also where they are cut
+    by kinks and jumps or by one Phi, and leaves anything else.
     `diff` follows Price's theorem: d/d mean averages the first derivative, and d/d variance half the second. A
-    jump there leaves a delta function.
+    jump there leaves a delta function. `series` averages term by term where that is valid, and otherwise raises.
     """
 
     _text_format = "E[{0} | {1} ~ N({2}, {3})]"
@@ -171,7 +196,9 @@ class GaussianAverage(BindsVariable):
             return expr.subs(variable, mean)
         if expr.has(DiracDelta) and not (sifted := self.of(expr.expand(deep=False))).has(DiracDelta):
             return sifted.doit(**hints)
-        closed = _complete_the_square(expr, variable, mean, variance)
+        closed = complete_the_square(expr, variable, mean, variance)
+        if closed is None and hints.get("cuts", True):
+            closed = cut_average(expr, variable, mean, variance)
         return GaussianAverage(expr, variable, mean, variance) if closed is None else closed
 
     def _eval_derivative(self, symbol: Symbol) -> Expr | None:
@@ -217,17 +244,94 @@ class GaussianAverage(BindsVariable):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
-        closed = self.doit()
+        closed = self.doit(cuts=False)  # in a tail, the terms of a cut average cancel
         if not closed.has(GaussianAverage):
             return closed._evalf(prec)
-        integrals = closed.replace(GaussianAverage, standard_integral)
+        integrals = as_integrals(closed)
         return None if integrals.has(AppliedUndef, BindsVariable) else to_precision(integrals, prec)
+
+
+def _expanded(
+    average: Expr, x: Symbol, logx: Expr | None, cdir: int, wanted: Callable[[Expansion, Expr], PowerSeries]
+) -> Expr:
+    """The `wanted` terms as x -> 0, from below if `cdir` or the symbol says so. Other symbols are taken to be real."""
+    if x not in average.free_symbols:
+        return average
+    average = as_averages(average)
+    side = -1 if S(cdir).is_negative or x.is_nonpositive else 1
+    real = {symbol: Dummy(symbol.name, real=True) for symbol in average.free_symbols - {x} if not symbol.is_real}
+    bound = {z: Dummy(z.name, real=True) for node in average.atoms(GaussianAverage) if not (z := node.variable).is_real}
+    names = {new: old for old, new in (bound | real).items()}
+    try:
+        found = wanted(Expansion(GaussianAverage), average.xreplace(bound | real).subs(x, side * small))
+    except NoSeriesError as error:
+        part = error.part.xreplace(names | {small: Symbol("eps", positive=True)})
+        cause = error.cause.format(str(part).replace("_", "") if part.has(Dummy) else part)
+        where = ", where eps is the small parameter" if error.part.has(small) else ""
+        raise InputError(f"A Gaussian average has no series that can be trusted: {cause}{where}.") from None
+    written = found.written(side * x).xreplace(names)
+    return written if logx is None else written.xreplace({log(x): logx})
 
 
 def standard_integral(expr: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
     """The average as an integral over a standard normal variable, which holds at a variance of 0 too."""
     z = Dummy("z", real=True)
     return integral(expr.subs(variable, mean + sqrt(variance) * z) * exp(-(z**2) / 2) / sqrt(2 * pi), (z, -oo, oo))
+
+
+class StandardAverage(_Expandable, UnfoldedIntegral):
+    """An Integral over the whole line that is expanded, closed and evaluated by the rules of `GaussianAverage`.
+
+    SymPy's series of an Integral takes no heed of kinks. The ends are kept out of `args`: SymPy takes no limit of what
+    holds an infinity, and would then expand a function of the average without asking it.
+    """
+
+    def __new__(cls, function: Expr, *limits: Symbol | Iterable[Expr]) -> Integral:  # type: ignore[misc]
+        ranges = [Tuple(limit, -oo, oo) if isinstance(limit, Symbol) else Tuple(*limit) for limit in limits]
+        if len(ranges) != 1 or ranges[0][1:] != (-oo, oo):
+            return integral(function, *ranges)
+        average = Expr.__new__(cls, S(function), ranges[0][0])
+        average.is_commutative = True
+        return average
+
+    @property
+    def limits(self) -> tuple[Tuple]:
+        return (Tuple(self.args[1], -oo, oo),)
+
+    def doit(self, **hints: object) -> Expr:
+        closed = as_averages(self).doit(**hints)
+        if closed.has(GaussianAverage) and (closed := as_integrals(self).doit(**hints)).has(Integral):
+            return closed if isinstance(closed, Piecewise) else self
+        return closed
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        return None if self.free_symbols else as_averages(self)._eval_evalf(prec)
+
+
+def as_integrals(expr: Expr) -> Expr:
+    """Each average, of either class, as an ordinary integral over a standard normal variable."""
+    plain = expr.replace(StandardAverage, lambda function, z: integral(function, (z, -oo, oo)))
+    return plain.replace(GaussianAverage, standard_integral)
+
+
+def as_averages(expr: Expr) -> Expr:
+    """Each integral over the whole line as an average over a standard normal variable."""
+
+    def divided(integrand: Expr, density: Expr) -> Expr:
+        if isinstance(integrand, Piecewise):
+            return Piecewise(*((divided(branch, density), condition) for branch, condition in integrand.args))
+        return Add(*(powsimp(term / density, combine="exp", deep=False) for term in Add.make_args(integrand)))
+
+    def average(node: Integral) -> Expr:
+        found = node.function
+        for z, *_ in node.limits:
+            found = GaussianAverage(divided(found, normal_density(z, S.Zero, S.One)), z)
+        return found
+
+    def is_whole(node: Expr) -> bool:
+        return isinstance(node, Integral) and all(limit[1:] == (-oo, oo) for limit in node.limits)
+
+    return expr.replace(is_whole, average)
 
 
 def _sifted(term: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
@@ -242,42 +346,3 @@ def _sifted(term: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
             weighted = jumps.derivative(rest.subs(variable, x) * normal_density(x, mean, variance), x, order)
             return weighted.subs(x, root) / ((-line[1]) ** order * abs(line[1]))
     return GaussianAverage(term, variable, mean, variance)
-
-
-def _split_exponential(factor: Expr, variable: Symbol) -> tuple[Expr, Expr] | None:
-    """(c, q) with factor = c exp(q) and c free of the variable, where the factor is a power of such a product."""
-    if isinstance(factor, exp):
-        return S.One, factor.exp
-    if not factor.is_Pow or factor.exp.has(variable):
-        return None
-    constant, rest = factor.base.as_independent(variable, as_Add=False)
-    parts = Mul.make_args(rest)
-    if not all(isinstance(part, exp) for part in parts):
-        return None
-    return constant**factor.exp, factor.exp * Add(*(part.exp for part in parts))
-
-
-def _complete_the_square(expr: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr | None:
-    """Average a sum of terms p(x) exp(q(x)), with p a polynomial and q a real quadratic. None for anything else."""
-
-    def is_factor(part: Expr) -> bool:
-        return degree(part, [variable]) is not None or _split_exponential(part, variable) is not None
-
-    try:
-        products = multiply_out(expr, is_factor)
-    except InputError:
-        return None
-    total = S.Zero
-    for product in products:
-        splits = [(part.has(variable) and _split_exponential(part, variable)) or (part, S.Zero) for part in product]
-        polynomial, exponent = Mul(*(split[0] for split in splits)), Add(*(split[1] for split in splits))
-        if degree(exponent, [variable]) not in (0, 1, 2):
-            return None
-        value, slope, curvature = (exponent.diff(variable, order).subs(variable, mean) for order in range(3))
-        shrinkage = 1 - variance * curvature
-        if shrinkage.is_nonpositive:
-            raise InputError(f"The average of {expr} diverges: it grows faster than the density of {variable} falls.")
-        narrowed = variance / shrinkage
-        moments = wick(polynomial, {variable: mean + narrowed * slope}, lambda *_, value=narrowed: value)  # type: ignore[misc]
-        total += moments * exp(value + narrowed * slope**2 / 2) / sqrt(shrinkage)
-    return total

@@ -16,12 +16,12 @@ from sympy import Basic, Dummy, Expr, Symbol
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import piece_by_piece
 from quenched.codegen.landmarks import find_features
-from quenched.derivation.local.averages import gaussian_average
 from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
 from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.spelling import respell
 from quenched.expressions.symbols import R, V, f, user_symbol, y
+from quenched.replicas.averages import gaussian_average
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.probes import Generated
 from quenched.sites.runtime.sites import SiteModel

@@ -10,7 +10,7 @@ from quenched import replicas
 from quenched.errors import InputError
 from quenched.evaluation.operators import Minimisation, keeping
 from quenched.expressions import limits, parse
-from quenched.replicas.gaussian import integral, standard_integral
+from quenched.replicas.gaussian import StandardAverage, as_integrals, integral, standard_integral
 
 # One expression or number, as a user may write it.
 Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
@@ -18,6 +18,11 @@ Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
 
 def GaussianAverage(expression: Scalar, variable: Symbol, mean: Scalar = 0, variance: Scalar = 1) -> Expr:
     """The average of `expression` over a normal `variable`, as an unevaluated integral."""
+    plain = _as_integral(expression, variable, mean, variance)
+    return StandardAverage(plain.function, *plain.limits)
+
+
+def _as_integral(expression: Scalar, variable: Symbol, mean: Scalar = 0, variance: Scalar = 1) -> Expr:
     return standard_integral(_exact(expression), _variable(variable), _exact(mean), _exact(variance))
 
 
@@ -50,7 +55,7 @@ def from_replicas(expression: Basic) -> Basic:
                 w, G = -term.diff(f).subs(f, 0) / curvature, 1 / curvature
         return (Prox if isinstance(node, replicas.Minimiser) else Envelope)(cost - (f - w) ** 2 / (2 * G), f, w, G)
 
-    expression = expression.replace(replicas.GaussianAverage, GaussianAverage)
+    expression = as_integrals(expression)
     return expression.replace(lambda node: isinstance(node, (replicas.Minimum, replicas.Minimiser)), minimisation)
 
 
@@ -97,7 +102,7 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {name: getattr(sympy, name) for nam
     "limit": _limit,
     "Derivative": sympy.Derivative,
     "diff": sympy.Derivative,
-    "GaussianAverage": GaussianAverage,
+    "GaussianAverage": _as_integral,
     "Prox": Prox,
     "Envelope": Envelope,
 }

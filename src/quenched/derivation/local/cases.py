@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import sympy
 from sympy import Add, Basic, Expr, S
 
-from quenched.derivation.local.averages import written_out
-from quenched.derivation.local.pieces import Piece, as_piecewise, split
 from quenched.derivation.local.proximal import find_regions, proximal_forms
-from quenched.derivation.local.signs import Case, NotClosedError, Signs, explore, join
 from quenched.derivation.local.tilted import tilted_potential
 from quenched.derivation.potential import MOMENT_INTEGRANDS
 from quenched.expressions.polynomials import tidy
 from quenched.expressions.spelling import split_constant
 from quenched.expressions.symbols import R, f, w, y
+from quenched.replicas.averages import written_out
+from quenched.replicas.pieces import Piece, as_piecewise, split
+from quenched.replicas.signs import Case, NotClosedError, Signs, explore, join
 
 _ODD = ("proximal", "L'", "slope", "written slope")
 _VALUES = ("L", "value", "written value")

@@ -12,7 +12,6 @@ from quenched.derivation.ensemble import h
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local.cases import solve_cases
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
-from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.derivation.potential import MOMENT_INTEGRANDS, read_potential
 from quenched.derivation.steps import Step, equation
 from quenched.errors import InputError
@@ -20,6 +19,7 @@ from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.probing import satisfies, sign_at
 from quenched.expressions.symbols import G, f, w, y
 from quenched.replicas import Minimum
+from quenched.replicas.signs import NotClosedError, Signs, TooLargeError
 
 
 @dataclass(frozen=True, eq=False)

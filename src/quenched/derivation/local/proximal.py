@@ -10,13 +10,13 @@ from itertools import pairwise
 
 from sympy import Add, Expr, S, oo
 
-from quenched.derivation.local.averages import average_piece
-from quenched.derivation.local.pieces import Piece, as_piecewise
 from quenched.derivation.local.quadratics import Jet, envelope, vertex
-from quenched.derivation.local.signs import NotClosedError, Signs
 from quenched.derivation.potential import L1, L2, MOMENT_INTEGRANDS, L
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.symbols import G, R, V, f, w
+from quenched.replicas.averages import average_piece
+from quenched.replicas.pieces import Piece, as_piecewise
+from quenched.replicas.signs import NotClosedError, Signs
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,13 @@ shares p_k = exp(l_k - L):  L = ln sum exp(l_k),  L' = sum p_k l_k',  L'' = sum 
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import combinations
 
-import sympy
-from sympy import Add, Expr, S, log, oo, pi, sqrt
+from sympy import Add, Expr, S, log, oo, sqrt
 
-from quenched.derivation.local.pieces import MAX_PIECES, Piece
 from quenched.derivation.local.quadratics import Jet, envelope, log_width
-from quenched.derivation.local.signs import NotClosedError, Signs
 from quenched.expressions.polynomials import quadratic, tidy
-from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi
+from quenched.expressions.special import InverseMills, LogPhi
 from quenched.expressions.symbols import G, f, w
 from quenched.expressions.truncated import (
     InverseMillsSlope,
@@ -25,15 +21,9 @@ from quenched.expressions.truncated import (
     TruncatedMean,
     TruncatedShrinkage,
 )
-
-
-@dataclass(frozen=True)
-class _GatedTerm:
-    """weight * exp(-energy), times Phi(gate) if there is a gate."""
-
-    weight: Expr = S.One
-    energy: Expr = S.Zero
-    gate: Expr | None = None
+from quenched.replicas.gates import GatedTerm, gate_line, gated_product, gated_terms
+from quenched.replicas.pieces import MAX_PIECES, Piece
+from quenched.replicas.signs import NotClosedError, Signs
 
 
 def tilted_potential(pieces: list[Piece], signs: Signs) -> Jet:
@@ -53,53 +43,20 @@ def tilted_potential(pieces: list[Piece], signs: Signs) -> Jet:
     return Jet(LogSumExp(*logs), slope, Add(*(share * part.curvature for share, part in weighted)) + variance)
 
 
-def _boltzmann(energy: Expr) -> list[_GatedTerm]:
+def _boltzmann(energy: Expr) -> list[GatedTerm]:
     """exp(-energy) as a sum of terms."""
     if quadratic(energy, f) is not None:
-        return [_GatedTerm(energy=energy)]
+        return [GatedTerm(energy=energy)]
     if energy.is_Add:
-        return _product([_boltzmann(term) for term in energy.args])
+        return gated_product([_boltzmann(term) for term in energy.args])
     if isinstance(-energy, log):
-        return _expand((-energy).args[0])
+        return gated_terms((-energy).args[0], f)
     if isinstance(-energy, LogPhi):
-        return [_GatedTerm(gate=(-energy).args[0])]
+        return [GatedTerm(gate=(-energy).args[0])]
     raise NotClosedError
 
 
-def _expand(density: Expr) -> list[_GatedTerm]:
-    if not density.has(f):
-        return [_GatedTerm(weight=density)]
-    if density.is_Add:
-        return [term for part in density.args for term in _expand(part)]
-    if density.is_Mul:
-        return _product([_expand(factor) for factor in density.args])
-    x = density.args[0] if density.args else f
-    if isinstance(density, sympy.exp):
-        return [_GatedTerm(energy=-x)]
-    if isinstance(density, NormalPdf):
-        return [_GatedTerm(1 / sqrt(2 * pi), x**2 / 2)]
-    if isinstance(density, Phi):
-        return [_GatedTerm(gate=x)]
-    if isinstance(density, sympy.erfc):
-        return [_GatedTerm(S(2), gate=-sqrt(2) * x)]
-    if isinstance(density, sympy.erf):
-        return [_GatedTerm(S(2), gate=sqrt(2) * x), _GatedTerm(S(-1))]
-    raise NotClosedError
-
-
-def _product(factors: list[list[_GatedTerm]]) -> list[_GatedTerm]:
-    terms = [_GatedTerm()]
-    for factor in factors:
-        pairs = [(left, right) for left in terms for right in factor]
-        if len(pairs) > 2 * MAX_PIECES or any(None not in (left.gate, right.gate) for left, right in pairs):
-            raise NotClosedError
-        terms = [
-            _GatedTerm(a.weight * b.weight, a.energy + b.energy, b.gate if a.gate is None else a.gate) for a, b in pairs
-        ]
-    return terms
-
-
-def _positive(terms: list[_GatedTerm], signs: Signs) -> list[_GatedTerm]:
+def _positive(terms: list[GatedTerm], signs: Signs) -> list[GatedTerm]:
     """Collect like terms, with positive weights so that none cancels another. Phi(x) = 1 - Phi(-x) can mend a sign."""
     weights: dict[tuple[Expr, Expr | None], Expr] = defaultdict(lambda: S.Zero)
     for term in terms:
@@ -111,10 +68,10 @@ def _positive(terms: list[_GatedTerm], signs: Signs) -> list[_GatedTerm]:
             weights[energy, None if term.gate is None else tidy(term.gate)] += term.weight
     if any(signs.sign(weight) < 0 for weight in weights.values()):
         raise NotClosedError
-    return [_GatedTerm(tidy(weight), *key) for key, weight in weights.items() if signs.sign(weight) > 0]
+    return [GatedTerm(tidy(weight), *key) for key, weight in weights.items() if signs.sign(weight) > 0]
 
 
-def _integrate(term: _GatedTerm, piece: Piece, signs: Signs) -> Jet:
+def _integrate(term: GatedTerm, piece: Piece, signs: Signs) -> Jet:
     """l(w) for one term. Its Gaussian part tilts Normal(w, G) to another Gaussian, which the cut then weighs."""
     terms = quadratic(term.energy, f)
     if terms is None or not signs.at_least_zero(terms[2]):
@@ -141,10 +98,8 @@ def _integrate(term: _GatedTerm, piece: Piece, signs: Signs) -> Jet:
 
 def _gate(gate: Expr, piece: Piece, mean: Expr, variance: Expr, gain: Expr) -> Jet:
     """ln E[Phi(c + b f)] = ln Phi((c + b mean) / sqrt(1 + b^2 variance)), where d mean / dw = gain."""
-    terms = quadratic(gate, f)
-    if terms is None or terms[2] != 0 or (piece.low, piece.high) != (-oo, oo):
+    if (piece.low, piece.high) != (-oo, oo):
         raise NotClosedError
-    c, b, _ = terms
-    spread = sqrt(1 + b**2 * variance)
+    c, b, spread = gate_line(gate, f, variance)
     x, rate = tidy(c + b * mean) / spread, b * gain / spread
     return Jet(LogPhi(x), rate * InverseMills(x), rate**2 * InverseMillsSlope(x))

@@ -6,10 +6,10 @@ from functools import reduce
 import sympy
 from sympy import Abs, Basic, Dummy, Expr, Heaviside, Max, Min, Piecewise, S, Symbol, oo
 
-from quenched.derivation.local.signs import NotClosedError, Signs, TooLargeError
 from quenched.expressions.kinks import square_root
 from quenched.expressions.polynomials import coefficients, is_large, quadratic, tidy
 from quenched.expressions.probing import satisfies
+from quenched.replicas.signs import NotClosedError, Signs, TooLargeError
 
 MAX_PIECES = 12
 MAX_DEGREE = 8

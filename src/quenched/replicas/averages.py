@@ -5,10 +5,10 @@ from collections import defaultdict
 import sympy
 from sympy import Add, Dummy, Expr, Symbol, oo
 
-from quenched.derivation.local.pieces import MAX_DEGREE, Piece, split
-from quenched.derivation.local.signs import NotClosedError, Signs, explore, join
 from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.truncated import NormalMoment
+from quenched.replicas.pieces import MAX_DEGREE, Piece, split
+from quenched.replicas.signs import NotClosedError, Signs, explore, join
 
 _OFFSET = Dummy("x", real=True)
 
@@ -20,7 +20,7 @@ def gaussian_average(expression: Expr, variable: Symbol, mean: Expr, variance: E
     def average(signs: Signs) -> Expr:
         pieces = split(expression, variable, signs)
         return Add(
-            *(average_piece(piece, variable, mean, variance, _anchor(piece, variable, mean)) for piece in pieces)
+            *(average_piece(piece, variable, mean, variance, anchor_of(piece, variable, mean)) for piece in pieces)
         )
 
     if not expression.has(variable):
@@ -32,7 +32,7 @@ def gaussian_average(expression: Expr, variable: Symbol, mean: Expr, variance: E
     return join([(case.result, case.condition) for case in cases], complete=True)
 
 
-def _anchor(piece: Piece, variable: Symbol, mean: Expr) -> Expr:
+def anchor_of(piece: Piece, variable: Symbol, mean: Expr) -> Expr:
     """A point near the piece's values to expand about, so that large terms need not cancel."""
     if (piece.low, piece.high) == (-oo, oo):
         return mean
@@ -43,9 +43,11 @@ def _anchor(piece: Piece, variable: Symbol, mean: Expr) -> Expr:
     return piece.low if piece.low != -oo else piece.high
 
 
-def average_piece(piece: Piece, variable: Symbol, mean: Expr, variance: Expr, anchor: Expr) -> Expr:
+def average_piece(
+    piece: Piece, variable: Symbol, mean: Expr, variance: Expr, anchor: Expr, degree: int = MAX_DEGREE
+) -> Expr:
     """E[p(x) 1(low < x < high)] = sum over k of p^(k)(anchor) / k! E[(x - anchor)^k 1(low < x < high)]."""
-    terms = coefficients(piece.expression.xreplace({variable: anchor + _OFFSET}), _OFFSET, MAX_DEGREE)
+    terms = coefficients(piece.expression.xreplace({variable: anchor + _OFFSET}), _OFFSET, degree)
     if terms is None or piece.expression == oo:
         raise NotClosedError
     low, high = (edge if edge.is_infinite else tidy(edge - anchor) for edge in (piece.low, piece.high))
