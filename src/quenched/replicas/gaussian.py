@@ -265,9 +265,9 @@ def _expanded(
     try:
         found = wanted(Expansion(GaussianAverage), average.xreplace(bound | real).subs(x, side * small))
     except NoSeriesError as error:
-        part = error.part.xreplace(names | {small: Symbol("eps", positive=True)})
-        cause = error.cause.format(str(part).replace("_", "") if part.has(Dummy) else part)
-        where = ", where eps is the small parameter" if error.part.has(small) else ""
+        plain = {symbol: Symbol(symbol.name, **symbol.assumptions0) for symbol in error.part.atoms(Dummy)}
+        cause = error.cause.format(error.part.xreplace(plain | {small: Symbol("eps", positive=True)}))
+        where = ", where eps is the distance from the point of expansion" if error.part.has(small) else ""
         raise InputError(f"A Gaussian average has no series that can be trusted: {cause}{where}.") from None
     written = found.written(side * x).xreplace(names)
     return written if logx is None else written.xreplace({log(x): logx})

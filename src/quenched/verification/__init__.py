@@ -26,6 +26,7 @@ def verify(
     of those. `domain` maps a name to an interval `(low, high)` or a discrete set `{-1, 1}`; other symbols range over
     the real numbers. `where` holds constraints such as `"a < b"`. The call returns within `time_limit` seconds.
     `points` caps the number of points tested, and `id` names the claim in the table of `quenched verify`.
+    With an order term such as `O(x**3)` on either side, the claim is that the difference is of that order.
 
     >>> verify("sqrt(x**2)", "x", {"x": (-1, 1)}).status
     'refuted'

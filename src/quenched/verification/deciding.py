@@ -9,7 +9,7 @@ import sympy
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import user_symbol
-from quenched.verification import asymptotics, identities, statistics
+from quenched.verification import asymptotics, expansions, identities, statistics
 from quenched.verification.comparison import Comparison, paired
 from quenched.verification.domain import Constraints, Domain, DomainLike, separate
 from quenched.verification.isolation import run_isolated
@@ -63,6 +63,8 @@ def decide(claim: Claim, perturb: bool = False) -> dict[str, Verdict]:
     variants |= claim.perturbations() if perturb else {}
     job = _measured if claim.kind == "statistical" else _compared
     results, cut_short = run_isolated(partial(job, claim, variants), claim.time_limit)
+    if expansions.SHARPER in dict(results):  # it stands for the perturbations that had no term to act on
+        variants = {name: factor for name, factor in variants.items() if name in (CLAIM, PRINTED)}
     return {name: Verdict(UNDECIDED, cut_short or "") for name in variants} | dict(results)
 
 
@@ -80,6 +82,11 @@ def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
     printed = Side(claim.printed, declared) if claim.printed is not None else second
     if not first.computed and not second.computed:
         paired(first.expressions, second.expressions)
+    if claim.kind in ("inequality", "asymptotic") and expansions.has_order(first, second, printed):
+        raise InputError(
+            f"An {claim.kind} claim cannot hold an order term, which has neither a sign nor a value. "
+            "State an expansion with `equal` or `verify`."
+        )
     approach = _approach(claim, declared) if claim.kind == "asymptotic" else None
     if any(part.takes_all for side in (first, second, printed) for part in side.computed.values()):
         declared |= {name: [] for name in separate(claim.domain)[0] if name not in declared}
@@ -91,6 +98,10 @@ def _compared(claim: Claim, variants: dict[str, sympy.Rational]) -> Iterator[tup
         comparison = replace(base, factor=factor, seen=set(), buried={}, second=printed if name == PRINTED else second)
         if name == "reversed":
             comparison.order = -1
+        if expansions.has_order(comparison.first, comparison.second):
+            renamed, verdict = expansions.decide_expansion(comparison, claim.points, claim.seed, claim.proof_seconds)
+            yield renamed or name, verdict
+            continue
         if approach:
             verdicts = asymptotics.decide(comparison, approach, claim.points, claim.seed, claim.proof_seconds)
         else:

@@ -12,7 +12,7 @@ from quenched.errors import InputError
 from quenched.evaluation.failures import NoValue
 from quenched.evaluation.nodes import Values, evaluate
 from quenched.expressions.symbols import user_symbol
-from quenched.verification.operators import read_text
+from quenched.verification.operators import OrderTerm, read_text
 from quenched.verification.sides import Keyed, canonical, exact
 
 _Constraint: TypeAlias = str | Boolean | bool
@@ -75,7 +75,9 @@ class Domain:
         self.whole = {symbol.name for symbol, axis in self.axes.items() if axis.whole or axis.choices}
 
     def _read(self, value: object) -> Basic:
-        return canonical(exact(value), self.declared)
+        if (read := exact(value)).has(OrderTerm):
+            raise InputError(f"A domain cannot hold an order term, as {read} does.")
+        return canonical(read, self.declared)
 
     def _constrain(self, condition: object) -> None:
         relation = sympy.true if condition is True else self._read(condition)

@@ -1,10 +1,12 @@
 """Gaussian averages and proximal maps as expressions, and the reading of a claim's text."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import SupportsComplex, SupportsFloat, TypeAlias
 
 import sympy
 from sympy import Basic, Expr, Symbol
+from sympy.printing.printer import Printer
 
 from quenched import replicas
 from quenched.errors import InputError
@@ -41,6 +43,45 @@ class Prox(_FromText):
 
 class Envelope(_FromText):
     """Envelope(h, f, w, G): the minimum over f of h(f) + (f - w)^2 / (2 G)."""
+
+
+class OrderTerm(Expr):
+    """O(size), with arguments (size, the pairs of a variable and its limit, a serial number).
+
+    Unlike SymPy's it absorbs nothing, and may leave the pairs to be inferred. The number keeps two from cancelling.
+    """
+
+    is_commutative = True
+
+    def _sympystr(self, printer: Printer) -> str:
+        return f"O({', '.join(map(printer._print, (self.args[0], *self.args[1])))})"
+
+
+_serial = count()
+
+
+def _order(size: Expr, *places: Basic) -> Expr:
+    pairs = [place if isinstance(place, sympy.Tuple) else sympy.Tuple(place, 0) for place in places]
+    if not isinstance(size, Expr) or size.is_zero or size.has(OrderTerm, sympy.oo):
+        raise InputError(f"O needs a size that is neither 0 nor infinite, such as x**2, not {size}")
+    variables = [_variable(pair[0]) for pair in pairs if len(pair) == 2 and isinstance(pair[1], Expr)]
+    if len(set(variables)) < len(pairs) or any(p[1].has(*variables) or p[1].is_extended_real is False for p in pairs):
+        raise InputError("O takes each variable once, alone or with its real limit, as in O(1/x**2, (x, oo))")
+    return OrderTerm(size, sympy.Tuple(*pairs), sympy.Integer(next(_serial)))
+
+
+def from_orders(expression: Basic) -> Basic:
+    """`expression` with our order terms for SymPy's."""
+    orders = expression.atoms(sympy.Order)
+    alone = all(term.has(sympy.Order) for term in sympy.Add.make_args(expression)) if orders else False
+    for order in orders:
+        at_zero = order.expr.subs(dict.fromkeys(order.variables, 0), simultaneous=True)
+        if alone and not any(order.point) and at_zero != 0 and at_zero is not sympy.nan:
+            raise InputError(
+                f"A side is just {expression}, at 0. SymPy makes that of O(1/x) or O((x - 1)**2) without a point, and "
+                "it swallows the terms beside it. Give the point, as in O(1/x, (x, oo)), or write the side as a string."
+            )
+    return expression.xreplace({order: _order(*order.args) for order in orders})
 
 
 def from_replicas(expression: Basic) -> Basic:
@@ -103,6 +144,8 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {name: getattr(sympy, name) for nam
     "Derivative": sympy.Derivative,
     "diff": sympy.Derivative,
     "GaussianAverage": _as_integral,
+    "O": _order,
+    "Order": _order,
     "Prox": Prox,
     "Envelope": Envelope,
 }

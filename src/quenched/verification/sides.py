@@ -23,7 +23,7 @@ from quenched.expressions import as_expression
 from quenched.expressions.symbols import Reserved, user_symbol
 from quenched.numerics.precise import Number
 from quenched.replicas import ReplicaSymmetric, ReplicaVector
-from quenched.verification.operators import Scalar, from_replicas, read_text
+from quenched.verification.operators import Scalar, from_orders, from_replicas, read_text
 
 Path = tuple[Hashable, ...]
 # A mapping's type is invariant in its keys, so a narrower one would refuse dict[str, ...] or dict[Symbol, ...].
@@ -75,7 +75,7 @@ def exact(value: object) -> Basic:
     if isinstance(value, (bool, np.bool_)):
         raise InputError(f"Expected an expression or a number, not {value}. In SymPy, write a == b as Eq(a, b).")
     try:
-        read = sympy.sympify(value, strict=True)
+        read = from_orders(sympy.sympify(value, strict=True))
     except sympy.SympifyError:
         raise InputError(f"Expected a string, a number or a SymPy expression, not {value!r}.") from None
     return read.xreplace({number: as_expression(number) for number in read.atoms(sympy.Float)})

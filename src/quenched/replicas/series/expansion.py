@@ -233,6 +233,9 @@ class Expansion:
                 closed = u.doit()
             if closed.has(u) or closed.doit() != closed:
                 raise
+        for root in closed.atoms(sympy.Pow):  # the closed form of a divergent average has an imaginary root
+            if root.exp.is_Rational and not root.exp.is_Integer and not u.has(sympy.I):
+                self._real(root, outer)
         if outer:
             self._growth(outer).upper(closed)
         return self._series(closed, outer)
