@@ -99,7 +99,7 @@ def _terms(expr: Expr, variable: Symbol, functions: tuple[type, ...]) -> list[tu
     for product in products:
         polynomial, factors = [], []
         for part in product:
-            if isinstance(part, functions) and part.has(variable):
+            if part.func in functions and part.has(variable):
                 factors.append(gated_terms(part, variable))
             else:
                 constant, exponent = (part.has(variable) and _split_exponential(part, variable)) or (part, S.Zero)

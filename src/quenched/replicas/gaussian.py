@@ -1,6 +1,7 @@
 """One-dimensional Gaussian averages as SymPy objects, with rules of our own for their values and derivatives."""
 
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sympy import (
     Add,
@@ -14,6 +15,7 @@ from sympy import (
     Mul,
     Order,
     Piecewise,
+    Pow,
     S,
     Symbol,
     Tuple,
@@ -21,20 +23,25 @@ from sympy import (
     log,
     oo,
     pi,
+    piecewise_fold,
     powsimp,
+    preorder_traversal,
     sqrt,
 )
 from sympy.core.function import AppliedUndef
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.printing.printer import Printer
 
 from quenched.errors import InputError, QuenchedError
-from quenched.evaluation.features import STAIRS
+from quenched.evaluation.features import STAIRS, own_kinks
 from quenched.evaluation.values import to_precision
 from quenched.expressions.polynomials import coefficients
 from quenched.replicas import jumps
 from quenched.replicas.closing import complete_the_square, cut_average
 from quenched.replicas.matrices import ExprLike, symbolic
-from quenched.replicas.series import Expansion, NoSeriesError, PowerSeries, small
+from quenched.replicas.series import Expansion, HiddenZeroError, NoSeriesError, PowerSeries, small
+
+_MOST_POWERS = 40
 
 
 def normal_density(variable: Expr, mean: Expr, variance: Expr) -> Expr:
@@ -123,16 +130,58 @@ class BindsVariable(Templated):
 class _Expandable(Expr):
     """What `sympy.series` asks of an average."""
 
+    def has(self, *patterns: object) -> bool:
+        # SymPy's series calls piecewise_fold, which would carry a condition on the variable out of the average. This
+        # question is all that it asks first.
+        if sys._getframe(1).f_code is piecewise_fold.__code__:
+            branches = (pair for node in self.atoms(Piecewise) for pair in node.args)
+            if any(pair.cond.has(self.args[1]) for pair in branches):
+                return False
+        return bool(super().has(*patterns))
+
+    def _xreplace(self, rule: Mapping[Expr, Expr]) -> tuple[Expr, bool]:
+        # It also calls trigsimp, which hides each sine behind a Dummy. The average would take that for a constant.
+        if isinstance(rule, dict) and self not in rule:
+            hidden = [old for old in rule if isinstance(old, TrigonometricFunction) and old.has(self.args[1])]
+            rule = (
+                {old: new for old, new in rule.items() if not (old in hidden and type(new) is Dummy)}
+                if hidden
+                else rule
+            )
+        return super()._xreplace(rule)
+
+    def _eval_subs(self, old: Expr, new: Expr) -> Expr:
+        # SymPy makes 0 of 0 (1 + z/0). NaN sends it to the limit instead.
+        if new == 0 and old.is_Symbol and old in self.free_symbols:
+            divisors = (p.args[0] for p in self.args[0].atoms(Pow, log) if isinstance(p, log) or p.exp.is_negative)
+            if not self.args[0].has(Piecewise) and any(g.has(old) and g.subs(old, 0) == 0 for g in divisors):
+                return S.NaN
+        return super()._eval_subs(old, new)
+
     def _eval_nseries(self, x: Symbol, n: int, logx: Expr | None = None, cdir: int = 0) -> Expr:
-        found = _expanded(self, x, logx, cdir, lambda expansion, expr: expansion.beyond(expr, S(n)))
-        return found + Order(x**n, x)
+        if n > _MOST_POWERS:  # SymPy doubles n for ever when it seeks a term that is smaller than any power
+            raise QuenchedError(
+                f"The series of a Gaussian average is limited to the order {_MOST_POWERS}. If you asked for less, "
+                "SymPy is seeking a term that is not there: put the average's own series, or its doit(), in its place."
+            )
+        found, exact = _expanded(self, x, logx, cdir, lambda expansion, expr: expansion.beyond(expr, S(n)))
+        return found if exact and (found + Order(x**n, x)).removeO() == found else found + Order(x**n, x)
 
     def _eval_as_leading_term(self, x: Symbol, logx: Expr | None = None, cdir: int = 0) -> Expr:
-        found = _expanded(self, x, logx, cdir, lambda expansion, expr: PowerSeries.of([expansion.first_term(expr)]))
+        found, _ = _expanded(self, x, logx, cdir, lambda expansion, expr: PowerSeries.of([expansion.first_term(expr)]))
         return found.as_leading_term(x, logx=logx, cdir=cdir)
 
     def _eval_lseries(self, x: Symbol, logx: Expr | None = None, cdir: int = 0) -> Iterator[Expr]:
         raise InputError("The series of a Gaussian average needs its order: give n a number.")
+
+    def _eval_is_meromorphic(self, x: Symbol, point: Expr) -> None:
+        # SymPy asks this before it expands a function of the average, which it does by differentiating at the point.
+        kinked = any(own_kinks(node) for node in preorder_traversal(self))
+        if point == 0 and x in self.free_symbols and kinked:
+            raise QuenchedError(
+                "A function of this Gaussian average has no series or limit to trust, since the average may not be "
+                "smooth there. Put its own series, or its doit(), in its place."
+            )
 
     def _eval_rewrite_as_tractable(self, *args: Expr, limitvar: Symbol | None = None, **hints: object) -> None:
         # SymPy comes here after swallowing our InputError, a ValueError, and would go on to a wrong series.
@@ -253,10 +302,10 @@ class GaussianAverage(_Expandable, BindsVariable):
 
 def _expanded(
     average: Expr, x: Symbol, logx: Expr | None, cdir: int, wanted: Callable[[Expansion, Expr], PowerSeries]
-) -> Expr:
-    """The `wanted` terms as x -> 0, from below if `cdir` or the symbol says so. Other symbols are taken to be real."""
+) -> tuple[Expr, bool]:
+    """The `wanted` terms as x -> 0 from the side of `cdir`, and whether they are all. Other symbols are taken to be real."""
     if x not in average.free_symbols:
-        return average
+        return average, True
     average = as_averages(average)
     side = -1 if S(cdir).is_negative or x.is_nonpositive else 1
     real = {symbol: Dummy(symbol.name, real=True) for symbol in average.free_symbols - {x} if not symbol.is_real}
@@ -268,9 +317,10 @@ def _expanded(
         plain = {symbol: Symbol(symbol.name, **symbol.assumptions0) for symbol in error.part.atoms(Dummy)}
         cause = error.cause.format(error.part.xreplace(plain | {small: Symbol("eps", positive=True)}))
         where = ", where eps is the distance from the point of expansion" if error.part.has(small) else ""
-        raise InputError(f"A Gaussian average has no series that can be trusted: {cause}{where}.") from None
+        kind = QuenchedError if isinstance(error, HiddenZeroError) else InputError  # SymPy would go on, and divide
+        raise kind(f"A Gaussian average has no series that can be trusted: {cause}{where}.") from None
     written = found.written(side * x).xreplace(names)
-    return written if logx is None else written.xreplace({log(x): logx})
+    return written if logx is None else written.xreplace({log(x): logx}), found.order == oo
 
 
 def standard_integral(expr: Expr, variable: Symbol, mean: Expr, variance: Expr) -> Expr:
@@ -290,6 +340,8 @@ class StandardAverage(_Expandable, UnfoldedIntegral):
         ranges = [Tuple(limit, -oo, oo) if isinstance(limit, Symbol) else Tuple(*limit) for limit in limits]
         if len(ranges) != 1 or ranges[0][1:] != (-oo, oo):
             return integral(function, *ranges)
+        if function == 0 or S(function).has(S.NaN):
+            return S.Zero if function == 0 else S.NaN
         average = Expr.__new__(cls, S(function), ranges[0][0])
         average.is_commutative = True
         return average
@@ -303,6 +355,9 @@ class StandardAverage(_Expandable, UnfoldedIntegral):
         if closed.has(GaussianAverage) and (closed := as_integrals(self).doit(**hints)).has(Integral):
             return closed if isinstance(closed, Piecewise) else self
         return closed
+
+    def _eval_expand_basic(self, **hints: object) -> Expr:
+        return self
 
     def _eval_evalf(self, prec: int) -> Expr | None:
         return None if self.free_symbols else as_averages(self)._eval_evalf(prec)

@@ -5,6 +5,6 @@ function's Taylor series in s holds uniformly in z. The rest of the line weighs 
 """
 
 from quenched.replicas.series.expansion import Expansion
-from quenched.replicas.series.powers import LOG, NoSeriesError, PowerSeries, small
+from quenched.replicas.series.powers import LOG, HiddenZeroError, NoSeriesError, PowerSeries, small
 
-__all__ = ["LOG", "Expansion", "NoSeriesError", "PowerSeries", "small"]
+__all__ = ["LOG", "Expansion", "HiddenZeroError", "NoSeriesError", "PowerSeries", "small"]

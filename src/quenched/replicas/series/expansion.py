@@ -17,7 +17,7 @@ from quenched.expressions.special import InverseMills, LogPhi, NormalPdf, Phi
 from quenched.replicas.closing import BRANCHED, shortest
 from quenched.replicas.pieces import Piece, split
 from quenched.replicas.series.growth import Growth
-from quenched.replicas.series.powers import LOG, NoSeriesError, PowerSeries, constant, small
+from quenched.replicas.series.powers import LOG, HiddenZeroError, NoSeriesError, PowerSeries, constant, small
 from quenched.replicas.signs import NotClosedError, Signs
 
 # Analytic on the whole real line.
@@ -57,7 +57,7 @@ class _ShallowError(Exception):
 class Expansion:
     """Series in `small`. The other symbols must be real, and those in `nonzero` are then taken not to vanish."""
 
-    def __init__(self, average: type) -> None:
+    def __init__(self, average: type[Expr]) -> None:
         """`average` is the class of Gaussian averages, which itself uses this one."""
         self.average = average
         self.nonzero: set[Expr] = set()
@@ -130,7 +130,7 @@ class Expansion:
                 self.nonzero.add(coefficient)
                 return power, coefficient
             if sympy.simplify(coefficient) != 0:
-                raise NoSeriesError("its first coefficient, {}, seems to be 0", coefficient)
+                raise HiddenZeroError("its first coefficient, {}, seems to be 0", coefficient)
         raise _ShallowError
 
     def _seems_zero(self, coefficient: Expr) -> bool:

@@ -48,7 +48,7 @@ class Growth:
     """Bounds in `variables`. `series` expands what is free of them, and `leading` gives a divisor's first term."""
 
     variables: frozenset[Symbol]
-    average: type
+    average: type[Expr]
     series: Callable[[Expr], PowerSeries]
     leading: Callable[[PowerSeries], tuple[Expr, Expr]]
 

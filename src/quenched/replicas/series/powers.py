@@ -19,6 +19,10 @@ class NoSeriesError(Exception):
         self.cause, self.part = cause, part
 
 
+class HiddenZeroError(NoSeriesError):
+    """A first coefficient is 0 numerically, though it does not simplify to 0."""
+
+
 @dataclass(frozen=True)
 class PowerSeries:
     """The sum of terms[p] s^p, and a remainder of s^order times some power of ln s. A term may hold `LOG`."""

@@ -61,8 +61,8 @@ def decide_expansion(
     effort, factor = _Effort(points, seed, proof_seconds), comparison.factor
     parts = list(_parts(comparison))
     if factor == 1:
-        return None, _weakest(_part(comparison, path, *pair, effort) for path, *pair in parts)
-    spoiled = [(path, *changed) for path, *pair in parts for changed in _spoiled(*pair, factor)]
+        return None, _weakest(_part(comparison, *part, effort) for part in parts)
+    spoiled = [(path, *changed) for path, left, right in parts for changed in _spoiled(left, right, factor)]
     name = None if spoiled else SHARPER
     sharpened = [(path, _sharper(left), _sharper(right)) for path, left, right in parts]
     for path, left, right in spoiled or [part for part in sharpened if part not in parts]:
@@ -181,7 +181,7 @@ def _decide(claim: OrderClaim, effort: _Effort) -> Verdict:
     general, settled = [], True
     for route in routes:
         pair = expand_sides(claim, route, {})
-        verdict = pair and pair.compare(effort.seed, effort.proof_seconds)
+        verdict = pair.compare(effort.seed, effort.proof_seconds) if pair else None
         if pair is None or verdict is None or (verdict and pair.confirm(base) is None):
             settled = False
         elif verdict.status == REFUTED:

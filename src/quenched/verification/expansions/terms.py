@@ -105,14 +105,14 @@ class SeriesPair:
         predicted = canonical((left - right).xreplace({step: Symbol("#t", positive=True)}), {})
         for k in dict.fromkeys((4 + 2 * offset * bool(evidence), 8 + 2 * offset, 24 + 4 * offset)):
             lowest = min(0, self.power, *(side.lowest for side in self.sides))
-            digits = 12 + int(k * (self.power - lowest + any(claim.targets.values())))
+            digits = 12 + int(k * (self.power - lowest + int(any(claim.targets.values()))))
             if digits > comparison.most_digits:
                 break
             distance = S(10) ** -k
             point = claim.point(self.route, base, distance)
             x, *others = claim.targets
             if claim.domain.axes[x].whole and not others:
-                distance = 1 / abs(point.place[x])
+                distance = 1 / sympy.Abs(point.place[x])
             with suppress(Missing, NoValue):
                 reading = comparison.read(point, digits if comparison.costly else 50 + 3 * digits)
                 with mp.workdps(reading.digits + 10):
@@ -214,7 +214,7 @@ def _at_highest_log(coefficient: Expr) -> Expr:
 
 def _endless_waves(sides: sympy.Tuple, expansion: Expansion) -> dict[Expr, Symbol]:
     """A sine of a large real argument is only a bounded factor, provided that the sides are polynomials in it."""
-    waves = {}
+    waves: dict[Expr, Symbol] = {}
     for wave in sides.atoms(sympy.sin, sympy.cos):
         if wave.has(small) and wave.args[0].is_real and wave.free_symbols <= sides.free_symbols:
             waves |= {wave: Dummy(real=True)} if expansion.beyond(wave.args[0], S.Zero).lowest < 0 else {}
