@@ -111,6 +111,15 @@ def test_a_power_of_an_average_with_one_term_ends(average):
 
 
 @both
+def test_a_power_of_an_average_with_a_field(average):
+    found = sp.series(average(tanh(h + sqrt(x) * z) ** 2, z) ** 2, x, 0, 2).removeO()
+    t = tanh(sp.S.Half)
+    assert float(found.subs({h: sp.S.Half, x: 1})) == pytest.approx(
+        float(t**4 + 2 * t**2 * (1 - t**2) * (1 - 3 * t**2))
+    )
+
+
+@both
 def test_nested_averages(average):
     m = sp.Symbol("m", real=True)
     inner = average(exp(m * x * (z + 2 * u)) * cosh(x * u), u)

@@ -1,7 +1,6 @@
 """One-dimensional Gaussian averages as SymPy objects, with rules of our own for their values and derivatives."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 from sympy import (
     Add,
@@ -15,7 +14,6 @@ from sympy import (
     Mul,
     Order,
     Piecewise,
-    Pow,
     S,
     Symbol,
     Tuple,
@@ -23,23 +21,22 @@ from sympy import (
     log,
     oo,
     pi,
-    piecewise_fold,
     powsimp,
-    preorder_traversal,
     sqrt,
+    tanh,
 )
 from sympy.core.function import AppliedUndef
-from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.printing.printer import Printer
 
 from quenched.errors import InputError, QuenchedError
-from quenched.evaluation.features import STAIRS, own_kinks
+from quenched.evaluation.features import STAIRS
 from quenched.evaluation.values import to_precision
 from quenched.expressions.polynomials import coefficients
 from quenched.replicas import jumps
 from quenched.replicas.closing import complete_the_square, cut_average
 from quenched.replicas.matrices import ExprLike, symbolic
 from quenched.replicas.series import Expansion, HiddenZeroError, NoSeriesError, PowerSeries, small
+from quenched.replicas.series.guards import Guarded
 
 _MOST_POWERS = 40
 
@@ -127,36 +124,8 @@ class BindsVariable(Templated):
         return self.func(inner, variable, *(outer._subs(old, new) for outer in self.args[2:]))
 
 
-class _Expandable(Expr):
+class _Expandable(Guarded):
     """What `sympy.series` asks of an average."""
-
-    def has(self, *patterns: object) -> bool:
-        # SymPy's series calls piecewise_fold, which would carry a condition on the variable out of the average. This
-        # question is all that it asks first.
-        if sys._getframe(1).f_code is piecewise_fold.__code__:
-            branches = (pair for node in self.atoms(Piecewise) for pair in node.args)
-            if any(pair.cond.has(self.args[1]) for pair in branches):
-                return False
-        return bool(super().has(*patterns))
-
-    def _xreplace(self, rule: Mapping[Expr, Expr]) -> tuple[Expr, bool]:
-        # It also calls trigsimp, which hides each sine behind a Dummy. The average would take that for a constant.
-        if isinstance(rule, dict) and self not in rule:
-            hidden = [old for old in rule if isinstance(old, TrigonometricFunction) and old.has(self.args[1])]
-            rule = (
-                {old: new for old, new in rule.items() if not (old in hidden and type(new) is Dummy)}
-                if hidden
-                else rule
-            )
-        return super()._xreplace(rule)
-
-    def _eval_subs(self, old: Expr, new: Expr) -> Expr:
-        # SymPy makes 0 of 0 (1 + z/0). NaN sends it to the limit instead.
-        if new == 0 and old.is_Symbol and old in self.free_symbols:
-            divisors = (p.args[0] for p in self.args[0].atoms(Pow, log) if isinstance(p, log) or p.exp.is_negative)
-            if not self.args[0].has(Piecewise) and any(g.has(old) and g.subs(old, 0) == 0 for g in divisors):
-                return S.NaN
-        return super()._eval_subs(old, new)
 
     def _eval_nseries(self, x: Symbol, n: int, logx: Expr | None = None, cdir: int = 0) -> Expr:
         if n > _MOST_POWERS:  # SymPy doubles n for ever when it seeks a term that is smaller than any power
@@ -173,20 +142,6 @@ class _Expandable(Expr):
 
     def _eval_lseries(self, x: Symbol, logx: Expr | None = None, cdir: int = 0) -> Iterator[Expr]:
         raise InputError("The series of a Gaussian average needs its order: give n a number.")
-
-    def _eval_is_meromorphic(self, x: Symbol, point: Expr) -> None:
-        # SymPy asks this before it expands a function of the average, which it does by differentiating at the point.
-        kinked = any(own_kinks(node) for node in preorder_traversal(self))
-        if point == 0 and x in self.free_symbols and kinked:
-            raise QuenchedError(
-                "A function of this Gaussian average has no series or limit to trust, since the average may not be "
-                "smooth there. Put its own series, or its doit(), in its place."
-            )
-
-    def _eval_rewrite_as_tractable(self, *args: Expr, limitvar: Symbol | None = None, **hints: object) -> None:
-        # SymPy comes here after swallowing our InputError, a ValueError, and would go on to a wrong series.
-        if limitvar in self.free_symbols:
-            raise QuenchedError("A Gaussian average has no series to trust here. Expand it alone for the cause.")
 
 
 class GaussianAverage(_Expandable, BindsVariable):
@@ -303,7 +258,7 @@ class GaussianAverage(_Expandable, BindsVariable):
 def _expanded(
     average: Expr, x: Symbol, logx: Expr | None, cdir: int, wanted: Callable[[Expansion, Expr], PowerSeries]
 ) -> tuple[Expr, bool]:
-    """The `wanted` terms as x -> 0 from the side of `cdir`, and whether they are all. Other symbols are taken to be real."""
+    """The `wanted` terms as x -> 0 from the side of `cdir`, and whether they are all. Other symbols count as real."""
     if x not in average.free_symbols:
         return average, True
     average = as_averages(average)
@@ -352,6 +307,8 @@ class StandardAverage(_Expandable, UnfoldedIntegral):
 
     def doit(self, **hints: object) -> Expr:
         closed = as_averages(self).doit(**hints)
+        if closed.has(GaussianAverage) and self.has(tanh):  # SymPy takes minutes to find that it has no rule either
+            return self
         if closed.has(GaussianAverage) and (closed := as_integrals(self).doit(**hints)).has(Integral):
             return closed if isinstance(closed, Piecewise) else self
         return closed
