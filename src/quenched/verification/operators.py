@@ -1,16 +1,18 @@
 """Gaussian averages and proximal maps as expressions, and the reading of a claim's text."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import SupportsComplex, SupportsFloat, TypeAlias
 
 import sympy
 from sympy import Basic, Expr, Symbol
+from sympy.printing.printer import Printer
 
 from quenched import replicas
 from quenched.errors import InputError
 from quenched.evaluation.operators import Minimisation, keeping
 from quenched.expressions import limits, parse
-from quenched.replicas.gaussian import integral, standard_integral
+from quenched.replicas.gaussian import StandardAverage, as_integrals, integral, standard_integral
 
 # One expression or number, as a user may write it.
 Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
@@ -18,6 +20,11 @@ Scalar: TypeAlias = str | Basic | SupportsFloat | SupportsComplex
 
 def GaussianAverage(expression: Scalar, variable: Symbol, mean: Scalar = 0, variance: Scalar = 1) -> Expr:
     """The average of `expression` over a normal `variable`, as an unevaluated integral."""
+    plain = _as_integral(expression, variable, mean, variance)
+    return StandardAverage(plain.function, *plain.limits)
+
+
+def _as_integral(expression: Scalar, variable: Symbol, mean: Scalar = 0, variance: Scalar = 1) -> Expr:
     return standard_integral(_exact(expression), _variable(variable), _exact(mean), _exact(variance))
 
 
@@ -38,6 +45,45 @@ class Envelope(_FromText):
     """Envelope(h, f, w, G): the minimum over f of h(f) + (f - w)^2 / (2 G)."""
 
 
+class OrderTerm(Expr):
+    """O(size), with arguments (size, the pairs of a variable and its limit, a serial number).
+
+    Unlike SymPy's it absorbs nothing, and may leave the pairs to be inferred. The number keeps two from cancelling.
+    """
+
+    is_commutative = True
+
+    def _sympystr(self, printer: Printer) -> str:
+        return f"O({', '.join(map(printer._print, (self.args[0], *self.args[1])))})"
+
+
+_serial = count()
+
+
+def _order(size: Expr, *places: Basic) -> Expr:
+    pairs = [place if isinstance(place, sympy.Tuple) else sympy.Tuple(place, 0) for place in places]
+    if not isinstance(size, Expr) or size.is_zero or size.has(OrderTerm, sympy.oo):
+        raise InputError(f"O needs a size that is neither 0 nor infinite, such as x**2, not {size}")
+    variables = [_variable(pair[0]) for pair in pairs if len(pair) == 2 and isinstance(pair[1], Expr)]
+    if len(set(variables)) < len(pairs) or any(p[1].has(*variables) or p[1].is_extended_real is False for p in pairs):
+        raise InputError("O takes each variable once, alone or with its real limit, as in O(1/x**2, (x, oo))")
+    return OrderTerm(size, sympy.Tuple(*pairs), sympy.Integer(next(_serial)))
+
+
+def from_orders(expression: Basic) -> Basic:
+    """`expression` with our order terms for SymPy's."""
+    orders = expression.atoms(sympy.Order)
+    alone = all(term.has(sympy.Order) for term in sympy.Add.make_args(expression)) if orders else False
+    for order in orders:
+        at_zero = order.expr.subs(dict.fromkeys(order.variables, 0), simultaneous=True)
+        if alone and not any(order.point) and at_zero != 0 and at_zero is not sympy.nan:
+            raise InputError(
+                f"A side is just {expression}, at 0. SymPy makes that of O(1/x) or O((x - 1)**2) without a point, and "
+                "it swallows the terms beside it. Give the point, as in O(1/x, (x, oo)), or write the side as a string."
+            )
+    return expression.xreplace({order: _order(*order.args) for order in orders})
+
+
 def from_replicas(expression: Basic) -> Basic:
     """`expression` with the replica algebra's averages and minima in the forms that can be evaluated here."""
 
@@ -50,7 +96,7 @@ def from_replicas(expression: Basic) -> Basic:
                 w, G = -term.diff(f).subs(f, 0) / curvature, 1 / curvature
         return (Prox if isinstance(node, replicas.Minimiser) else Envelope)(cost - (f - w) ** 2 / (2 * G), f, w, G)
 
-    expression = expression.replace(replicas.GaussianAverage, GaussianAverage)
+    expression = as_integrals(expression)
     return expression.replace(lambda node: isinstance(node, (replicas.Minimum, replicas.Minimiser)), minimisation)
 
 
@@ -97,7 +143,9 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {name: getattr(sympy, name) for nam
     "limit": _limit,
     "Derivative": sympy.Derivative,
     "diff": sympy.Derivative,
-    "GaussianAverage": GaussianAverage,
+    "GaussianAverage": _as_integral,
+    "O": _order,
+    "Order": _order,
     "Prox": Prox,
     "Envelope": Envelope,
 }
