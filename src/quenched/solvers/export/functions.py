@@ -8,8 +8,7 @@ from sympy import Add, Basic, Dummy, Expr, Pow, S, Tuple, log
 
 from quenched.codegen.listing import WIDTH, Assignment, function_source, statement, unused_name
 from quenched.derivation.display import abbreviated
-from quenched.derivation.local import gaussian_average
-from quenched.derivation.local.averages import written_out
+from quenched.derivation.local import gaussian_average, written_out
 from quenched.derivation.operators import CONJUGATES
 from quenched.derivation.prediction import link
 from quenched.derivation.steps import label
