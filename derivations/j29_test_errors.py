@@ -5,6 +5,7 @@ machines that are really trained. J31 and J33 follow from them exactly.
 """
 
 import numpy as np
+import sympy as sp
 from _trained import gaussian_average, measured, predictions, replica_average, residuals, targets
 
 import quenched as qn
@@ -21,7 +22,7 @@ claims.statistical(
     note="Two marked replicas give the mean error of trained machines",
 )
 
-observables = qn.derive("gaussian").observables.equations
+observables = qn.derive(sp.Function("h")(*sp.symbols("f y"))).observables.equations
 claims.equal("J31", observables["test_error"], "(R - y)**2 + V", scope="general", note="The mean squared error")
 
 

@@ -61,14 +61,13 @@ def difference(s):
 
 claims.approximation(
     "J51",
-    [
-        (zeta**2 * (log_xi - m * sp.log(zeta)).diff(zeta, 2)).xreplace({zeta: m}),
-        free.second_order(difference) - free.trial_average(difference),
-    ],
-    [free.trial_variance(any_H) + m, -free.trial_variance(difference) / 2],
+    sp.log((zeta**2 * (log_xi - m * sp.log(zeta)).diff(zeta, 2)).xreplace({zeta: m})) / 2
+    + free.second_order(difference)
+    - free.trial_average(difference),
+    sp.log(free.trial_variance(any_H) + m) / 2 - free.trial_variance(difference) / 2,
     assuming="second order in H - H0, and the back-transform at its saddle point, in the trial measure",
     **free.general(),
-    note="The argument of the logarithm and the second term, for any H, H0 and prior",
+    note="What is differentiated by n, for any H, H0 and prior",
 )
 claims.approximation(
     "J52",

@@ -103,8 +103,8 @@ claims.equal(
     r,
     domain={"r": (-1, 1), "c": (0.1, 2), "y": (-1, 1), "noise": (0.1, 2)},
     points=6,
-    scope="general",
-    note="The estimate is the prediction without the example, for any kernel, data and m",
+    scope="instance",
+    note="The estimate is the prediction without the example, at one site of any mean and variance",
 )
 
 # So its average over training sets of size m is the test error at m - 1. Here that is summed over every training

@@ -59,7 +59,7 @@ claims.equal(
     joint([a, a + b, a + b + c], [f, f1, f2]) / joint([a, a + b], [f, f1]),
     "exp(-(f2 - f1)**2/(2*c))/sqrt(2*pi*c)",
     domain=gaps | values,
-    scope="general",
+    scope="instance",
     note="The Markov property, from the kernel",
 )
 claims.equal(
@@ -94,7 +94,7 @@ claims.equal(
     sp.exp(-(f**2) / (2 * bridge)) / sp.sqrt(2 * sp.pi * bridge),
     domain=gaps | values,
     points=6,
-    scope="general",
+    scope="instance",
     note="Between two examples the posterior is a Brownian bridge",
 )
 

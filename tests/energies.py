@@ -22,6 +22,10 @@ OTHERS = [
     ("Abs(y*f - 1) + Max(0, f)", "map"),
     ("(y - f)^2/2 - log(Heaviside(f)) - log(Heaviside(b - f))", "map"),
     ("größe*Abs(y - f) + σ*f^2 + ж*f", "map"),
+    ("10**a*Max(0, 1 - y*f)", "map"),
+    ("log(b)*Abs(y - f)", "map"),
+    ("Max(0, 1 - y*f)^2 + a*f^2", "map"),
+    ("Max(0, 1 - y*f)^2/s^(3/2)", "bayes"),
     ("Piecewise((1/2 - y*f, y*f < 0), ((1 - y*f)^2/2, y*f < 1), (0, True))", "map"),
 ]
 ENERGIES = [*((name, entry.estimator) for name, entry in qn.catalogue.items()), *OTHERS]

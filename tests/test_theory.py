@@ -75,6 +75,7 @@ def test_the_summary_shows_what_a_closed_form_assumes():
     theory = qn.derive("C*Max(0, 1 - y*f)", estimator="map")
     assert theory.assumptions == (theory.parameters["C"] > 0,)
     assert "C > 0" in repr(theory) and theory.to_dict()["assumptions"] == ["C > 0"]
+    assert theory.to_dict()["labels"] == "binary"
 
 
 def test_as_theory():

@@ -186,6 +186,7 @@ class Theory:
             "estimator": self.estimator,
             "parameters": list(self.parameters),
             "variables": list(self.variables),
+            "labels": self.likelihood.labels,
             "closed_form": self.closed_form,
             "assumptions": [as_text(relation) for relation in self.assumptions],
             "equations": {name: as_text(value) for name, value in self.equations.items()},

@@ -169,7 +169,9 @@ def test_an_invalid_expansion_is_refused(average, expr, cause):
 
 
 @both
-@pytest.mark.parametrize("outer", [Phi, exp, log, sp.atan, lambda a: x / a], ids=str)
+@pytest.mark.parametrize(
+    "outer", [Phi, exp, log, sp.atan, lambda a: x / a], ids=["Phi", "exp", "log", "atan", "divisor"]
+)
 def test_a_function_around_it_does_not_hide_the_refusal(average, outer):
     with pytest.raises(qn.QuenchedError, match="no series"):
         sp.series(outer(average(x / (x + z**2), z) + 1), x, 0, 2)
@@ -186,3 +188,8 @@ def test_a_first_term_that_vanishes_unseen_is_not_divided_by():
     even = GaussianAverage(z * tanh(z) + tanh(z) ** 2 - 1 + sp.sin(x * z) ** 2, z)  # by parts, the first three cancel
     with pytest.raises(qn.QuenchedError, match="seems to be 0"):
         sp.series(1 / even, x, 0, 1)
+
+
+def test_the_stored_text_of_an_average_is_an_ordinary_integral():
+    u = sp.Symbol("u", real=True)
+    assert sp.sympify(sp.srepr(claims.GaussianAverage(u**2, u))).doit() == 1

@@ -291,3 +291,9 @@ def test_a_parameter_keeps_its_name_unless_the_code_needs_it(tmp_path):
     module, parameters = load_emitted(theory, tmp_path), {name: 1 / k**2 for k, name in enumerate(names, 2)}
     assert set(names) - set(inspect.signature(module.equations).parameters) == {*names[:3], names[-2]}
     np.testing.assert_allclose(module.local_terms(*POINTS, parameters), theory.compile(parameters)(*POINTS), rtol=1e-12)
+
+
+def test_a_row_that_predicts_no_label_gives_no_error_figure(tmp_path):
+    module = load_emitted(qn.derive("w*(y - f)^2/2 + f^2/10", variables=["w"]), tmp_path)
+    with pytest.raises(module.InputError, match="not finite at every row"):
+        module.solve(np.eye(6) + 1, np.arange(6.0), 3, variables={"w": np.arange(6.0)})

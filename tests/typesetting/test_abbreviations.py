@@ -17,6 +17,7 @@ NUMERIC = [
     {"Phi": ndtr, "NormalPdf": lambda x: np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), "loggamma": loggamma},
     "numpy",
 ]
+IN_CASES = ("Abs(y*f - 1) + Max(0, f)", "Max(0, 1 - y*f)^2 + a*f^2")
 STABLE = "LogSumExp|Share|LogPhi|LogNormalMass|Truncated|InverseMills|NormalMoment"
 
 
@@ -102,7 +103,7 @@ def read_back(text, numbers):
     return known
 
 
-@pytest.mark.parametrize(("energy", "estimator"), [pair for pair in ENERGIES if "Abs(y*f" not in pair[0]])
+@pytest.mark.parametrize(("energy", "estimator"), [pair for pair in ENERGIES if pair[0] not in IN_CASES])
 def test_the_text_of_a_closed_form_reads_back(energy, estimator):
     theory = theory_of(energy, estimator)
     if not theory.closed_form:
@@ -140,6 +141,18 @@ def test_a_local_function_is_defined_once():
 def test_equal_cases_are_printed_once():
     tobit = theory_of("-log(Piecewise((NormalPdf((y - f)/σ)/σ, y > 0), (Phi(-f/σ), True)))", "bayes")
     assert tobit.abbreviated.text().count("Phi(-w/sqrt(G + σ**2))") == 1
+
+
+def test_a_function_of_a_parameter_is_a_constant_like_any_other():
+    assert "b = a - G*exp(c)/sqrt(V)" in repr(qn.derive("exp(c)*Max(0, 1 - y*f)", estimator="map"))
+    assert r"\ln(b)" in theory_of("log(b)*Abs(y - f)", "map").abbreviated.latex()
+
+
+def test_what_is_assumed_is_said_once():
+    assert repr(qn.derive("Abs(y - f) + l*Abs(f)", estimator="map")).endswith("for l > 0, l < 1")
+    weighted = repr(qn.derive("c*Max(0, 1 - y*f)", estimator="map", variables=["c"]))
+    assert weighted.count("c >= 0") == 1 and weighted.endswith("for y**2 = 1, c >= 0")
+    assert "&" not in repr(qn.derive("Abs(y - f) + Max(0, f - 1)", estimator="map"))
 
 
 def test_no_abbreviation_takes_a_name_of_the_users():

@@ -102,6 +102,7 @@ def test_tidying_keeps_the_value(expr):
         (x / 2 + sp.S.Half, "(x + 1)/2"),
         (1 / sp.sqrt(2 * sp.pi * G), "1/sqrt(2*pi*G)"),
         (sp.Lt(s - 1, 0, evaluate=False), "s < 1"),
+        (sp.Eq(x, 1) & (s > 0), "(x == 1) & (s > 0)"),
         (sp.Add(-x / 2, x / 2, evaluate=False), "(x - x)/2"),
     ],
 )
@@ -166,6 +167,12 @@ def test_names_are_typeset_in_ascii(name, latex):
 def test_two_names_never_look_alike():
     latex = qn.derive("σ*(y - f)^2 + sigma*f^2").latex(steps=False)
     assert r"\sigma (y - f)" in latex.replace(r"\,", "") and r"{\sigma}_{\mathrm{user}}" in latex
+
+
+def test_a_name_never_looks_like_a_function():
+    assert r"\Theta(y f - {\Theta}_{\mathrm{user}})" in qn.derive("-log(Heaviside(y*f - Theta))").latex(
+        steps=False
+    ).replace(r"\,", "")
 
 
 def test_formulas_in_sentences_are_typeset():

@@ -123,3 +123,24 @@ def test_integrals_are_split_but_not_exchanged():
     assert by_linearity(sp.Integral(t * F(x), (x, 0, 1)) - t * sp.Integral(F(z), (z, 0, 1))) == 0
     assert by_linearity(sp.Integral(F(x, z), (x, 0, 1), (z, 0, 1)) - sp.Integral(F(x, z), (z, 0, 1), (x, 0, 1))) != 0
     assert by_linearity(sp.Integral(F(x), (x, 0, 1)) - sp.Sum(F(k), (k, 0, 1))) != 0
+
+
+def test_a_coefficient_that_the_proof_cannot_use_leaves_the_claim_true():
+    root = sp.sqrt(2)
+    assert qn.verify((root * A + B) ** 2, 2 * A * A + B * B + root * (A * B + B * A)).status == "proved"
+    assert qn.verify(sp.Symbol("y") ** 2 * A * B, A * B, {"y": {-1, 1}}).status == "checked"
+
+
+@pytest.mark.parametrize("turn", [sp.adjoint, sp.transpose, sp.conjugate])
+def test_one_operator_is_not_taken_for_a_real_number(turn):
+    with pytest.raises(qn.InputError, match="added, multiplied and inverted"):
+        qn.verify(turn(A), A)
+
+
+def test_a_sum_whose_ends_both_move_is_not_exchanged():
+    i, j, k, N = sp.symbols("i j k N", integer=True)
+    F, g = sp.Function("F"), sp.Function("g")
+    inner = {end: sp.Sum(F(j), (j, -end, end)) for end in (i, k)}
+    first, second = (sp.Sum(g(i, k) * inner[end], (i, 1, N), (k, 1, N)) for end in (i, k))
+    outer = sp.Sum(inner[i], (i, 1, N))
+    assert by_linearity(outer * first - outer * second) != 0

@@ -12,6 +12,7 @@ from quenched.codegen.compiler import repeated
 from quenched.codegen.functions import Component, Supplied
 from quenched.codegen.printer import Printer
 from quenched.codegen.stable import stabilise
+from quenched.support.display import printable
 
 WIDTH = 120
 _INDENT = "    "
@@ -109,11 +110,6 @@ def unused_name(wish: str, taken: set[str]) -> str:
     name = wish if wish not in taken else next(f"{stem}{k}" for k in count(1) if f"{stem}{k}" not in taken)
     taken.add(name)
     return name
-
-
-def printable(text: str) -> str:
-    """Text that stays on one line."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def comment_lines(lines: Iterable[str], margin: str = "") -> list[str]:

@@ -14,6 +14,7 @@ from quenched.derivation.potential import MOMENT_SYMBOLS, Moment, Potential, wit
 from quenched.derivation.steps import Step
 from quenched.derivation.variation import listed
 from quenched.replicas import GaussianAverage, Minimum
+from quenched.typesetting.abbreviating import essential
 from quenched.typesetting.blocks import Abbreviated
 
 
@@ -38,17 +39,19 @@ def _named(derivation: Derivation, key: str) -> Expr:
 
 
 def _after_energy(result: Tuple, derivation: Derivation) -> Abbreviated:
-    """h and the assumptions, the local equations, and any replaced equation for the fields."""
+    """h, the local equations and any replaced equation for the fields, with what they assume."""
     short = abbreviated(derivation)
     local = {line.lhs: line for line in short.relations}
     where = {name: value for name, value in short.where.items() if name != result[0].lhs}
-    return replace(short, relations=tuple(local.get(line.lhs, line) for line in result), where=where)
+    lines = tuple(local.get(line.lhs, line) for line in result)
+    assuming = (*essential(derivation.local.conditions), *short.assuming)
+    return replace(short, relations=lines, where=where, assuming=assuming)
 
 
 def summary(derivation: Derivation, title: str, rule: str, fields: Iterable[str] = ()) -> Step:
     """The energy, what is assumed, the local equations, and the equations for these `fields`."""
     lines = listed(derivation.equations | {key: derivation.order_parameters[key] for key in fields})
-    result = Tuple(derivation.steps[0].result, *derivation.local.conditions, *lines)
+    result = Tuple(derivation.steps[0].result, *lines)
     return Step(title, rule, result, layout=partial(_after_energy, derivation=derivation))
 
 

@@ -44,7 +44,7 @@ class DataAverage(_Bracket):
 class PriorAverage(_Bracket):
     """Over n independent draws from the prior."""
 
-    _text_format, _latex_format = "<{}>_prior", r"\left\langle {}\right\rangle_{{\mu}}"
+    _text_format, _latex_format = "<{}>_prior", r"\left\langle {}\right\rangle_{{\mathrm{{prior}}}}"
 
 
 class TrialAverage(_Bracket):

@@ -10,7 +10,7 @@ from sympy import Expr, Tuple
 from quenched.derivation.ensemble import grand_canonical, h
 from quenched.derivation.general import reduce_hamiltonian
 from quenched.derivation.integrals import integral_averages, integral_step
-from quenched.derivation.layouts import as_partition, shortened
+from quenched.derivation.layouts import as_partition, shortened, without_repeats
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local import LocalForms, solve_potential
 from quenched.derivation.potential import MOMENT_SYMBOLS, with_averages
@@ -128,9 +128,11 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
 
 
 def _laid_out(step: Step, local: LocalForms) -> Step:
-    """A step for this h is tidied, under what its closed forms assume. One that states those stays as it is."""
-    if step.layout is not as_it_is or step.result == Tuple(*local.conditions):
+    """A step for this h is tidied, under what its closed forms assume."""
+    if step.layout is not as_it_is:
         return step
+    if step.result == Tuple(*local.conditions):
+        return replace(step, layout=without_repeats)
     inner = local.estimator == "bayes" and step.result.args[0] == label("L")
     return replace(step, layout=partial(as_partition if inner else shortened, given=local.given))
 

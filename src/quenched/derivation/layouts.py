@@ -13,7 +13,7 @@ from quenched.expressions.rebuilding import substituted
 from quenched.expressions.symbols import R, Reserved, V, f, w, y, z
 from quenched.replicas import Minimiser, Minimum
 from quenched.replicas.gaussian import line_integral, normal_density
-from quenched.typesetting.abbreviating import abbreviate
+from quenched.typesetting.abbreviating import abbreviate, essential
 from quenched.typesetting.arranging import size, under_measure
 from quenched.typesetting.blocks import Abbreviated
 from quenched.typesetting.cases import plus
@@ -33,6 +33,10 @@ def shortened(result: Basic, given: Iterable[Basic], where: dict[Expr, Expr] | N
     short = abbreviate(Tuple(*(equation(force, rest) if x.lhs == force else x for x in result)), given, where=where)
     whole = (equation(force, plus(x.rhs, -R * precision)) if x.lhs == force else x for x in short.relations)
     return replace(short, relations=tuple(whole))
+
+
+def without_repeats(assumptions: Tuple) -> Abbreviated:
+    return Abbreviated(essential(assumptions))
 
 
 def as_partition(result: Eq, given: Iterable[Basic]) -> Abbreviated:

@@ -313,6 +313,9 @@ class StandardAverage(_Expandable, UnfoldedIntegral):
             return closed if isinstance(closed, Piecewise) else self
         return closed
 
+    def _sympyrepr(self, printer: Printer) -> str:
+        return f"Integral({printer._print(self.function)}, {printer._print(self.limits[0])})"
+
     def _eval_expand_basic(self, **hints: object) -> Expr:
         return self
 

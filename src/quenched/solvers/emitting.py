@@ -6,12 +6,13 @@ import textwrap
 from string import Template
 
 from quenched.codegen.bundling import bundle, mentions
-from quenched.codegen.listing import WIDTH, printable, statement
+from quenched.codegen.listing import WIDTH, statement
 from quenched.derivation.equations import Derivation
 from quenched.errors import InputError
 from quenched.expressions import numeric
 from quenched.solvers.export.functions import Functions
 from quenched.solvers.export.needs import Needs
+from quenched.support.display import printable
 from quenched.support.files import replacing
 from quenched.typesetting.printing import as_text
 

@@ -111,7 +111,8 @@ def quotient(product: Expr, in_sum: bool = False) -> Quotient:
         base, power = factor.as_base_exp()
         if base.is_Add and power.is_Integer and base.is_commutative:
             lean = sum(1 if is_negative(term) else -1 for term in base.args)
-            wanted = power.is_odd and negative and not in_sum and lean >= 0
+            complement = len(base.args) == 2 and base.args[0].is_Number and base.args[0] < 0  # as p - 1 is of 1 - p
+            wanted = power.is_odd and negative and lean >= 0 and (complement or not in_sum)
             if lean == len(base.args) or wanted:
                 factors[index] = negated(base) if power == 1 else Pow(negated(base), power, evaluate=False)
                 negative ^= bool(power.is_odd)

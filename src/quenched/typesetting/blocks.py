@@ -41,10 +41,14 @@ class _Element(Templated):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Abbreviated:
-    """`relations` in short names, which `where` defines. A name is a symbol, or a function such as Z(w)."""
+    """`relations` in short names, which `where` defines. A name is a symbol, or a function such as Z(w).
+
+    They are for where the conditions in `assuming` hold.
+    """
 
     relations: tuple[Basic, ...]
     where: Mapping[Expr, Expr] = field(default_factory=dict)
+    assuming: tuple[Basic, ...] = ()
     _context: tuple[Basic, ...] = ()  # holds the user's other symbols
     _text_names: Mapping[Symbol, str] = field(default_factory=dict)
     _latex_names: Mapping[Symbol, str] = field(default_factory=dict)
@@ -80,9 +84,7 @@ class Abbreviated:
         integrals = Tuple(*self.relations, *self.where.values()).atoms(Integral)
         variables = [integral.variables[0] for integral in integrals if under_measure(integral) is not None]
         pairs = list(self.where.items())
-        if variables:
-            z = max(variables, key=str)
-            pairs.append((_Measure(z), _Element(z, normal_density(z, 0, 1))))
+        pairs += [(_Measure(z), _Element(z, normal_density(z, 0, 1))) for z in sorted(set(variables), key=str)[::-1]]
         return [Eq(name, value, evaluate=False) for name, value in pairs]
 
     def _text(self, relation: Basic, width: int) -> list[str]:
@@ -116,17 +118,22 @@ class Abbreviated:
         width = int(_checked_width(width, 40, "columns"))
         lines = [line for relation in self.relations for line in self._text(relation, width)]
         where = [f"  {line}" for line in self.where_lines(width - 2)]
-        return "\n".join([*lines, *["where"] * bool(where), *where])
+        conditions = ", ".join(self._text(condition, 10 * width)[0] for condition in self.assuming)
+        closing = wrap_text(f"for {conditions}", width, 4) if conditions else []
+        return "\n".join([*lines, *["where"] * bool(where), *where, *closing])
 
     def _rows(self, width: float) -> Iterator[list[str]]:
         """The rows of an alignment, for each statement. The signs stand in one column, unless a left side is long."""
         definitions = self._definitions()
-        names = told_apart(Tuple(*self.relations, *definitions, *self._context).free_symbols, dict(self._latex_names))
+        names = told_apart(Tuple(*self.relations, *definitions, *self._context), dict(self._latex_names))
         statements = [_sides(statement, names) for statement in (*self.relations, *definitions)]
+        if conditions := r", \quad ".join(as_latex(condition, names) for condition in self.assuming):
+            statements.append((r"\text{for}", rf"\quad {conditions}", []))
         margin = max([30 * bool(definitions), *(width_of(left) for left, _, _ in statements)])
         aligned = margin < width / 5
         for index, (left, whole, cases) in enumerate(statements):
             heading = [r"\text{where} &" if aligned else r"& \text{where}"] * (index == len(self.relations))
+            heading *= bool(definitions)
             room, start = (width - margin - 4, "") if aligned else (width - 4, f"{left} ")
             for right in cases if cases and (len(cases) > 8 or width_of(start + whole) > room) else [whole]:
                 first, *others = wrap_latex(start + right, room)

@@ -47,7 +47,15 @@ def branches_of(cases: Piecewise) -> list[Branch]:
 
 
 def joined(branches: Sequence[Branch]) -> Expr:
-    """The cases as one expression, with each value once. The first condition that holds decides, as in SymPy."""
+    """The cases as one expression, with each value once. Where none holds it is NaN, as in SymPy."""
+    kept = merged(branches)
+    if len(kept) > 1 and kept[-1][0] is S.NaN:
+        kept.pop()
+    return kept[0][0] if kept[0][1] is S.true else Piecewise(*kept, evaluate=False)
+
+
+def merged(branches: Sequence[Branch]) -> list[Branch]:
+    """Cases with equal values as one, where that changes nothing. The first condition that holds decides."""
     kept: list[tuple[Expr, list[Basic]]] = []
     for value, when in branches:
         for index, (other, conditions) in enumerate(kept):
@@ -63,10 +71,7 @@ def joined(branches: Sequence[Branch]) -> Expr:
         if not all(_exclusive(own, other) for own in kept[twins[-1]][1] for other in later):
             break
         del kept[twins[-1]]
-    merged = [(value, _either(conditions)) for value, conditions in kept]
-    if len(merged) > 1 and merged[-1][0] is S.NaN:
-        merged.pop()
-    return merged[0][0] if merged[0][1] is S.true else Piecewise(*merged, evaluate=False)
+    return [(value, _either(conditions)) for value, conditions in kept]
 
 
 def _clause(condition: Basic) -> _Clause | None:
@@ -75,9 +80,21 @@ def _clause(condition: Basic) -> _Clause | None:
         return None
     clause: _Clause = {}
     for part in parts:
-        gap = part.lhs - part.rhs
-        clause[gap] = clause.get(gap, _ANY_SIGN) & frozenset(ALLOWED_SIGNS[part.rel_op])
+        gap = (part.lhs - part.rhs).primitive()[1]
+        side = -1 if gap.could_extract_minus_sign() else 1
+        signs = frozenset(side * allowed for allowed in ALLOWED_SIGNS[part.rel_op])
+        clause[side * gap] = clause.get(side * gap, _ANY_SIGN) & signs
     return clause
+
+
+def distinct(relations: Iterable[Basic]) -> list[Basic]:
+    """The relations, each once however it is spelled."""
+    clause: _Clause = {}
+    for relation in relations:
+        for gap, signs in (_clause(relation) or {}).items():
+            clause[gap] = clause.get(gap, _ANY_SIGN) & signs
+    kept = (oriented(Rel(gap, 0, _OPERATORS[signs], evaluate=False)) for gap, signs in clause.items())
+    return [Rel(left, right, sign, evaluate=False) for left, sign, right in kept]
 
 
 def _exclusive(first: Basic, second: Basic) -> bool:
@@ -88,12 +105,13 @@ def _exclusive(first: Basic, second: Basic) -> bool:
 def _either(conditions: list[Basic]) -> Basic:
     """Their union. Two that differ in the sign of one expression become one: y > 0 or y = 0 is y >= 0."""
     clauses = [clause for condition in conditions if (clause := _clause(condition))]
-    if len(conditions) == 1 or len(clauses) < len(conditions):
+    if (len(conditions) == 1 and conditions[0].is_Relational) or len(clauses) < len(conditions):
         return Or(*conditions)
     while pair := next((pair for pair in combinations(clauses, 2) if len(_differences(*pair)) <= 1), None):
         union = {gap: pair[0].get(gap, _ANY_SIGN) | pair[1].get(gap, _ANY_SIGN) for gap in pair[0] | pair[1]}
         clauses = [union, *(clause for clause in clauses if clause not in pair)]
-    return Or(*(And(*(Rel(x, 0, _OPERATORS[s]) for x, s in c.items() if s != _ANY_SIGN)) for c in clauses))
+    possible = (clause for clause in clauses if all(clause.values()))
+    return Or(*(And(*(Rel(x, 0, _OPERATORS[s]) for x, s in c.items() if s != _ANY_SIGN)) for c in possible))
 
 
 def _differences(one: _Clause, other: _Clause) -> list[Expr]:

@@ -5,23 +5,24 @@ a power is a multiple of I_k(a) = E[max(a + z, 0)^k], where a is the distance to
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, combinations, islice
 
-from sympy import Add, Dummy, Expr, Float, Function, Mul, Poly, S, Symbol, oo, ordered
+from sympy import Add, And, Basic, Dummy, Eq, Expr, Float, Function, Mul, Poly, S, Symbol, Tuple, oo, ordered
 from sympy.polys.rings import PolyElement
 
 from quenched.expressions.polynomials import coefficients, tidy
+from quenched.expressions.rebuilding import substituted
 from quenched.expressions.special import NormalPdf, Phi
 from quenched.expressions.symbols import Reserved
 from quenched.expressions.truncated import NormalMoment
 from quenched.typesetting.arranging import is_algebraic, negated, size
-from quenched.typesetting.cases import by_case, joined
+from quenched.typesetting.cases import by_case, joined, merged, oriented
 from quenched.typesetting.fractions import Fractions
 from quenched.typesetting.names import Names
-from quenched.typesetting.tidying import Known, collected, drawn_out, shortest
+from quenched.typesetting.tidying import Known, collected, drawn_out, least
 
 _t = Dummy("t", real=True)
 _HIGHEST = 4
@@ -52,7 +53,7 @@ class _Edge:
 def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names) -> tuple[list[Expr], dict[Expr, Expr]]:
     """The expressions in abbreviations, and the definitions. Only a Phi whose argument is linear in `field` counts."""
     found: dict[Expr, Dummy] = {}
-    cases = [(_rewritten(values, field, known, found), when) for values, when in by_case(sides)]
+    cases = [(_rewritten(values, field, known, found), when) for values, when in _distinct_cases(sides, known)]
     used = {x: k for x, k in found.items() if any(value.has(k) for values, _ in cases for value in values)}
     if not used:
         return list(sides), {}
@@ -61,7 +62,7 @@ def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names)
     where: dict[Expr, Expr] = {}
     for letter, argument in zip(letters, order, strict=True):
         gaps = ((other, tidy(argument - before)) for other, before in zip(letters, order[: len(where)], strict=False))
-        where[letter] = shortest(argument, *(other + gap for other, gap in gaps if not gap.has(field)))
+        where[letter] = least(argument, *(other + gap for other, gap in gaps if not gap.has(field)))
     renamed = {used[argument]: letter for argument, letter in zip(order, letters, strict=True)}
     orders = sorted({tail.args[0] for values, _ in cases for value in values for tail in value.atoms(_TailMoment)})
     heads = {k: Function(names.one(f"I{k}", f"J{k}", f"M{k}"), real=True) for k in orders}
@@ -75,6 +76,15 @@ def name_edges(sides: Sequence[Expr], field: Symbol, known: Known, names: Names)
         return value.xreplace(tails | renamed)
 
     return [joined([(named(values[k]), when) for values, when in cases]) for k in range(len(sides))], where
+
+
+def _distinct_cases(sides: Sequence[Expr], known: Known) -> Iterator[tuple[list[Expr], Basic]]:
+    """The cases that differ. In one for a single value, such as y = 0, that value is put in."""
+    for values, when in merged([(Tuple(*values), known.decide(when)) for values, when in by_case(sides)]):
+        equal = (oriented(part) for part in And.make_args(when) if isinstance(part, Eq))
+        special = substituted(values, {left: right for left, _, right in equal if left.is_Symbol and right.is_Number})
+        undefined = special.has(S.NaN, S.ComplexInfinity) and not values.has(S.NaN)
+        yield list(values if undefined else special), when
 
 
 def _rank(argument: Expr, field: Symbol) -> tuple[bool, float, str]:

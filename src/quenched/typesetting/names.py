@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
-from sympy import Basic, Symbol
+from sympy import Basic, Dummy, Heaviside, Symbol, gamma, loggamma
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import greek_letters_set
 
+from quenched.expressions.special import NormalPdf, Phi
 from quenched.support.display import printable
 
 # A user's parameter with one of these names can stand in one formula beside the engine's symbol.
@@ -49,9 +50,11 @@ ENGINE_LATEX = {
 }
 
 # \epsilon is the temperature of J61. A parameter named pi must not pass for the number.
-_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Psi", "Omega")
+_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
 GREEK = {name: "\\" + name for name in (*greek_letters_set, *_CAPITALS) if name not in ("omicron", "pi")}
 GREEK["epsilon"] = r"\varepsilon"
+
+_LETTERED = {Heaviside: r"\Theta", Phi: r"\Phi", NormalPdf: r"\varphi", gamma: r"\Gamma", loggamma: r"\Gamma"}
 
 _ACCENTS = {"\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar"}
 _ACCENTS |= {"\u0306": "breve", "\u0307": "dot", "\u0308": "ddot", "\u030a": "mathring", "\u030c": "check"}
@@ -132,10 +135,12 @@ def symbol_latex(symbol: Symbol) -> str:
     return rf"{{{name}}}_{{\mathrm{{user}}}}" if symbol.name in _ENGINE_NAMES else name
 
 
-def told_apart(symbols: Iterable[Symbol], chosen: dict[Symbol, str]) -> dict[Symbol, str]:
-    """`chosen`, with a mark on each of the user's symbols that would otherwise be typeset like another."""
-    alike = defaultdict(list)
-    for symbol in sorted(symbols, key=lambda x: (x not in chosen and not x.is_Dummy, x.name.isascii(), x.name)):
+def told_apart(page: Basic, chosen: dict[Symbol, str]) -> dict[Symbol, str]:
+    """`chosen`, with a mark on each of the user's symbols that would look like another on the page, or a function."""
+    alike = defaultdict(list, {head: [Dummy()] for function, head in _LETTERED.items() if page.has(function)})
+    for symbol in sorted(
+        page.free_symbols, key=lambda x: (x not in chosen and not x.is_Dummy, x.name.isascii(), x.name)
+    ):
         alike[chosen.get(symbol) or symbol_latex(symbol)].append(symbol)
     marked = {
         symbol: rf"{{{name}}}_{{\mathrm{{user{index if index > 1 else ''}}}}}"

@@ -90,6 +90,12 @@ class _Text(StrPrinter):
         left, sign, right = oriented(relation)
         return f"{self._print(left)} {sign} {self._print(right)}"
 
+    def _print_And(self, both: Basic) -> str:
+        return " & ".join(f"({self._print(part)})" for part in both.args)
+
+    def _print_Or(self, either: Basic) -> str:
+        return " | ".join(f"({self._print(part)})" for part in either.args)
+
     def _print_Between(self, chain: Between) -> str:
         return " ".join(part if isinstance(part, str) else self._print(part) for part in chain.parts())
 
@@ -143,6 +149,8 @@ class _Latex(LatexPrinter):
         text = ""
         for index, factor in enumerate(factors):
             part = self._print(factor)
+            if isinstance(factor, sympy.log) and index < len(factors) - 1:
+                part = self._call(_HEADS[sympy.log], *factor.args)
             open_ended = isinstance(factor, Integral | sympy.Sum | Piecewise) and index < len(factors) - 1
             if open_ended or (factor.is_Add and not (alone and len(factors) == 1)):
                 part = _bracketed(part, square=not is_algebraic(factor))

@@ -28,7 +28,7 @@ from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.rebuilding import rebuilt
 from quenched.expressions.special import plain
 from quenched.replicas.gaussian import line_integral, normal_density
-from quenched.typesetting.arranging import is_algebraic, quotient, size, under_measure
+from quenched.typesetting.arranging import is_algebraic, is_negative, quotient, size, under_measure
 from quenched.typesetting.cases import by_case, joined, oriented
 
 _LARGEST = 120  # of what is factored as a whole
@@ -44,11 +44,19 @@ class Known(NamedTuple):
         positive, signs = set(self.positive), set(self.signs)
         for relation in (part for whole in relations for part in And.make_args(whole) if part.is_Relational):
             left, sign, right = oriented(relation)
-            if left.is_Symbol and sign == ">" and right.is_nonnegative:
-                positive.add(left)
+            base, power = left.as_base_exp()
+            if base.is_Symbol and power.is_Rational and not power.is_even and sign == ">" and right.is_nonnegative:
+                positive.add(base)
             if isinstance(relation, Eq) and right == 1 and left.is_Pow and left.exp == 2:
                 signs.add(left.base)
         return Known(frozenset(positive), frozenset(signs))
+
+    def decide(self, condition: Basic) -> Basic:
+        """The condition, less the parts of it that hold anyway."""
+        stand_ins = {symbol: Dummy(positive=True) for symbol in self.positive}
+        parts = And.make_args(condition)
+        left = [part for part in parts if not part.is_Relational or part.xreplace(stand_ins) is not S.true]
+        return condition if len(left) == len(parts) else And(*left)
 
 
 def tidied(expr: Basic, known: Known) -> Basic:
@@ -77,7 +85,7 @@ def _visit(node: Basic, known: Known) -> Basic:
 
 
 def _cases(branches: list[tuple[Expr, Basic]], known: Known) -> Expr:
-    return joined([(_visit(value, known.given([when])), _visit(when, known)) for value, when in branches])
+    return joined([(_visit(value, known.given([when])), _visit(known.decide(when), known)) for value, when in branches])
 
 
 def _cost(expr: Expr) -> float:
@@ -85,7 +93,7 @@ def _cost(expr: Expr) -> float:
     if expr.is_Atom:
         return 1 + (not expr.is_Integer and bool(expr.is_Rational)) / 2
     if expr.is_Pow:
-        stacked = (expr.exp < 0 or not expr.exp.is_Integer) and _has_fraction(expr.base)
+        stacked = (is_negative(expr.exp) or not expr.exp.is_Integer) and _has_fraction(expr.base)
         return _cost(expr.base) + (expr.exp != -1) * (1 if expr.exp.is_Integer else 0.5) + 2 * stacked
     parts = [part for part in expr.args if not (expr.is_Mul and part == -1)]
     divided = expr.is_Mul and bool(quotient(expr).below)
@@ -96,7 +104,7 @@ def _has_fraction(expr: Expr) -> bool:
     return any(quotient(term).below for term in Add.make_args(expr))
 
 
-def shortest(*forms: Expr) -> Expr:
+def least(*forms: Expr) -> Expr:
     """The first among the shortest of these forms of one algebraic expression."""
     return min(forms, key=_cost)
 
@@ -112,7 +120,7 @@ def _cancelled(expr: Expr, known: Known) -> Expr:
         return parts
     stand_ins = {symbol: Dummy(positive=True) for symbol in sorted(known.positive & expr.free_symbols, key=str)}
     back = {stand_in: symbol for symbol, stand_in in stand_ins.items()}
-    best = shortest(parts, *(form.xreplace(back) for form in _forms(parts.xreplace(stand_ins), known)))
+    best = least(parts, *(form.xreplace(back) for form in _forms(parts.xreplace(stand_ins), known)))
     # Factoring picks signs of its own, and (R - y)^2 should not turn into (y - R)^2.
     sums = expr.atoms(Add)
     turned = (x for x in best.atoms(Pow) if x.exp.is_even and x.base not in sums and -x.base in sums)

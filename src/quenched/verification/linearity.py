@@ -23,8 +23,7 @@ class _BoundRange(NamedTuple):
     @property
     def exchangeable(self) -> bool:
         """Whether it is a finite sum whose ends hold no other variable."""
-        ends = self.low + self.high
-        return self.summed and not ends.has(Dummy) and not (self.low.is_infinite or self.high.is_infinite)
+        return self.summed and not any(end.has(Dummy) or end.is_infinite for end in (self.low, self.high))
 
 
 class _NormalForms:

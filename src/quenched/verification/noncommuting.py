@@ -26,6 +26,7 @@ from quenched.verification.sides import Keyed, Path, Side, canonical, exact, fla
 from quenched.verification.verdict import CHECKED, PROVED, UNDECIDED, Verdict
 
 _SIZE = 4
+_TURNS = (sympy.adjoint, sympy.transpose, sympy.conjugate)
 
 
 class OperatorSides:
@@ -37,12 +38,13 @@ class OperatorSides:
         symbols = {symbol for symbol in symbols if isinstance(symbol, Symbol)}
         names = {s.name for s in symbols if not s.is_commutative} - {s.name for s in symbols if s.is_commutative}
         self.letters = {name: Symbol(name, commutative=False) for name in sorted(names)}
+        self._turned = any(isinstance(part, Basic) and part.has(*_TURNS) for part in written)
         self.sides, self.neglect, self.seed = sides, neglect or {}, seed
 
     @property
     def commute(self) -> bool:
-        """Whether the order cannot matter: an operator commutes with itself."""
-        return len(self.letters) < 2
+        """Whether the order cannot matter: an operator commutes with itself, but not with its transpose."""
+        return len(self.letters) + self._turned < 2
 
     def _read(self, part: object) -> Expr:
         if callable(part) and not isinstance(part, Basic):
@@ -77,9 +79,12 @@ class OperatorSides:
         if verdict.status != CHECKED:
             return verdict
         with cpu_budget(seconds), suppress(words.NoSeries):
-            if all(self._is_zero(a - factor * b) for _, a, b in paired(self.parts(0), self.parts(index))):
+            differences = [a - factor * b for _, a, b in paired(self.parts(0), self.parts(index))]
+            if all(map(self._is_zero, differences)):
                 return Verdict(PROVED, "the difference is 0 for operators of every size, and explicit matrices agree")
-            return Verdict(UNDECIDED, f"{verdict.reason}, but as series in words they differ")
+            # Other coefficients count as independent unknowns, so with those a failed proof shows nothing.
+            if all(part.is_Rational for difference in differences for part in words.coefficients(difference)):
+                return Verdict(UNDECIDED, f"{verdict.reason}, but as series in words they differ")
         return verdict
 
     def _is_zero(self, difference: Expr) -> bool:
@@ -87,7 +92,7 @@ class OperatorSides:
         difference = difference.xreplace(numbers)
         if difference.is_commutative:
             return bool(proof.reduce(difference) == 0)
-        return words.is_zero(difference, list(self.letters.values()))
+        return sympy.expand(difference) == 0 or words.is_zero(difference, list(self.letters.values()))
 
 
 def _with_text(side: object, read: Callable[[str], object]) -> object:

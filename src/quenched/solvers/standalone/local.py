@@ -100,7 +100,9 @@ class LocalEquations:
         if BINARY or (np.abs(self.y) == 1).all():
             return float(np.mean(zero_one_error(R, np.maximum(V, 1e-300), self.y)))
         if CLOSED_ERROR:
-            return float(np.mean(squared_error(R, V, *self.row)))
+            if not np.isfinite(mean := float(np.mean(squared_error(R, V, *self.row)))):
+                raise InputError("The label that h predicts is not finite at every row, so there is no squared error.")
+            return mean
 
         def loss(z: float) -> float:
             return np.mean((prediction(R + np.sqrt(V) * z, *self.row)[0] - self.y) ** 2) * np.exp(-z * z / 2)
