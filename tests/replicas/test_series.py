@@ -192,4 +192,4 @@ def test_a_first_term_that_vanishes_unseen_is_not_divided_by():
 
 def test_the_stored_text_of_an_average_is_an_ordinary_integral():
     u = sp.Symbol("u", real=True)
-    assert sp.sympify(sp.srepr(claims.GaussianAverage(u**2, u))).doit() == 1
+    assert sp.sympify(sp.srepr(qn.claims.GaussianAverage(u**2, u))).doit() == 1
