@@ -3,6 +3,7 @@
 python benchmarks/printing.py [--write]
 """
 
+import compileall
 import json
 import subprocess
 import sys
@@ -34,6 +35,7 @@ def ratio(name: str) -> float:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(qn.__path__[0], quiet=1)  # as pip does, and has done for SymPy
     ratios = {name: ratio(name) for name in qn.catalogue}
     ranked = sorted(ratios, key=ratios.__getitem__)
     picks = {"Quickest": ranked[0], "Median": ranked[len(ranked) // 2], "Slowest": ranked[-1]}
