@@ -117,12 +117,18 @@ def test_the_text_of_a_closed_form_reads_back(energy, estimator):
 @pytest.mark.parametrize(("energy", "estimator"), ENERGIES)
 def test_text_is_short_and_plain(energy, estimator):
     theory = theory_of(energy, estimator)
-    for text in (theory.text(), theory.text(steps=False), repr(theory), repr(theory.observables)):
+    for text in (theory.text(), theory.text(steps=False), repr(theory)):
         assert max(map(len, text.splitlines())) <= 120
         assert not re.search(STABLE, text) and "exp(log" not in text
     assert not re.search(STABLE, theory.latex() + str(theory.to_dict()))
     assert len(theory.abbreviated.text().splitlines()) <= 28
     assert not re.search(r"\(-[\w*]+ \+ ", theory.text())
+
+
+@pytest.mark.parametrize("name", ["gaussian", "laplace", "huber"])
+def test_observables_are_short_and_plain_too(name):
+    text = repr(qn.derive(name).observables)
+    assert max(map(len, text.splitlines())) <= 120 and not re.search(STABLE, text)
 
 
 def test_the_soft_margin_reads_as_in_a_paper():

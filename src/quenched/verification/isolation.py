@@ -99,8 +99,9 @@ def _in_words(code: int) -> str:
 def _spawn(job: Job[object], channel: Path, deadline: float) -> str | None:
     from quenched.verification import transport
 
+    # Imports make no garbage, and looking for it takes a fifth of their time.
     program = (
-        "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
+        "import gc, pickle, sys; gc.disable(); sys.path[:] = pickle.load(sys.stdin.buffer);"
         "from quenched.verification.isolation import _receive; _receive()"
     )
     request = pickle.dumps(sys.path) + pickle.dumps(channel) + transport.dumps(job)
@@ -119,6 +120,8 @@ def _spawn(job: Job[object], channel: Path, deadline: float) -> str | None:
 
 def _receive() -> None:
     """In a new interpreter. The job is unpickled as a part of itself, so that a failure there is reported too."""
+    gc.freeze()
+    gc.enable()
     channel = pickle.load(sys.stdin.buffer)
     _serve(lambda: pickle.load(sys.stdin.buffer)(), channel)
     os._exit(0)  # tearing SymPy down takes longer than most claims
