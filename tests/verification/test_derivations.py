@@ -15,14 +15,19 @@ from quenched.verification.deciding import CLAIM, PRINTED, decide
 from quenched.verification.sides import flatten
 
 ROOT = Path(__file__).parents[2]
-FILES = sorted((ROOT / "derivations").glob("[!_]*.py"))
+# Every run decides these files' claims, in test_ledger_without_fork.py. To perturb them too takes minutes.
+SLOW = ("j01_", "j16_", "j35_", "j60_", "ja_", "jb01_", "jd_", "n_")
+FILES = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * path.name.startswith(SLOW))
+    for path in sorted((ROOT / "derivations").glob("[!_]*.py"))
+]
 MISPRINTS = {
     *("J13", "J43", "J45", "J57", "J63", "JA.3", "JA.6", "JA.7", "JA.8", "JB.4", "JB.5", "JB.6", "JB.10"),
     *("JD.2", "JD.9", "JD.11", "N11", "N16", "RBF-kernel", "figure-3-caption", "after-J28"),
 }
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", FILES)
 def test_every_claim_holds_and_every_perturbation_is_refuted(path, monkeypatch):
     def patiently(claim, perturb=False):
         """A time limit runs on the clock, which a loaded machine uses up."""
