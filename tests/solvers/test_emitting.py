@@ -150,8 +150,8 @@ def test_each_equation_stands_with_its_formula(name):
     theory = qn.derive(name)
     first, shown = theory.emit().split("\n\n\ndef ")[1], abbreviated(theory.derivation)
     for key in shown.equations:
-        assert f"# {shown.lines(key)[0]}\n    {key} = " in first
-    assert all(line in first for line in shown.where_lines())
+        assert f"# {shown._lines(key)[0]}\n    {key} = " in first
+    assert all(line in first for line in shown._where_lines())
 
 
 @pytest.mark.parametrize("name", ["gaussian", "hinge", "probit"])

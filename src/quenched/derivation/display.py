@@ -52,7 +52,7 @@ def summary(derivation: Derivation, title: str, rule: str, fields: Iterable[str]
     """The energy, what is assumed, the local equations, and the equations for these `fields`."""
     lines = listed(derivation.equations | {key: derivation.order_parameters[key] for key in fields})
     result = Tuple(derivation.steps[0].result, *lines)
-    return Step(title, rule, result, layout=partial(_after_energy, derivation=derivation))
+    return Step(title, rule, result, _layout=partial(_after_energy, derivation=derivation))
 
 
 def result_steps(derivation: Derivation) -> list[Step]:

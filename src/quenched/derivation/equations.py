@@ -129,12 +129,12 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
 
 def _laid_out(step: Step, local: LocalForms) -> Step:
     """A step for this h is tidied, under what its closed forms assume."""
-    if step.layout is not as_it_is:
+    if step._layout is not as_it_is:
         return step
     if step.result == Tuple(*local.conditions):
-        return replace(step, layout=without_repeats)
+        return replace(step, _layout=without_repeats)
     inner = local.estimator == "bayes" and step.result.args[0] == label("L")
-    return replace(step, layout=partial(as_partition if inner else shortened, given=local.given))
+    return replace(step, _layout=partial(as_partition if inner else shortened, given=local.given))
 
 
 def with_changes(derived: Derivation, equations: Mapping[str, Written], fields: Mapping[str, Expr]) -> Derivation:

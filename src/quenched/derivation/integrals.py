@@ -81,7 +81,7 @@ def integral_step(definition: Expr, equations: dict[str, Expr], energy: Expr, lo
         Tuple(
             equation(L, potential), *listed({name: with_averages(value, averages) for name, value in equations.items()})
         ),
-        layout=partial(
+        _layout=partial(
             in_local_function, definition=definition, potential=local.potential, energy=energy, given=local.given
         ),
     )

@@ -115,7 +115,7 @@ def derive_observables(derivation: Derivation) -> Observables:
     steps = [*(Step(title, rule, listed(results)) for title, rule, results in parts), match_moments().step()]
     given = (*derivation.local.given, *symbols)
     return Observables(
-        Steps(replace(step, layout=partial(abbreviate, given=given)) for step in steps),
+        Steps(replace(step, _layout=partial(abbreviate, given=given)) for step in steps),
         {name: value for _, _, results in parts for name, value in results.items()},
         {symbol.name: symbol for symbol in symbols},
     )

@@ -34,12 +34,12 @@ class Step:
     title: str
     rule: str
     result: Basic
-    layout: Callable[[Basic], Abbreviated] = field(default=as_it_is, kw_only=True, compare=False)
+    _layout: Callable[[Basic], Abbreviated] = field(default=as_it_is, kw_only=True, compare=False)
 
     @cached_property
     def abbreviated(self) -> Abbreviated:
         """The result as it is shown."""
-        return self.layout(self.result)
+        return self._layout(self.result)
 
     def text(self) -> str:
         """The step as plain text."""

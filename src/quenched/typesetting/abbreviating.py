@@ -28,19 +28,18 @@ def abbreviate(
     given: Iterable[Basic] = (),
     *,
     where: Mapping[Expr, Expr] | None = None,
-    field: Symbol = R,
 ) -> Abbreviated:
     """The equations of `result`, short. `where` has the names that they use already.
 
     They keep their values wherever the relations among `given` hold, and no new name is that of anything `given`.
-    Arguments of Phi that are linear in `field` are named first, and then whatever is long and repeated.
+    Arguments of Phi that are linear in R are named first, and then whatever is long and repeated.
     """
     relations, given, where = relations_of(result), tuple(given), dict(where or {})
     equations = [relation for relation in relations if isinstance(relation, Eq)]
     whole, names = [plain(line.rhs) for line in equations], Names(*relations, *given, *where, *where.values())
     masks = _constants(Tuple(*whole, *map(plain, where.values())))
     known = Known().given(substituted(relation, masks) for relation in given if relation.is_Relational)
-    sides, edges = name_edges([substituted(side, masks) for side in whole], field, known, names)
+    sides, edges = name_edges([substituted(side, masks) for side in whole], R, known, names)
     where = edges | {name: tidied(substituted(plain(value), masks), known) for name, value in where.items()}
     back = {mask: part for part, mask in masks.items()}
     sides = [substituted(tidied(side, known), back) for side in sides]

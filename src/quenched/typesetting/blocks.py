@@ -105,11 +105,11 @@ class Abbreviated:
             return [f"{' ' * len(left) if k else left}{x:{column}}   {when}" for k, (x, when) in enumerate(rows)]
         return [line for value, when in rows for line in wrap_text(f"{left}{value},  {when}", width, indent + 2)]
 
-    def lines(self, key: str, width: int = COLUMNS) -> list[str]:
+    def _lines(self, key: str, width: int = COLUMNS) -> list[str]:
         """One of `equations` as lines of text."""
         return self._text(next(x for x in self.relations if as_text(x.lhs, self._text_names) == key), width)
 
-    def where_lines(self, width: int = COLUMNS) -> list[str]:
+    def _where_lines(self, width: int = COLUMNS) -> list[str]:
         """The definitions as lines of text."""
         return [line for definition in self._definitions() for line in self._text(definition, width)]
 
@@ -117,7 +117,7 @@ class Abbreviated:
         """As plain text of at most `width` columns."""
         width = int(_checked_width(width, 40, "columns"))
         lines = [line for relation in self.relations for line in self._text(relation, width)]
-        where = [f"  {line}" for line in self.where_lines(width - 2)]
+        where = [f"  {line}" for line in self._where_lines(width - 2)]
         conditions = ", ".join(self._text(condition, 10 * width)[0] for condition in self.assuming)
         closing = wrap_text(f"for {conditions}", width, 4) if conditions else []
         return "\n".join([*lines, *["where"] * bool(where), *where, *closing])

@@ -48,15 +48,11 @@ def _primes(derivative: Derivative) -> str | None:
     return "'" * len(derivative.variables) if simple else None
 
 
-class _Text(StrPrinter):
-    def __init__(self, names: Mapping[Symbol, str]) -> None:
-        super().__init__()
-        self._names = names
+class _Arranged:
+    """Sums and products in a person's order. Each printer says how it writes a `Quotient`."""
 
-    def _print(self, expr: Basic, **options: object) -> str:
-        if isinstance(expr, Symbol):
-            return printable(self._names[expr]) if expr in self._names else symbol_text(expr)
-        return str(super()._print(expr, **options))
+    def _quotient(self, parts: Quotient) -> str:
+        raise NotImplementedError
 
     def _print_Add(self, total: Expr, order: None = None) -> str:
         if has_denominator(total):
@@ -66,6 +62,17 @@ class _Text(StrPrinter):
 
     def _print_Mul(self, product: Expr) -> str:
         return self._quotient(quotient(product))
+
+
+class _Text(_Arranged, StrPrinter):
+    def __init__(self, names: Mapping[Symbol, str]) -> None:
+        super().__init__()
+        self._names = names
+
+    def _print(self, expr: Basic, **options: object) -> str:
+        if isinstance(expr, Symbol):
+            return printable(self._names[expr]) if expr in self._names else symbol_text(expr)
+        return str(super()._print(expr, **options))
 
     def _quotient(self, parts: Quotient) -> str:
         above, below = ("*".join(self.parenthesize(x, PRECEDENCE["Add"]) for x in side) for side in parts[1:])
@@ -100,7 +107,7 @@ class _Text(StrPrinter):
         return " ".join(part if isinstance(part, str) else self._print(part) for part in chain.parts())
 
 
-class _Latex(LatexPrinter):
+class _Latex(_Arranged, LatexPrinter):
     def __init__(self, names: Mapping[Symbol, str]) -> None:
         super().__init__({"ln_notation": True})
         self._names = names
@@ -124,15 +131,6 @@ class _Latex(LatexPrinter):
     def _call(self, head: str, *arguments: Expr) -> str:
         inside = _bracketed(", ".join(map(self._print, arguments)))
         return head + r"\!" * inside.startswith(r"\left") + inside
-
-    def _print_Add(self, total: Expr, order: None = None) -> str:
-        if has_denominator(total):
-            return self._print_Mul(total)
-        terms = (self._quotient(quotient(term, True)) for term in terms_of(total))
-        return next(terms) + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in terms)
-
-    def _print_Mul(self, product: Expr) -> str:
-        return self._quotient(quotient(product))
 
     def _quotient(self, parts: Quotient) -> str:
         """What is long or tall follows the fraction, as in (m / G) [...]."""
@@ -243,11 +241,11 @@ def _is_letter(latex: str) -> bool:
 
 def _stands_apart(factor: Expr, parts: Quotient) -> bool:
     base = factor.base if factor.is_Pow else factor
-    if is_operator(base) or not base.is_commutative or any(map(is_operator, sympy.preorder_traversal(base))):
+    if not base.is_commutative or any(map(is_operator, sympy.preorder_traversal(base))):
         return True
     tall = any(quotient(part).below for part in sympy.preorder_traversal(factor) if part.is_Mul or part.is_Pow)
     if is_algebraic(base):
-        return base.is_Add and factor.exp is not S.Half if tall and factor.is_Pow else tall and base.is_Add
+        return tall and base.is_Add and not (factor.is_Pow and factor.exp is S.Half)
     alone = len(parts.above) == 1 and not all(x.is_number for x in parts.below)
     return tall or not (alone or any(not is_algebraic(x) for x in parts.below))
 

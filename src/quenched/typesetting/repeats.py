@@ -47,7 +47,6 @@ def name_repeats(
     """
     sides, where = list(sides), dict(where)
     for _ in range(_MOST):
-        # A name that is bound anywhere, or is a function's argument, means something else outside.
         formal = {x for call in where if isinstance(call, AppliedUndef) for x in call.args}
         everything = [*sides, *where.values()]
         counts = Counter(part for expr in everything for part in _parts(expr))

@@ -121,14 +121,14 @@ class Functions:
         shown, assignments = self.shown, self._abbreviations(direct)
         for key in KEYS:
             value, formula = (
-                (shown.equations[key], []) if key in direct else (self.stable[key], shown.lines(key, _COMMENT))
+                (shown.equations[key], []) if key in direct else (self.stable[key], shown._lines(key, _COMMENT))
             )
             assignments.append(Assignment(key, value, formula, label(key)))
         sides = Tuple(*self.stable.values())
         notes = _TRUNCATED * sides.has(NormalMoment)
         if not self.needs.closed:
             notes = [f"The code uses the local potential L(w) = {_POTENTIALS[self.derivation.estimator]}.", _MOMENTS]
-        where = shown.where_lines(_COMMENT - 2) if len(direct) < len(KEYS) else []
+        where = shown._where_lines(_COMMENT - 2) if len(direct) < len(KEYS) else []
         renamed = [f"{name} is {symbol.name!r}" for symbol, name in self.names.items() if name != symbol.name]
         closing = ["where", *(f"  {line}" for line in where)] * bool(where)
         closing += [f"In the code, {', '.join(renamed)}."] * bool(renamed)
