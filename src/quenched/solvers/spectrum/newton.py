@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quenched.errors import ConvergenceError
+from quenched.numerics.flows import implicit_step, max_norm
 from quenched.solvers.loop import Iteration, iterate
 from quenched.solvers.spectrum.equations import SpectrumEquations, is_costly
 from quenched.solvers.spectrum.prior import Unknowns, named
@@ -69,12 +70,12 @@ class _Stepper:
         except (ArithmeticError, np.linalg.LinAlgError, ConvergenceError):
             if self.anchor is None:
                 raise
-            accepted, self.radius = False, _length(self.step) / 4
+            accepted, self.radius = False, max_norm(self.step) / 4
         if accepted:
             self.anchor = current
         anchor = self.anchor
         assert anchor is not None
-        self.step, self.shift = _implicit_step(anchor.jacobian, anchor.change, self.radius)
+        self.step, self.shift = implicit_step(anchor.jacobian, anchor.change, self.radius)
         image = anchor.state.copy()
         image[self.equations.free] += self.step * anchor.units
         return np.array(self.equations.complete(named(image))), anchor
@@ -93,7 +94,7 @@ class _Stepper:
         # Each unknown gets a pace of its own, or the stiffest would run far ahead while the slowest creeps.
         paces = np.abs(jacobian).max(axis=1) + 0.1 * np.abs(change) + 1e-14
         error = max(
-            _length(change), _length(np.linalg.lstsq(jacobian / paces[:, None], change / paces, rcond=1e-13)[0])
+            max_norm(change), max_norm(np.linalg.lstsq(jacobian / paces[:, None], change / paces, rcond=1e-13)[0])
         )
         if not self.fine and error <= self.tolerance:
             error = 2 * self.tolerance
@@ -101,7 +102,7 @@ class _Stepper:
 
     def _good_jacobian(self) -> Array | None:
         """The last Jacobian, where a new one is costly and steps are small and shrinking fast."""
-        equations, anchor, length = self.equations, self.anchor, _length(self.step)
+        equations, anchor, length = self.equations, self.anchor, max_norm(self.step)
         shrinking, self.last_length = length < min(_NEAR, self.last_length / 10), length or np.inf
         if anchor is None or self.nodes is None or not (shrinking and is_costly(equations.model, equations.channel)):
             return None
@@ -109,12 +110,12 @@ class _Stepper:
 
     def _place_nodes(self, state: Unknowns, units: Unknowns) -> None:
         """Coarse nodes serve on the way. Near the end, fine ones are placed, and kept so that the map is smooth."""
-        near = self.anchor is not None and _length(self.step) < _NEAR
+        near = self.anchor is not None and max_norm(self.step) < _NEAR
         fine = self.fine or near or self.tolerance >= _COARSE or self.equations.one_site
         if self.placed_at is not None and fine == self.fine:
             now, then = self.equations.student(state), self.equations.student(self.placed_at)
             drift = abs(now.slope - then.slope) * self.equations.prior.rho**0.5 + abs(now.intercept - then.intercept)
-            if max(drift / (now.V**0.5 + 0.1 * units.level), _length(np.log([now.V / then.V, now.G / then.G]))) < (
+            if max(drift / (now.V**0.5 + 0.1 * units.level), max_norm(np.log([now.V / then.V, now.G / then.G]))) < (
                 0.05 if fine else 0.5
             ):
                 return
@@ -123,35 +124,13 @@ class _Stepper:
 
     def _judge(self, current: Linearisation) -> bool:
         """Whether to keep the last step, by how much of it the linear model would take back. Sets the radius."""
-        anchor, length = self.anchor, _length(self.step)
+        anchor, length = self.anchor, max_norm(self.step)
         if anchor is None or length < 1e-3:
             self.radius = max(self.radius, 4 * length)
             return True
         rescale = current.units * current.paces / (anchor.units * anchor.paces)
         surprise = current.change * rescale - anchor.change - anchor.jacobian @ self.step
         matrix = self.shift * np.eye(len(surprise)) - anchor.jacobian
-        miss = _length(np.linalg.solve(matrix, surprise)) / length
+        miss = max_norm(np.linalg.solve(matrix, surprise)) / length
         self.radius = length / 3 if miss > 1 else min(max(2 * length, self.radius), 16) if miss < 0.5 else length
         return miss <= 1
-
-
-def _implicit_step(jacobian: Array, change: Array, radius: float) -> tuple[Array, float]:
-    """The solution of (shift - jacobian) step = change, with about the least shift that keeps it within `radius`."""
-    rates = np.linalg.eigvals(jacobian)
-    # A shift above every real growth rate moves away from a saddle, as the flow does.
-    least = 2 * float(np.max(rates.real[np.abs(rates.imag) < np.abs(rates.real)], initial=0.0))
-    largest = 2 * (_length(change) / radius + np.abs(jacobian).sum(axis=1).max())
-    shifts = least + np.concatenate([[1e-300], largest * 1.5 ** np.arange(-85.0, 1)])
-    for group in (shifts[:1], shifts[1:]):
-        try:
-            with np.errstate(all="ignore"):
-                steps = np.linalg.solve(group[:, None, None] * np.eye(len(change)) - jacobian, change[:, None])[..., 0]
-        except np.linalg.LinAlgError:
-            continue
-        if (inside := np.flatnonzero(np.abs(steps).max(axis=1) <= radius)).size:
-            return steps[inside[0]], float(group[inside[0]])
-    return change / (least + largest), least + largest
-
-
-def _length(vector: Array) -> float:
-    return float(np.max(np.abs(vector), initial=0.0))
