@@ -9,7 +9,6 @@ from sympy import Expr, Symbol, Tuple, ordered
 
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.functions import Supplied
-from quenched.sites.runtime.nested import Supplier
 from quenched.sites.runtime.sites import TIGHT_TOLERANCE
 from quenched.sites.staging import SUPPLIER, Staged
 from quenched.support.arrays import Array
@@ -24,11 +23,6 @@ class WeightedSum(Supplied):
 def over(weight: Symbol, term: Expr) -> Expr:
     """The sum of `term` over nodes, such as a kernel's modes or a rule for the labels. The weight names the nodes."""
     return WeightedSum(SUPPLIER, weight, term)
-
-
-class _SumSupplier(Supplier):
-    def total(self, weight: Array, term: Array) -> Array:
-        return (weight * term).sum(axis=-1)
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class CompiledSystem:
         staged = Staged(list(system.right_sides.values()))
         self.unknowns, self.symbols = list(system.right_sides), list(symbols)
         self._function = compile_bare(staged.results, [SUPPLIER, *symbols])
-        self._supplier = _SumSupplier(staged.compile_nested(), tolerance)
+        self._supplier = staged.supplier(tolerance)
 
     def __call__(self, *values: ArrayLike) -> list[Array]:
         with np.errstate(all="ignore"):

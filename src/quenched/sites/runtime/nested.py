@@ -1,4 +1,4 @@
-"""The Gaussian averages that a generated function asks for, nested to any depth."""
+"""What a generated function asks for: Gaussian averages, nested to any depth, sums and minima."""
 
 import copy
 from collections.abc import Sequence
@@ -8,10 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quenched.sites.runtime.averaging import Features, average_over_z
-from quenched.sites.runtime.probes import Generated
+from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.probes import EnergyFormulas, Generated
+from quenched.sites.runtime.proximal import lowest_minimum
 from quenched.support.arrays import Array, Indices, in_slices, stack_values
 
 _AVERAGES_AT_ONCE = 2048
+_MINIMA_AT_ONCE = 4096
+_SURVEYS_KEPT = 8
 # An average has no natural scale, so its relative error is controlled down to this size.
 _NEGLIGIBLE = 1e-40
 
@@ -30,12 +34,49 @@ class _Tolerant(Protocol):
 class Supplier:
     """The first argument of a generated function that holds averages."""
 
-    def __init__(self, nested: Sequence[Nested], tolerance: float) -> None:
-        self.nested, self.tolerance = nested, tolerance
+    def __init__(self, nested: Sequence[Nested], tolerance: float, energies: Sequence[EnergyFormulas] = ()) -> None:
+        self.nested, self.tolerance, self.energies = nested, tolerance, energies
+        self._surveys: dict[tuple[int, bytes], Landscape] = {}
 
     def average(self, index: float, mean: ArrayLike, variance: ArrayLike, *captured: ArrayLike) -> Array:
         """The average of integrand number `index` over a normal x. The arguments broadcast."""
         return nested_average(self, self.nested[int(index)], mean, variance, *captured)
+
+    def total(self, weight: Array, term: Array) -> Array:
+        """A sum over the nodes that lie along the last axis."""
+        return (weight * term).sum(axis=-1)
+
+    def landscape(self, index: float, *captured: ArrayLike) -> tuple[Landscape, Indices]:
+        """The survey of energy number `index`, and the column in it of each entry of the broadcast arguments.
+
+        Its first label is 0, and stands where a likelihood has y. Its energy lacks `formulas.constant(*labels)[0]`.
+        """
+        shape = np.broadcast(0.0, *captured).shape
+        labels = stack_values([0.0, *captured], shape).reshape(1 + len(captured), -1)
+        if (labels == labels[:, :1]).all():
+            labels, column = labels[:, :1], np.zeros(shape, dtype=np.intp)
+        else:
+            labels, column = np.unique(labels, axis=1, return_inverse=True)
+        if (key := (int(index), labels.tobytes())) not in self._surveys:
+            if len(self._surveys) >= _SURVEYS_KEPT:
+                self._surveys.clear()
+            self._surveys[key] = Landscape(self.energies[int(index)], labels, ())
+        return self._surveys[key], column.reshape(shape)
+
+    def minimum(self, index: float, w: ArrayLike, G: ArrayLike, *captured: ArrayLike) -> Array:
+        """The f that minimises h(f) + (f - w)^2 / (2 G), and the minimum, for energy number `index`. G is above 0."""
+        shape = np.broadcast(w, G, *captured).shape
+        values = stack_values([w, G, *captured], shape).reshape(2 + len(captured), -1)
+        result = np.full((2, values.shape[1]), np.nan)
+        known = np.flatnonzero(np.isfinite(values).all(axis=0) & (values[1] > 0))
+        for part in in_slices(len(known), _MINIMA_AT_ONCE):
+            field, response, *labels = values[:, known[part]]
+            landscape, column = self.landscape(index, *labels)
+            column = np.broadcast_to(column, field.shape)
+            found = lowest_minimum(landscape, field, response, column, self.tolerance / 10)
+            constant = landscape.formulas.constant(*landscape.labels[:, column])[0]
+            result[:, known[part]] = found.point, constant - found.value
+        return result.reshape(2, *shape)
 
 
 def nested_average(

@@ -16,7 +16,8 @@ from quenched.expressions import numeric
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import G, R, V, f, m, y
 from quenched.expressions.truncated import NormalMoment
-from quenched.sites.staging import SUPPLIER, Recipe, Staged
+from quenched.sites.energies import Recipe
+from quenched.sites.staging import SUPPLIER, Staged
 from quenched.solvers.export.needs import KEYS, Needs
 from quenched.solvers.pool.rule import held_out_recipe
 from quenched.typesetting.breaking import wrap_text

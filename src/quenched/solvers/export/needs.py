@@ -111,4 +111,4 @@ class Needs:
     def _is_piecewise_quadratic(self) -> bool:
         """Whether h is so for any parameters, with kinks that have been solved for, at zero temperature."""
         cold = self.derivation.estimator == "map"
-        return cold and not self.likelihood.switches and self.formulas.stable_energy.diff(f, 3) == 0
+        return cold and not self.likelihood.switches and self.formulas.energy_recipes.stable.diff(f, 3) == 0

@@ -7,8 +7,8 @@ from sympy import Dummy, collect, expand, factor
 from quenched.codegen.compiler import compile_bare
 from quenched.derivation.matching import A2, A, chance, g, g2, match_moments
 from quenched.expressions.symbols import G, R, V
+from quenched.sites.energies import Recipe
 from quenched.sites.runtime.probes import Generated
-from quenched.sites.staging import Recipe
 
 # What the mean square of the force has beyond its part that is linear in the field: g2 = g^2 + V A^2 + excess.
 excess = Dummy("excess", real=True)
