@@ -71,7 +71,7 @@ def test_minima_agree_with_a_search(cost):
         near = grid[plain(grid, *at).argmin()]
         found = minimize_scalar(plain, bracket=(near - 0.02, near, near + 0.02), args=at, method="golden", tol=1e-13)
         assert least[row, column] == pytest.approx(found.fun, abs=1e-11)
-        assert place[row, column] == pytest.approx(found.f, abs=1e-6)
+        assert place[row, column] == pytest.approx(found.x, abs=1e-6)
 
 
 def test_average_of_a_proximal_map_is_that_of_soft_thresholding():
