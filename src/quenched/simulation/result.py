@@ -141,7 +141,7 @@ def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, set
     }
     columns: dict[str, Any] = {}
     for name, rows in counted.items():
-        columns[name], deviation, columns[name + "_se"] = np.array([_statistics(row) for row in rows]).T
+        columns[name], deviation, columns[name + "_se"] = np.array([statistics(row) for row in rows]).T
         if name in ERRORS:
             columns[name + "_std"] = deviation
     if "squared_norm" in columns:
@@ -159,7 +159,7 @@ def summarise(sizes: Array, tallies: list[Tally], source: Source, seed: int, set
     return Simulation(sizes, len(tallies[0].values), seed, settings, samples, failures, messages, **columns)
 
 
-def _statistics(values: Array) -> tuple[float, float, float]:
+def statistics(values: Array) -> tuple[float, float, float]:
     """The mean, the deviation and the standard error. NaN if any value is missing, since the rest would be biased."""
     if not (values.size and np.isfinite(values).all()):
         return math.nan, math.nan, math.nan
