@@ -120,8 +120,12 @@ class Curve(Summaries, Result, Sequence[Solution]):
     def rescaled(self, factor: float, *, variance: float = 1.0) -> "Curve":
         """The same curve in other units: its errors times `factor`, and its posterior variances times `variance`."""
         factors = unit_factors(ERRORS, factor, VARIANCES, variance)
-        solutions = (replace(s, _units={n: k * s._units.get(n, 1.0) for n, k in factors.items()}) for s in self)
-        return Curve(solutions, self.settings)
+
+        def scaled(solution: Solution) -> Solution:
+            units = {name: k * solution._units.get(name, 1.0) for name, k in factors.items()}
+            return replace(solution, _units=units, other_branches=tuple(map(scaled, solution.other_branches)))
+
+        return Curve(map(scaled, self), self.settings)
 
     def plot(
         self, ax: "Axes | None" = None, *, simulation: "Simulation | None" = None, **options: str | None

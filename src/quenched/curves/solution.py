@@ -73,7 +73,8 @@ class Solution(Summaries, Tabulated):
     """The theory at one size: the fields, their conjugates, and every average that follows from them.
 
     `residual` is that of the undamped iteration. After a failure that was recorded, `converged` is false and the
-    numbers are None. A solution loaded from JSON has the numbers, but not the fields.
+    numbers are None. A solution loaded from JSON has the numbers, but not the fields. On a `Spectrum`, with an h that
+    is not convex, `other_branches` holds the other solutions found at this size, lowest in free energy first.
     """
 
     size: float
@@ -84,6 +85,7 @@ class Solution(Summaries, Tabulated):
     _source: Evaluator | None = None
     _known: dict[str, float | None] = field(default_factory=dict)
     _units: Mapping[str, float] = field(default_factory=dict)
+    other_branches: tuple["Solution", ...] = field(default=(), kw_only=True)
 
     R = Attribute("The mean prediction at each point. For holdout, with that row left out.")
     V = Attribute("The variance of the prediction over training sets at each point.")

@@ -1,7 +1,8 @@
 """Solving a theory on a data distribution, at one size or at many."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,13 @@ from quenched.support.parallel import Progress
 from quenched.support.results import Record
 
 LARGE_SPREAD = 0.5
+
+
+@runtime_checkable
+class _Branching(Protocol):
+    """A problem that can look for other fixed points at the same size, and warn of a lower one."""
+
+    def rivals(self, point: FixedPoint, *, warm: bool) -> tuple[list[FixedPoint], list[str]]: ...
 
 
 def learning_curve(
@@ -132,10 +140,18 @@ def _solve_one(problem: Problem, size: float, history: list[FixedPoint], loss: E
         if on_failure == "raise":
             raise ConvergenceError(message)
         return Solution(size, False, point.residual, point.iterations, [message])
+    others, doubts = problem.rivals(point, warm=bool(history)) if isinstance(problem, _Branching) else ([], [])
     history.append(point)
+    branches = tuple(_solution(problem, other, loss) for other in others)
+    return replace(
+        _solution(problem, replace(point, warnings=(*point.warnings, *doubts)), loss), other_branches=branches
+    )
+
+
+def _solution(problem: Problem, point: FixedPoint, loss: Expr) -> Solution:
     source = Evaluator(problem, point, loss)
     known = {"test_error": QUANTITIES["test_error"](source)}
-    return Solution(size, True, point.residual, point.iterations, _doubts(point), source, known)
+    return Solution(point.size, True, point.residual, point.iterations, _doubts(point), source, known)
 
 
 def _doubts(point: FixedPoint) -> list[str]:

@@ -28,6 +28,7 @@ from quenched.solvers.spectrum.newton import Linearisation
 from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns, named
 from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
+from quenched.solvers.spectrum.rivals import SCOUTING, Start, are_alike, lower_branch, near_teacher
 from quenched.solvers.spectrum.search import SpectrumSearch
 from quenched.support.arrays import Array, Numbers
 from quenched.systems.teacher import ROLES, Q_hat, delta_Q_hat
@@ -84,16 +85,11 @@ class SpectrumProblem(Problem):
             return FixedPoint(size, False, math.inf, 0, failure=self._advice(size))
 
     def _solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        known = [p.state for p in history if isinstance(p.state, SpectrumState) and p.state.amplitude == 1]
         if self.spectrum.ridgeless:
             equations, result, failure = remove_ridge(self.spectrum, size, self._search, self.tolerance)
         else:
-            known = [
-                point.state
-                for point in history
-                if isinstance(point.state, SpectrumState) and point.state.amplitude == 1
-            ]
-            equations, result = self._search(size, 1.0, known[-1].unknowns if known else None)
-            failure = ""
+            (equations, result), failure = self._search(size, 1.0, known[-1].unknowns if known else None), ""
         if failure or not result.converged:
             return FixedPoint(size, False, result.residual, result.iterations, failure=failure or self._advice(size))
         point = self._read_off(equations, result)
@@ -105,6 +101,44 @@ class SpectrumProblem(Problem):
         ):
             return FixedPoint(size, False, result.residual, result.iterations, failure=self._advice(size))
         return point
+
+    def rivals(self, point: FixedPoint, *, warm: bool) -> tuple[list[FixedPoint], list[str]]:
+        """Other fixed points at this size, lowest in free energy first, and a warning if one is below `point`.
+
+        They are sought near the teacher, and from cold if `point` had a `warm` start. A convex h has none.
+        """
+        if self.model.convex is True or point.free_energy is None:
+            return [], []
+        found = [point]
+        for start in [near_teacher, *[SpectrumEquations.start] * (warm and not self.spectrum.ridgeless)]:
+            with suppress(FloatingPointError, ConvergenceError):
+                found += self._rival(point.size, start, [self._student(known) for known in found])
+        others = sorted(found[1:], key=lambda other: other.free_energy or 0.0)
+        return others, lower_branch(point, others, self.tolerance)
+
+    def _rival(self, size: float, start: Start, known: list[Student]) -> list[FixedPoint]:
+        """The fixed point that `start` leads to, if there is one and it is not `known`."""
+        state: Unknowns | None = None
+
+        def attempt(
+            tolerance: float, size: float, amplitude: float, begin: Unknowns | None
+        ) -> tuple[SpectrumEquations, Iteration[Linearisation]]:
+            equations = self._equations(size, amplitude, self.model.with_tolerance(min(tolerance, 1e-3)))
+            search = SpectrumSearch(equations, tolerance, self.max_iterations)
+            return equations, search.attempt(begin or start(equations))
+
+        for tolerance in sorted({max(SCOUTING, self.tolerance), self.tolerance}, reverse=True):
+            if self.spectrum.ridgeless:
+                equations, result, _ = remove_ridge(self.spectrum, size, partial(attempt, tolerance), tolerance)
+            else:
+                equations, result = attempt(tolerance, size, 1.0, state)
+            if not result.converged:
+                return []
+            student = equations.student(state := named(result.image))
+            if any(are_alike(student, other, equations.prior.rho, max(10 * tolerance, 1e-3)) for other in known):
+                return []
+        point = self._read_off(equations, result)
+        return [point] if point.converged else []
 
     def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
         """The sites of `point`, placed again if `expressions` have kinks or jumps in f, y or the teacher's field."""
@@ -164,11 +198,12 @@ class SpectrumProblem(Problem):
         values = [np.float64(self.model.parameters[symbol.name]) for symbol in self.system.parameters]
         return ModePrior(spectrum, self.system, values, amplitude, boundary)
 
-    def _equations(self, size: float, amplitude: float) -> SpectrumEquations:
+    def _equations(self, size: float, amplitude: float, model: Site | None = None) -> SpectrumEquations:
         channel, intercept = self.spectrum.channel, self.settings.intercept
         if intercept and self._origin is None:
             self._origin = first_level(self.model, channel, self.spectrum.teacher_power, size)
-        return SpectrumEquations(self.model, channel, self._prior(amplitude), size, intercept, self._origin or 0.0)
+        prior = self._prior(amplitude)
+        return SpectrumEquations(model or self.model, channel, prior, size, intercept, self._origin or 0.0)
 
     def _search(
         self, size: float, amplitude: float, start: Unknowns | None

@@ -25,12 +25,12 @@ class SpectrumSearch:
 
     def run(self, start: Unknowns | None) -> Iteration[Linearisation]:
         equations = self.equations
-        routes: list[Callable[[], Iteration[Linearisation]]] = [lambda: self._attempt(equations.start()), self._climb]
+        routes: list[Callable[[], Iteration[Linearisation]]] = [lambda: self.attempt(equations.start()), self._climb]
         # Far past the rank, a cold start overshoots: the response collapses long before the student is aligned.
         if equations.size > 8 * equations.prior.counts.sum() and not (equations.one_site or equations.model.quadratic):
             routes.reverse()
         if start is not None:
-            routes.insert(0, lambda: self._attempt(start, passes=2 * _RUNG))
+            routes.insert(0, lambda: self.attempt(start, passes=2 * _RUNG))
         results = []
         for route in routes:
             results.append(route())
@@ -39,7 +39,7 @@ class SpectrumSearch:
         best = min(results, key=lambda result: (not result.converged, result.residual))
         return replace(best, iterations=self.spent)
 
-    def _attempt(self, start: Unknowns, size: float | None = None, passes: int = _ATTEMPT) -> Iteration[Linearisation]:
+    def attempt(self, start: Unknowns, size: float | None = None, passes: int = _ATTEMPT) -> Iteration[Linearisation]:
         """Iterate at the size asked for, or roughly at a smaller `size`."""
         equations = self.equations if size is None else self.equations.at(size)
         nudge = 0.01 * equations.units(start).gain
@@ -60,12 +60,12 @@ class SpectrumSearch:
         while self.spent < self.budget and stride > 1e-4 and size > 1e-9 * target:
             start = _extrapolate(rungs, size) if rungs else self.equations.at(size).start()
             if size == target:
-                result = self._attempt(start, passes=2 * _RUNG)
+                result = self.attempt(start, passes=2 * _RUNG)
                 if result.converged:
                     return result
                 failed = result
             else:
-                result = self._attempt(start, size, _RUNG if rungs else _ATTEMPT)
+                result = self.attempt(start, size, _RUNG if rungs else _ATTEMPT)
             if result.converged:
                 stride *= 2 if len(rungs) > 1 and result.iterations < 4 else 1
                 rungs.append((size, named(result.image)))
