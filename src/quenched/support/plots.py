@@ -1,13 +1,13 @@
-"""Drawing a learning curve: theory as lines, simulation as symbols."""
+"""Drawing a learning curve, with theory as lines and simulation as symbols; a branch; and a phase boundary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from quenched.errors import InputError
-from quenched.support.arrays import Array, Indices
+from quenched.support.arrays import Array, Indices, Mask
 from quenched.support.display import plot_text
 from quenched.support.results import Record
 
@@ -136,6 +136,54 @@ def _mark_doubts(ax: "Axes", curve: Series, order: Indices, colour: "ColorType")
     if doubtful.any():
         text = "theory in doubt: see the warnings"
         ax.plot(sizes[doubtful], values[doubtful], "x", color="tab:red", label=None if text in shown else text)
+
+
+def plot_branch(
+    x: Array,
+    y: Array,
+    steps: Mapping[str, Mask],
+    marks: Mapping[str, Sequence[Sequence[tuple[float, float]]]],
+    names: tuple[str, str],
+    ax: "Axes | None",
+    *,
+    logarithmic: bool = False,
+) -> CurveDisplay:
+    """`steps` says which points are joined to the next by a solid line, and which by a dashed one.
+
+    `marks` has the folds, the crossings and the bifurcations, each as the places that it joins.
+    """
+    ax, colour = new_axes(ax, (7, 4.6)), None
+    shown = ax.get_legend_handles_labels()[1]
+    for (label, chosen), style in zip(steps.items(), ("-", "--"), strict=True):
+        edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+        for first, last in edges:
+            part = slice(first, last + 1)
+            (line,) = ax.plot(x[part], y[part], style, color=colour, label=None if label in shown else label)
+            colour, shown = line.get_color(), [*shown, label]
+    for (kind, thresholds), marker in zip(marks.items(), "oDs", strict=True):
+        for count, places in enumerate(thresholds):
+            values = ", ".join(f"{round(one[0][0], 10) + 0:.6g}" for one in thresholds[:4])
+            label = f"{kind} at {values}{', ...' if len(thresholds) > 4 else ''}" if count == 0 else "_"
+            style = marker + (":" if len(places) > 1 else "")
+            ax.plot(*np.transpose(places), style, color="0.2", markerfacecolor="white", markersize=6, label=label)
+    if logarithmic and x.min() > 0:
+        _use_log_scale(ax, "x")
+    return _labelled(ax, names)
+
+
+def plot_boundary(x: Array, y: Array, names: tuple[str, str], label: str, ax: "Axes | None") -> CurveDisplay:
+    """One line of a phase diagram."""
+    ax = new_axes(ax, (7, 4.6))
+    ax.plot(x, y, marker="." if len(x) < 4 else "", label=plot_text(label).lstrip("_"))
+    return _labelled(ax, names)
+
+
+def _labelled(ax: "Axes", names: tuple[str, str]) -> CurveDisplay:
+    ax.set(xlabel=plot_text(names[0]), ylabel=plot_text(names[1]))
+    ax.grid(alpha=0.25)
+    if ax.get_legend_handles_labels()[1]:
+        ax.legend(frameon=False, fontsize="small")
+    return CurveDisplay(ax, ax.figure)
 
 
 def _use_log_scale(ax: "Axes", name: str) -> None:

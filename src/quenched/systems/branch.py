@@ -1,0 +1,264 @@
+"""Solutions followed in a parameter, and the thresholds along them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from quenched.errors import InputError, Interrupted, warn
+from quenched.support.arrays import Array, Mask
+from quenched.support.checks import real_number
+from quenched.support.parallel import Progress
+from quenched.support.plots import CurveDisplay, plot_branch
+from quenched.support.results import Cells, ColumnValues, Record, Result
+from quenched.systems.boundary import Boundary, Threshold, follow_threshold
+from quenched.systems.continuation import onward, trace
+from quenched.systems.crossings import find_crossings
+from quenched.systems.newton import listed
+from quenched.systems.point import Point, Quantity, point_columns, reader, solve_point, spaced_rows
+from quenched.systems.seam import Family, Values
+from quenched.systems.segment import Ending, Segment, doubts
+from quenched.systems.stability import is_relative, stable_steps
+from quenched.systems.track import Span, checked_span
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_SEGMENTS = 50
+
+
+class Branch(Result):
+    """Solutions along one parameter, in the order in which they were followed.
+
+    Thresholds are lists of the parameter's values, in that order too. `branch["q"]` is a quantity at each of `points`.
+    `ending` says where the branch ends and why.
+    """
+
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self.segments, self.parameter = list(segments), segments[0].track.parameter
+        self.points = [point for segment in segments for point in segment.points]
+        self.parameters = {name: value for name, value in self.points[0].parameters.items() if name != self.parameter}
+        self.ending: Ending = segments[-1].ending
+        self.warnings = doubts(segments)
+
+    def __getitem__(self, quantity: Quantity) -> Array:
+        return np.array(list(map(reader(quantity), self.points)))
+
+    @property
+    def folds(self) -> list[float]:
+        """Where the branch turns back, or ends as an unknown runs to a singular bound: a spinodal or a capacity."""
+        return [threshold.at for threshold in self._thresholds("fold")]
+
+    @property
+    def crossings(self) -> list[float]:
+        """Where two parts of the branch have one value: a first-order transition."""
+        return [threshold.at for threshold in self._thresholds("crossing")]
+
+    @property
+    def bifurcations(self) -> list[float]:
+        """Where the branch meets another: a continuous transition."""
+        return [threshold.at for threshold in self._thresholds("bifurcation")]
+
+    def zeros(self, quantity: Quantity) -> list[float]:
+        """Where a quantity is 0. It is a name, a formula such as "q - 1/2", or a function of a `Point`."""
+        return [threshold.at for threshold in self._zeros(quantity)]
+
+    def at(self, value: float) -> list[Point]:
+        """Each solution on the branch at this value of the parameter."""
+        value, found = real_number(value, self.parameter), list[Point]()
+        for segment in self.segments:
+            joined = bool(found) and segment.parameter(segment.nodes[0]) == value
+            found += segment.at(value)[int(joined) :]
+        return found
+
+    def boundary(
+        self,
+        threshold: Quantity,
+        parameter: str,
+        span: Span,
+        *,
+        near: float | None = None,
+        progress: Progress | None = None,
+    ) -> Boundary:
+        """A threshold of this branch, followed in a second parameter.
+
+        Args:
+            threshold: "fold", "crossing", "bifurcation", or a quantity, for its zero.
+            parameter: One of the parameters that the branch holds fixed.
+            span: Its two ends. The value that it has on the branch must lie between them, or be one.
+            near: Of several such thresholds, take the one nearest this value.
+            progress: Called with the hundredths that are done, and 100.
+        """
+        named = isinstance(threshold, str) and threshold in ("fold", "crossing", "bifurcation")
+        found = self._thresholds(str(threshold)) if named else self._zeros(threshold)
+        name = threshold if named else f"zero of {threshold if isinstance(threshold, str) else 'the quantity'}"
+        if not found:
+            raise InputError(f"The branch has no {name}. Follow {self.parameter} over a span that holds one.")
+        if near is None and len(found) > 1:
+            places = ", ".join(f"{one.at:.6g}" for one in found)
+            raise InputError(f"The branch has a {name} at each of {self.parameter} = {places}. Pick one with near=.")
+        if not isinstance(parameter, str) or parameter not in self.parameters:
+            others = ", ".join(self.parameters) or "none"
+            raise InputError(f"{parameter!r} is not a parameter that the branch holds fixed. Those are: {others}.")
+        wanted = 0.0 if near is None else real_number(near, "near")
+        chosen = min(found, key=lambda one: abs(one.at - wanted))
+        return follow_threshold(chosen, str(name), parameter, checked_span(span, parameter), progress)
+
+    @cached_property
+    def _crossings(self) -> list[tuple[Point, Point]]:
+        return find_crossings(self.segments)
+
+    def _thresholds(self, kind: str) -> list[Threshold]:
+        if kind == "crossing":
+            pairs = self._crossings
+            return self._distinct(Threshold(pair[0][self.parameter], self.segments[0], pair) for pair in pairs)
+        found = []
+        for before, segment in zip([None, *self.segments], self.segments, strict=False):
+            if kind == "fold" and segment.beginning.kind == "limit":
+                found.append(Threshold.at_end(segment.reversed()))
+            for node in segment.nodes:
+                if node.mark != kind:
+                    continue
+                if before is not None and node is segment.nodes[0] and kind == "bifurcation":
+                    found.append(Threshold.at_end(before))
+                elif node is segment.nodes[-1] and segment.ending.kind == "bifurcation":
+                    found.append(Threshold.at_end(segment))
+                else:
+                    found.append(Threshold(segment.parameter(node), segment, (node.point,), kind))
+            if kind == "fold" and segment.ending.kind == "limit":
+                found.append(Threshold.at_end(segment))
+        return self._distinct(found)
+
+    def _zeros(self, quantity: Quantity) -> list[Threshold]:
+        found, read, knows, refusal = [], reader(quantity), False, None
+        for segment in self.segments:
+            try:
+                read(segment.nodes[0].point)
+            except InputError as error:  # A spliced branch may have the quantity in some segments only.
+                refusal = refusal or error
+                continue
+            knows = True
+            for _, node in segment.zeros(read):
+                if node is segment.nodes[-1] and segment.ending.kind in ("bound", "bifurcation"):
+                    found.append(Threshold.at_end(segment))
+                else:
+                    found.append(Threshold(segment.parameter(node), segment, (node.point,), "zero", read))
+        if refusal is not None and not knows:
+            raise refusal
+        return self._distinct(found)
+
+    def _distinct(self, thresholds: Iterable[Threshold]) -> list[Threshold]:
+        """Without a second sighting of one from the next segment."""
+        kept: list[Threshold] = []
+        for one in thresholds:
+            track = one.segment.track
+            close = 1e-6 * (abs(one.at) if track.logarithmic else abs(track.span[1] - track.span[0]))
+            again = kept and abs(one.at - kept[-1].at) < close
+            if not (again and (one.segment is not kept[-1].segment or one.kind in ("end", "crossing"))):
+                kept.append(one)
+        return kept
+
+    @cached_property
+    def _stable_steps(self) -> list[list[bool]]:
+        firsts = {id(segment.track.family): segment for segment in reversed(self.segments)}
+        return [stable_steps(segment, firsts[id(segment.track.family)]) for segment in self.segments]
+
+    @property
+    def stable(self) -> Mask:
+        """Whether the branch is stable on its way from each point to the next, or into the last of a segment."""
+        parts = zip(self._stable_steps, self.segments, strict=True)
+        return np.array(
+            [flag for steps, one in parts for flag in [*steps, *(steps[-1:] or [(one.points[0]._stability or 0) >= 0])]]
+        )
+
+    def to_dict(self) -> Record:
+        """The branch as strict JSON, with a list for each column of `to_frame`."""
+        names = ("parameter", "parameters", "folds", "crossings", "bifurcations", "warnings")
+        return self._record(*names, ending=asdict(self.ending), columns=dict(self._columns()))
+
+    def plot(self, quantity: Quantity | None = None, *, ax: "Axes | None" = None) -> CurveDisplay:
+        """Draw a quantity, by default the first unknown: solid where stable, and with the thresholds marked."""
+        quantity = next(iter(self.points[0])) if quantity is None else quantity
+        read, name = reader(quantity), quantity if isinstance(quantity, str) else "quantity"
+        columns = dict(self._columns())
+        heights = columns[name] if name in columns and isinstance(quantity, str) else self[quantity]
+
+        def place(point: Point) -> tuple[float, float]:
+            try:
+                return point[self.parameter], read(point)
+            except InputError:
+                return point[self.parameter], math.nan
+
+        marks = {
+            kind: [[place(point) for point in one.points] for one in self._thresholds(kind)]
+            for kind in ("fold", "crossing", "bifurcation")
+        }
+        joined = np.ones(len(self.points), dtype=bool)
+        joined[np.cumsum([len(segment.nodes) for segment in self.segments]) - 1] = False
+        relative = any(map(is_relative, self.segments))
+        return plot_branch(
+            self[self.parameter],
+            np.asarray(heights, dtype=float),
+            {
+                "stable, if the start is" if relative else "stable": joined & self.stable,
+                "unstable": joined & ~self.stable,
+            },
+            marks,
+            (self.parameter, name),
+            ax,
+            logarithmic=self.segments[0].track.logarithmic,
+        )
+
+    def _columns(self) -> list[tuple[str, ColumnValues]]:
+        return [(self.parameter, self[self.parameter]), *point_columns(self.points), ("stable", self.stable)]
+
+    def _title(self) -> str:
+        fixed = f" at {listed(self.parameters)}" if self.parameters else ""
+        return f"Branch in {self.parameter}{fixed}, with {len(self.points)} points"
+
+    def _table(self) -> Cells:
+        return spaced_rows(self._columns())
+
+    def _notes(self) -> list[str]:
+        kinds = {"folds": self.folds, "crossings": self.crossings, "bifurcations": self.bifurcations}
+        notes = [f"{kind}: {', '.join(f'{at:.8g}' for at in found)}" for kind, found in kinds.items() if found]
+        if any(map(is_relative, self.segments)) and not self.stable.all():
+            notes.append("stable means that the Hessian has the signature that it has at the start")
+        if self.ending.kind not in ("complete", "stalled", "interrupted", "start"):
+            notes.append(f"the branch ends: {self.ending.message}")
+        return notes + super()._notes()
+
+
+def follow(
+    family: Family,
+    parameter: str,
+    span: Span,
+    parameters: Values,
+    init: Values | Point | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Branch:
+    """The branch from the solution that `init` leads to at the first end of `span`. `parameters` are the others.
+
+    Where it ends on another branch, it goes on along that. Ctrl-C raises `Interrupted` with the branch so far.
+    """
+    span, segments = checked_span(span, parameter), list[Segment]()
+    try:
+        start = solve_point(family, {**parameters, parameter: span[0]}, init)
+        segment: Segment | None = trace(start, parameter, span, progress=progress)
+        while segment is not None:
+            segments.append(segment)
+            segment = onward(segment, progress=progress) if len(segments) < _MAX_SEGMENTS else None
+    except KeyboardInterrupt as interruption:
+        segments += [interruption.partial] if isinstance(interruption, Interrupted) else []
+        raise Interrupted(Branch(segments) if segments else None) from None
+    if progress is not None:
+        progress(100, 100)
+    branch = Branch(segments)
+    if len(segments) == _MAX_SEGMENTS:
+        branch.warnings.append(f"the branch was left after {_MAX_SEGMENTS} bifurcations: {branch.ending.message}")
+    warn(branch.warnings)
+    return branch

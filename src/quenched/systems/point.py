@@ -1,0 +1,121 @@
+"""One solution of a family of equations."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from quenched.errors import InputError
+from quenched.support.checks import by_name, real_number
+from quenched.support.results import Cells, ColumnValues, Record, Result
+from quenched.systems.newton import find_root, listed
+from quenched.systems.seam import Family, Values
+
+_Answer = TypeVar("_Answer")
+
+
+class Point(Result):
+    """A stationary point. `point["q"]` is an unknown, a parameter, a named quantity, or a formula in them."""
+
+    def __init__(self, family: Family, unknowns: Values, parameters: Values) -> None:
+        self.family, self.unknowns, self.parameters = family, dict(unknowns), dict(parameters)
+        self.warnings = []
+
+    def _ask(self, question: Callable[[Values, Values], _Answer], undefined: _Answer) -> _Answer:
+        try:
+            with np.errstate(all="ignore"):
+                return question(self.unknowns, self.parameters)
+        except ArithmeticError:
+            return undefined
+
+    @cached_property
+    def value(self) -> float:
+        """The function that is stationary here, such as the free energy."""
+        return float(self._ask(self.family.value, math.nan))
+
+    @cached_property
+    def quantities(self) -> dict[str, float]:
+        """What else is known of the point, by name."""
+        return {name: float(value) for name, value in self._ask(self.family.quantities, {}).items()}
+
+    @cached_property
+    def _margins(self) -> Values:
+        return self._ask(self.family.margins, {})
+
+    @cached_property
+    def _stability(self) -> float | None:
+        return self._ask(self.family.stability, math.nan)
+
+    def __getitem__(self, name: str) -> float:
+        return reader(name)(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.unknowns)
+
+    def to_dict(self) -> Record:
+        """The point as strict JSON."""
+        return self._record("parameters", "unknowns", "value", "quantities", "warnings")
+
+    def _columns(self) -> list[tuple[str, ColumnValues]]:
+        return [*((name, np.array([value])) for name, value in self.parameters.items()), *point_columns([self])]
+
+    def _title(self) -> str:
+        return "Stationary point" + (f" at {listed(self.parameters)}" if self.parameters else "")
+
+    def _table(self) -> Cells:
+        names, values = zip(*point_columns([self]), strict=True)
+        return names, [[f"{value[0]:.8g}" for value in values]]
+
+
+Quantity = str | Callable[[Point], float]
+
+
+def reader(quantity: Quantity) -> Callable[[Point], float]:
+    """A name, a formula or a function, as a function of a point. A formula is compiled once for each family."""
+    if callable(quantity):
+        return lambda point: float(quantity(point))
+    if not isinstance(quantity, str):
+        raise InputError(
+            f"A quantity is a name, a formula such as 'q - 1/2' or a function of a point, not {quantity!r}."
+        )
+    compiled = {}
+
+    def read(point: Point) -> float:
+        if quantity in (known := point.parameters | point.unknowns):
+            return known[quantity]
+        if quantity == "value":
+            return point.value
+        if id(point.family) not in compiled:
+            if quantity in (named := {**point._margins, **point.quantities}):
+                return float(named[quantity])
+            compiled[id(point.family)] = point.family.measure(quantity)
+        return float(point._ask(compiled[id(point.family)], math.nan))
+
+    return read
+
+
+def solve_point(family: Family, parameters: Values, init: Values | Point | None = None) -> Point:
+    """The solution that Newton's method reaches from `init`, in which any unknown may be left out."""
+    given = by_name(init.unknowns if isinstance(init, Point) else init, "init", "unknowns to numbers, as in {'q': 0.5}")
+    start = {str(name): real_number(value, f"The start of {name}") for name, value in given.items()}
+    if strangers := [name for name in start if name not in family.unknowns]:
+        raise InputError(f"init names {strangers[0]!r}, but the unknowns are {', '.join(family.unknowns)}.")
+    return Point(family, find_root(family, parameters, start), parameters)
+
+
+def point_columns(points: Sequence[Point]) -> list[tuple[str, ColumnValues]]:
+    """A column for each unknown, the value and each quantity, with NaN at a point that has no such thing."""
+    names = dict.fromkeys(name for point in points for name in point.unknowns)
+    others = dict.fromkeys(name for point in points for name in point.quantities if name not in names)
+    rows = [point.quantities | point.unknowns for point in points]
+    columns = [(name, np.array([row.get(name, math.nan) for row in rows])) for name in (*names, *others)]
+    return [*columns[: len(names)], ("value", np.array([point.value for point in points])), *columns[len(names) :]]
+
+
+def spaced_rows(columns: Sequence[tuple[str, ColumnValues]]) -> Cells:
+    """About ten rows of a long table, with the first and the last."""
+    names, values = zip(*columns, strict=True)
+    rows = np.unique(np.linspace(0, len(values[0]) - 1, 10).round().astype(int))
+    return names, [[str(v[row]) if v.dtype == bool else v[row] for v in values] for row in rows]
