@@ -162,7 +162,9 @@ def plot_branch(
             colour, shown = line.get_color(), [*shown, label]
     for (kind, thresholds), marker in zip(marks.items(), "oDs", strict=True):
         for count, places in enumerate(thresholds):
-            values = ", ".join(f"{round(one[0][0], 10) + 0:.6g}" for one in thresholds[:4])
+            values = ", ".join(
+                f"{one[0][0] * (abs(one[0][0]) > 1e-10 * np.abs(x).max()) + 0:.6g}" for one in thresholds[:4]
+            )
             label = f"{kind} at {values}{', ...' if len(thresholds) > 4 else ''}" if count == 0 else "_"
             style = marker + (":" if len(places) > 1 else "")
             ax.plot(*np.transpose(places), style, color="0.2", markerfacecolor="white", markersize=6, label=label)
@@ -174,6 +176,8 @@ def plot_branch(
 def plot_boundary(x: Array, y: Array, names: tuple[str, str], label: str, ax: "Axes | None") -> CurveDisplay:
     """One line of a phase diagram."""
     ax = new_axes(ax, (7, 4.6))
+    # Where symmetry holds a threshold at 0, its rounding would fill the axes.
+    x, y = (values * (np.abs(values).max() > 1e-11) for values in (x, y))
     ax.plot(x, y, marker="." if len(x) < 4 else "", label=plot_text(label).lstrip("_"))
     return _labelled(ax, names)
 

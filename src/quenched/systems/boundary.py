@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # Of a boundary each of whose points takes a continuation of its own.
 _COSTLY_POINTS = 17
+# The margin that ends a line of crossings at its critical point, past which it would return with the two exchanged.
+_APART = "the gap between the two solutions"
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,13 @@ class _Extended(Family):
         points = self.points(unknowns, parameters)
         found = {_primed(name, k): value for k, point in enumerate(points) for name, value in point._margins.items()}
         # The boundary may be the zero of a margin itself.
-        return {name: value + 1e-8 for name, value in found.items()}
+        found = {name: value + 1e-8 for name, value in found.items()}
+        if len(points) == 2 and self.families[0] is self.families[1]:
+            now, first = (
+                [state[name] - state[_primed(name, 1)] for name in points[0]] for state in (unknowns, self.start)
+            )
+            found[_APART] = float(np.dot(now, first) / np.dot(first, first)) - 0.01
+        return found
 
 
 def _primed(name: str, copy: int) -> str:
@@ -112,6 +120,7 @@ class Boundary(Result):
     """A line in a phase diagram: the threshold in `parameter`, as `along` varies.
 
     `boundary["beta"]` is a parameter or a quantity at each of `points`. `endings` say why it ends on either side.
+    Where the threshold is a singular limit, the unknowns of its points are those of a solution just short of it.
     """
 
     def __init__(
@@ -121,10 +130,18 @@ class Boundary(Result):
         halves: Sequence[Segment],
         finish: Callable[[Point], Point],
         points: list[Point],
+        finite: bool,
     ) -> None:
+        self._finite = finite
         self.name, self.parameter, self.along = name, parameter, halves[0].track.parameter
         self.points, self._halves, self._finish = points, halves, finish
         self.endings = [half.ending for half in halves]
+        for side, (half, end) in enumerate(zip(halves, self.endings, strict=True)):
+            if end.name == _APART:
+                message = (
+                    f"the two solutions merge at a critical point, just past {self.along} = {half.track.shown(end.at)}"
+                )
+                self.endings[side] = replace(end, message=message)
         self.warnings = [message.replace("the branch", "the boundary", 1) for message in doubts(halves)]
         self.parameters = {k: v for k, v in halves[0].track.fixed.items() if k not in (parameter, self.along)}
 
@@ -148,7 +165,8 @@ class Boundary(Result):
         return plot_boundary(self[names[0]], self[names[1]], names, self.name if label is None else label, ax)
 
     def _columns(self) -> list[tuple[str, ColumnValues]]:
-        return [(self.along, self[self.along]), (self.parameter, self[self.parameter]), *point_columns(self.points)]
+        solutions = point_columns(self.points) if self._finite else []
+        return [(self.along, self[self.along]), (self.parameter, self[self.parameter]), *solutions]
 
     def _title(self) -> str:
         fixed = f" at {listed(self.parameters)}" if self.parameters else ""
@@ -172,6 +190,7 @@ def follow_threshold(threshold: Threshold, name: str, along: str, span: Span, pr
     halves: list[Segment] = []
     points: list[Point] = []
     costly = threshold.kind == "end"
+    finite = not costly or threshold.segment.ending.kind != "limit"
     stages = 4 if costly else 2
 
     def report(done: float) -> None:
@@ -196,10 +215,10 @@ def follow_threshold(threshold: Threshold, name: str, along: str, span: Span, pr
         if isinstance(interruption, Interrupted) and len(halves) < 2:
             halves.append(interruption.partial)
         points = points if costly or not halves else list(map(finish, _joined(halves)))
-        raise Interrupted(Boundary(name, parameter, halves, finish, points) if points else None) from None
+        raise Interrupted(Boundary(name, parameter, halves, finish, points, finite) if points else None) from None
     if not points:
         raise ConvergenceError(failed[0])
-    boundary = Boundary(name, parameter, halves, finish, points)
+    boundary = Boundary(name, parameter, halves, finish, points, finite)
     boundary.warnings += [f"{len(failed)} points are left out. {message}" for message in failed[:1]]
     warn(boundary.warnings)
     return boundary
@@ -253,7 +272,7 @@ def _beside_end(segment: Segment) -> tuple[_Extended, Callable[[Point], Point]]:
         at = near[track.parameter]
         for sign in (1, -1):
             rest = trace(near, track.parameter, (at, at + sign * width))
-            if replace(rest.ending, at=0, message="", error=0) == replace(segment.ending, at=0, message="", error=0):
+            if (rest.ending.kind, rest.ending.name) == (segment.ending.kind, segment.ending.name):
                 end = rest.points[-1]
                 return Point(end.family, end.unknowns, end.parameters | {track.parameter: rest.ending.at})
         raise ConvergenceError(f"At {listed(extended.parameters)} the branch ends otherwise: {rest.ending.message}.")

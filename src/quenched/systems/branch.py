@@ -1,7 +1,7 @@
 """Solutions followed in a parameter, and the thresholds along them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -45,7 +45,19 @@ class Branch(Result):
         self.warnings = doubts(segments)
 
     def __getitem__(self, quantity: Quantity) -> Array:
-        return np.array(list(map(reader(quantity), self.points)))
+        return np.array(list(map(self._reader(quantity), self.points)))
+
+    def _reader(self, quantity: Quantity) -> Callable[[Point], float]:
+        """A spliced branch may have a quantity in some of its families only. It is NaN in the others."""
+        read, refusals = reader(quantity), {}
+        for segment in self.segments:
+            try:
+                read(segment.nodes[0].point)
+            except InputError as error:
+                refusals[id(segment.track.family)] = error
+        if all(id(segment.track.family) in refusals for segment in self.segments):
+            raise next(iter(refusals.values()))
+        return lambda point: math.nan if id(point.family) in refusals else read(point)
 
     @property
     def folds(self) -> list[float]:
@@ -69,10 +81,19 @@ class Branch(Result):
     def at(self, value: float) -> list[Point]:
         """Each solution on the branch at this value of the parameter."""
         value, found = real_number(value, self.parameter), list[Point]()
-        for segment in self.segments:
-            joined = bool(found) and segment.parameter(segment.nodes[0]) == value
-            found += segment.at(value)[int(joined) :]
+        for before, segment in zip([None, *self.segments], self.segments, strict=False):
+            points = segment.at(value)
+            found += points[1:] if before is not None and before.meets(segment, value) else points
         return found
+
+    def join(self, other: "Branch") -> "Branch":
+        """This branch and another as one, whose `crossings` include those between the two."""
+        if not isinstance(other, Branch):
+            raise InputError(f"A branch is joined to another branch, not to {type(other).__name__}.")
+        if (self.parameter, self.parameters) != (other.parameter, other.parameters):
+            one, two = (f"{b.parameter} with {listed(b.parameters) or 'nothing'} fixed" for b in (self, other))
+            raise InputError(f"Branches to be joined must agree, but one follows {one} and the other {two}.")
+        return Branch([*self.segments, *other.segments])
 
     def boundary(
         self,
@@ -133,21 +154,13 @@ class Branch(Result):
         return self._distinct(found)
 
     def _zeros(self, quantity: Quantity) -> list[Threshold]:
-        found, read, knows, refusal = [], reader(quantity), False, None
+        found, read = [], self._reader(quantity)
         for segment in self.segments:
-            try:
-                read(segment.nodes[0].point)
-            except InputError as error:  # A spliced branch may have the quantity in some segments only.
-                refusal = refusal or error
-                continue
-            knows = True
             for _, node in segment.zeros(read):
                 if node is segment.nodes[-1] and segment.ending.kind in ("bound", "bifurcation"):
                     found.append(Threshold.at_end(segment))
                 else:
                     found.append(Threshold(segment.parameter(node), segment, (node.point,), "zero", read))
-        if refusal is not None and not knows:
-            raise refusal
         return self._distinct(found)
 
     def _distinct(self, thresholds: Iterable[Threshold]) -> list[Threshold]:
@@ -163,8 +176,8 @@ class Branch(Result):
 
     @cached_property
     def _stable_steps(self) -> list[list[bool]]:
-        firsts = {id(segment.track.family): segment for segment in reversed(self.segments)}
-        return [stable_steps(segment, firsts[id(segment.track.family)]) for segment in self.segments]
+        firsts = {id(segment.track): segment for segment in reversed(self.segments)}
+        return [stable_steps(segment, firsts[id(segment.track)]) for segment in self.segments]
 
     @property
     def stable(self) -> Mask:
@@ -182,18 +195,9 @@ class Branch(Result):
     def plot(self, quantity: Quantity | None = None, *, ax: "Axes | None" = None) -> CurveDisplay:
         """Draw a quantity, by default the first unknown: solid where stable, and with the thresholds marked."""
         quantity = next(iter(self.points[0])) if quantity is None else quantity
-        read, name = reader(quantity), quantity if isinstance(quantity, str) else "quantity"
-        columns = dict(self._columns())
-        heights = columns[name] if name in columns and isinstance(quantity, str) else self[quantity]
-
-        def place(point: Point) -> tuple[float, float]:
-            try:
-                return point[self.parameter], read(point)
-            except InputError:
-                return point[self.parameter], math.nan
-
+        read, name = self._reader(quantity), quantity if isinstance(quantity, str) else "quantity"
         marks = {
-            kind: [[place(point) for point in one.points] for one in self._thresholds(kind)]
+            kind: [[(one.at, read(point)) for point in one.points] for one in self._thresholds(kind)]
             for kind in ("fold", "crossing", "bifurcation")
         }
         joined = np.ones(len(self.points), dtype=bool)
@@ -201,7 +205,7 @@ class Branch(Result):
         relative = any(map(is_relative, self.segments))
         return plot_branch(
             self[self.parameter],
-            np.asarray(heights, dtype=float),
+            self[read],
             {
                 "stable, if the start is" if relative else "stable": joined & self.stable,
                 "unstable": joined & ~self.stable,
@@ -223,8 +227,9 @@ class Branch(Result):
         return spaced_rows(self._columns())
 
     def _notes(self) -> list[str]:
+        shown = self.segments[0].track.shown
         kinds = {"folds": self.folds, "crossings": self.crossings, "bifurcations": self.bifurcations}
-        notes = [f"{kind}: {', '.join(f'{at:.8g}' for at in found)}" for kind, found in kinds.items() if found]
+        notes = [f"{kind}: {', '.join(map(shown, found))}" for kind, found in kinds.items() if found]
         if any(map(is_relative, self.segments)) and not self.stable.all():
             notes.append("stable means that the Hessian has the signature that it has at the start")
         if self.ending.kind not in ("complete", "stalled", "interrupted", "start"):

@@ -37,7 +37,13 @@ def trace(start: Point, parameter: str, span: Span, *, progress: Progress | None
         first = replace(track.node(track.start, track.along), point=start)
     except ConvergenceError as error:
         raise ConvergenceError(f"No branch sets out from {parameter} = {at:g}: {error}.") from None
-    return _Tracer(track, [first], Ending("start", at, f"it starts at {parameter} = {at:.8g}"), progress).run()
+    beginning = Ending("start", at, f"it starts at {parameter} = {at:.8g}")
+    segment = _Tracer(track, [first], beginning, progress).run()
+    stuck = segment.ending.kind != "margin" and all(max_norm(node.y - first.y) < 1e-2 for node in segment.nodes)
+    # On a bifurcation the tangent is arbitrary, and may lead nowhere.
+    if stuck and segment.nodes[-1].y[-1] < first.y[-1] + 1e-6 < LENGTH and (nodes := _step_off(track, first)):
+        return _Tracer(track, nodes, beginning, progress).run()
+    return segment
 
 
 def onward(segment: Segment, *, progress: Progress | None = None) -> Segment | None:
@@ -45,18 +51,25 @@ def onward(segment: Segment, *, progress: Progress | None = None) -> Segment | N
     track, last = segment.track, segment.nodes[-1]
     if segment.ending.kind not in ("bound", "bifurcation") or last.y[-1] >= LENGTH or len(segment.nodes) < 2:
         return None
-    try:
-        y = track.correct(np.append(last.y[:-1], min(last.y[-1] + 1e-3, LENGTH)), track.along, 3.0)
-        first = track.node(y, track.along)
-    except ConvergenceError:
+    if not (nodes := _step_off(track, last)):
         return None
-    mark = "bifurcation"
-    if segment.ending.kind == "bound" and abs((y - last.y)[track.chart.names.index(segment.ending.name)]) > 1e-6:
+    junction, first = nodes
+    mark, ending = "bifurcation", segment.ending
+    if ending.kind == "bound" and abs((first.y - last.y)[track.chart.names.index(ending.name)]) > 1e-6:
         if last.tangent[-1] < 0:  # This is the way it came.
             return None
         mark = ""  # It only touches the bound.
-    junction = Node(last.y, (y - last.y) / np.linalg.norm(y - last.y), last.point, mark=mark)
-    return _Tracer(track, [junction, first], segment.ending, progress).run()
+    return _Tracer(track, [replace(junction, mark=mark), first], ending, progress).run()
+
+
+def _step_off(track: Track, singular: Node) -> list[Node]:
+    """A singular node, facing a solution a little further along the span, and that solution. Or else nothing."""
+    try:
+        y = track.correct(np.append(singular.y[:-1], min(singular.y[-1] + 1e-3, LENGTH)), track.along, 3.0)
+        chord = y - singular.y
+        return [Node(singular.y, chord / np.linalg.norm(chord), singular.point), track.node(y, track.along)]
+    except ConvergenceError:
+        return []
 
 
 class _Tracer:
@@ -79,7 +92,7 @@ class _Tracer:
     def _ending(self, kind: str, words: str, name: str = "") -> Ending:
         """An ending at the last node, which `words` has a place for."""
         at = self.nodes[-1].point.parameters[self.track.parameter]
-        return Ending(kind, at, words.replace("{}", f"{self.track.parameter} = {at:.8g}", 1), name)
+        return Ending(kind, at, words.replace("{}", f"{self.track.parameter} = {self.track.shown(at)}", 1), name)
 
     def _outside(self) -> Ending | None:
         """Whether the start is already an end."""
@@ -198,8 +211,10 @@ class _Tracer:
             return ending
         if gap < 1e-9 and approach.closed:
             return self._ending("bound", f"{name} reaches {approach.goal} at {{}}", name)
+        if self.nodes[-1].y[-1] > LENGTH - 1e-8:  # The span ends on a singular point.
+            return self._ending("complete", "it reaches {}")
         if gap < 1e-7:
-            cause = f"{name} is too near {approach.goal} to be resolved"
+            cause = f"{name} runs to {approach.goal}, and can be followed no further"
         return self._ending("stalled", f"the branch stops early, at {{}}: {cause}")
 
 

@@ -24,12 +24,13 @@ class Approach:
         self.sign = 1 if last.tangent[self.row] > 0 else -1
         self.edge = (track.high if self.sign > 0 else track.low)[self.row]
         self.closed = bool(track.chart.closed[self.row, int(self.sign > 0)])
+        self.beyond = np.exp(-self.sign * self.edge) if self.closed else 0.0
         self.name = track.chart.names[self.row]
         self.goal = track.chart.end_of(self.row, self.sign > 0, last.y[:-1], last.point.parameters)
 
     def gap(self, y: Array) -> float:
         """About the distance to the bound, or the reciprocal of an unknown that grows."""
-        return float(np.exp(-self.sign * y[self.row]) - np.exp(-self.sign * self.edge))
+        return float(np.exp(-self.sign * y[self.row]) - self.beyond)
 
     def end(self, tolerance: float) -> tuple[Ending, Node | None] | None:
         """The ending, and the solution there if it is finite. None unless the parameter settles within the span."""
@@ -37,12 +38,15 @@ class Approach:
         if len(samples) < 5 or (limit := extrapolate(samples[:, -1])) is None:
             return None
         v, error = limit
+        changes = np.abs(np.diff(samples[:, -1]))
+        if changes[-1] > max(changes.max() / 2, 1e-10):  # It creeps, as 1 / log does, and no limit can be told.
+            return None
         if error > tolerance or not -1e-8 < v < LENGTH + 1e-8:
             return None
         v = 0.0 if v < 1e-8 else LENGTH if v > LENGTH - 1e-8 else v
         at, node = track.value(v), self._on_bound(samples, v)
         verb = "runs to" if node is None else "reaches"
-        message = f"{self.name} {verb} {self.goal} at {track.parameter} = {at:.8g}"
+        message = f"{self.name} {verb} {self.goal} at {track.parameter} = {track.shown(at)}"
         return Ending("bound" if node else "limit", at, message, self.name, abs(track.value(v + error) - at)), node
 
     def _samples(self) -> Array:
@@ -64,7 +68,9 @@ class Approach:
                 guess[-1] = found[-1][-1]
             else:
                 guess = np.array([np.interp(depth, depths, column) for column in np.transpose(known)])
-            guess[self.row] = -self.sign * np.log(np.exp(-depth) + np.exp(-self.sign * self.edge))
+            guess[self.row] = -self.sign * np.log(np.exp(-depth) + self.beyond)
+            if not self.track.low[self.row] <= guess[self.row] <= self.track.high[self.row]:
+                break
             try:
                 found.append(self.track.correct(guess, np.eye(len(guess))[self.row]))
             except ConvergenceError:

@@ -35,9 +35,10 @@ def find_root(equations: Equations, parameters: Values, start: Values) -> dict[s
             near = _flow(chart, parameters, direction) if direction else chart.start
             return chart.values(_newton(chart, parameters, near), parameters)
         except ConvergenceError as error:
-            failures.append(error)
+            failures.append(str(error))
     where = f" at {listed(parameters)}" if parameters else ""
-    raise ConvergenceError(f"No solution was found{where}: {failures[0]}. There may be none, or try another start.")
+    causes = ", and on a second try ".join(dict.fromkeys(failures[:2]))
+    raise ConvergenceError(f"No solution was found{where}: {causes}. There may be none, or try another start.")
 
 
 def listed(values: Values) -> str:

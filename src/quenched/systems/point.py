@@ -80,18 +80,24 @@ def reader(quantity: Quantity) -> Callable[[Point], float]:
         raise InputError(
             f"A quantity is a name, a formula such as 'q - 1/2' or a function of a point, not {quantity!r}."
         )
-    compiled = {}
+    ways: dict[int, Callable[[Point], float]] = {}
+
+    def way(first: Point) -> Callable[[Point], float]:
+        if quantity in first.quantities:
+            return lambda point: point.quantities.get(quantity, math.nan)
+        if quantity in first._margins:
+            return lambda point: point._margins.get(quantity, math.nan)
+        measure = first.family.measure(quantity)
+        return lambda point: point._ask(measure, math.nan)
 
     def read(point: Point) -> float:
         if quantity in (known := point.parameters | point.unknowns):
             return known[quantity]
         if quantity == "value":
             return point.value
-        if id(point.family) not in compiled:
-            if quantity in (named := {**point._margins, **point.quantities}):
-                return float(named[quantity])
-            compiled[id(point.family)] = point.family.measure(quantity)
-        return float(point._ask(compiled[id(point.family)], math.nan))
+        if id(point.family) not in ways:
+            ways[id(point.family)] = way(point)
+        return float(ways[id(point.family)](point))
 
     return read
 

@@ -52,11 +52,21 @@ class Segment:
         """The same from its other end."""
         return Segment(self.track, [node.reversed() for node in reversed(self.nodes)], self.ending, self.beginning)
 
+    def meets(self, later: "Segment", value: float) -> bool:
+        """Whether this ends and `later` begins at one solution, where the parameter has this value."""
+        one, other = self.nodes[-1], later.nodes[0]
+        if not self.parameter(one) == value == later.parameter(other):
+            return False
+        shared = one.point.unknowns.keys() & other.point.unknowns.keys()
+        if self.track.family is not later.track.family:
+            return math.isclose(one.point.value, other.point.value, rel_tol=1e-8, abs_tol=1e-10)
+        return all(math.isclose(one.point[name], other.point[name], rel_tol=1e-6, abs_tol=1e-8) for name in shared)
+
     def cut(self, quantity: Quantity) -> "Segment":
         """What comes before the first zero of a quantity, or all of it if there is none."""
         for index, node in self.zeros(quantity):
             name, at = quantity if isinstance(quantity, str) else "the quantity", self.parameter(node)
-            ending = Ending("cut", at, f"{name} reaches 0 at {self.track.parameter} = {at:.8g}", name)
+            ending = Ending("cut", at, f"{name} reaches 0 at {self.track.parameter} = {self.track.shown(at)}", name)
             return replace(self, nodes=[*self.nodes[:index], node], ending=ending)
         return self
 
@@ -93,6 +103,10 @@ class Segment:
         if len(nodes) < 2 or not np.nan_to_num(signs).any():
             return
         vanishing = [index for index in range(len(nodes)) if self._vanishes(index, values)]
+        for index in vanishing:
+            # What is as small just beside it is the same zero, whatever sign the noise gives it.
+            beside = np.array([abs(node.y[-1] - nodes[index].y[-1]) < 1e-3 for node in nodes])
+            signs[beside & (np.abs(values) < 10 * _negligible(values))] = np.nan
         signs[vanishing] = 0
         for index, node in enumerate(nodes):
             before, after = signs[max(index - 1, 0)], signs[min(index + 1, len(nodes) - 1)]
@@ -116,7 +130,7 @@ class Segment:
         others = np.abs(values[[k for k in (index - 1, index + 1) if 0 <= k <= last]])
         end = self.beginning if index == 0 else self.ending if index == last else None
         if self.nodes[index].mark or (end is not None and end.kind in ("bound", "bifurcation", "margin", "cut")):
-            return bool(size < 1e-8 * min(1, np.abs(values[np.isfinite(values)]).max(initial=0)))
+            return bool(size < _negligible(values))
         return bool(others.min() > 1e-11 and size < 1e-7 * others.min())
 
     def _dip(self, index: int, values: Array, read: Callable[[Point], float]) -> Iterator[tuple[int, Node]]:
@@ -146,6 +160,10 @@ class Segment:
         """The nodes from each fold to the next."""
         cuts = [0, *(k for k, node in enumerate(self.nodes) if node.mark == "fold"), len(self.nodes) - 1]
         return [self.nodes[first : last + 1] for first, last in pairwise(cuts) if last > first]
+
+
+def _negligible(values: Array) -> float:
+    return 1e-8 * min(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))
 
 
 def inner_node(track: Track, a: Node, b: Node, share: float) -> Node:

@@ -14,7 +14,7 @@ def is_relative(segment: Segment) -> bool:
 
 
 def stable_steps(segment: Segment, first: Segment) -> list[bool]:
-    """For each node but the last, whether the way to the next is stable. `first` starts this family's branch."""
+    """For each node but the last, whether the way to the next is stable. `first` is the one that it goes on from."""
     if segment.nodes[0].point._stability is not None:
         margins = [float(np.nan_to_num(point._stability or 0.0)) for point in segment.points]
         return [before + after > -1e-9 for before, after in pairwise(margins)]

@@ -70,6 +70,10 @@ class Track:
             return LENGTH * float(np.log(value / first) / np.log(last / first))
         return LENGTH * (value - first) / (last - first)
 
+    def shown(self, value: float) -> str:
+        """The parameter's value for a message, in which rounding about 0 is 0."""
+        return "0" if not self.logarithmic and abs(value) < 1e-11 * abs(self.span[1] - self.span[0]) else f"{value:.8g}"
+
     def parameters(self, v: float) -> dict[str, float]:
         return self.fixed | {self.parameter: self.value(v)}
 
@@ -129,7 +133,11 @@ class Track:
         if share in (0, 1):
             return b.y if share else a.y
         chord = b.y - a.y
-        return self.correct(hermite(a, b, share), chord / np.linalg.norm(chord))
+        try:
+            return self.correct(hermite(a, b, share), chord / np.linalg.norm(chord))
+        except ConvergenceError:
+            where = f"{self.parameter} = {self.shown(self.value(a.y[-1]))}"
+            raise ConvergenceError(f"the solutions are not smooth enough to search near {where}") from None
 
 
 def hermite(a: Node, b: Node, share: float) -> Array:
