@@ -42,6 +42,7 @@ from .studies.selection import Selection as Selection, select as select
 from .studies.sweeps import Sweep as Sweep, sweep as sweep
 from .studies.tuning import Tuning as Tuning, tune as tune
 from .support.plots import CurveDisplay as CurveDisplay
+from .systems.system import System as System
 from .tables import Table as Table, read_table as read_table
 from .theory import Theory as Theory, derive as derive
 from .typesetting.blocks import Abbreviated as Abbreviated

@@ -1,7 +1,9 @@
 """The source of a generated function, laid out for a reader."""
 
+import keyword
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, pairwise
 from typing import NamedTuple
@@ -55,7 +57,7 @@ class _Readable(Printer):
         return text.removesuffix(".0") if node.is_Integer and abs(node) < 1000 else text, strength
 
     def _function(self, node: Basic) -> str:
-        if isinstance(node, Component):
+        if isinstance(node, Component) and node.args[0].components:
             return f"{self.print(node.args[0])}.{node.args[0].components[int(node.args[1])]}"
         return super()._function(node)
 
@@ -88,7 +90,8 @@ def function_source(
         """Its text, once the parts that have names are in the body."""
         for part in postorder_traversal(value):
             call = isinstance(part, Supplied) and bool(part.components)
-            if part not in names and (call or (part in shared and len(printer.print(part)) > longest_repeat)):
+            again = part in shared and (isinstance(part, Supplied) or len(printer.print(part)) > longest_repeat)
+            if part not in names and (call or again):
                 own = unused_name(("E" if part.method == "moments" else "L") if call else "t0", taken)
                 body.extend(statement(f"{own} = ", printer.print(part)))
                 names[part] = own
@@ -110,6 +113,24 @@ def unused_name(wish: str, taken: set[str]) -> str:
     name = wish if wish not in taken else next(f"{stem}{k}" for k in count(1) if f"{stem}{k}" not in taken)
     taken.add(name)
     return name
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether Python reads a user's name as itself, and as a public one."""
+    plain = name.isidentifier() and unicodedata.normalize("NFKC", name) == name and len(name) <= 32
+    return plain and not (keyword.iskeyword(name) or name.startswith("_"))
+
+
+def quoted(name: str) -> str:
+    """A user's name as a string in source."""
+    return f'"{name}"' if name.isidentifier() else repr(name)
+
+
+def listing(opening: str, items: list[str], closing: str) -> list[str]:
+    """The lines of a list whose items may hold a user's text."""
+    if len(line := f"{opening}{', '.join(items)}{closing}") <= WIDTH:
+        return [line]
+    return [opening, *(f"    {item}," for item in items), closing.lstrip(",")]
 
 
 def comment_lines(lines: Iterable[str], margin: str = "") -> list[str]:

@@ -13,6 +13,7 @@ from quenched.codegen.stable import stable_cases
 from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.polynomials import quadratic, tidy
 from quenched.expressions.spelling import split_constant, summands
+from quenched.replicas.gaussian import BindsVariable
 
 ENERGY_RECIPES = ("constant", "energy", "derivatives", "kinks", "switches", "landmarks", "residuals")
 
@@ -23,6 +24,14 @@ class Recipe(NamedTuple):
     summary: str
     arguments: dict[Symbol, str]
     results: Sequence[Basic]
+
+
+class Susceptibility(BindsVariable):
+    """Susceptibility(cost, x): how a force moves the minimiser of a convex cost: 1 / cost'', or 0 at a kink."""
+
+    is_extended_real = True
+    _text_format = "susceptibility[{0} | {1}]"
+    _latex_format = r"\partial_{{\epsilon = 0}}\operatorname*{{arg\,min}}_{{{1}}}\left[{0} - \epsilon {1}\right]"
 
 
 class EnergyRecipes:

@@ -17,7 +17,7 @@ from quenched.errors import InputError
 from quenched.evaluation.operators import Minimisation
 from quenched.expressions.kinks import find_kinks
 from quenched.replicas import GaussianAverage, Minimiser, Minimum
-from quenched.sites.energies import ENERGY_RECIPES, EnergyRecipes, Recipe, proximal_form
+from quenched.sites.energies import ENERGY_RECIPES, EnergyRecipes, Recipe, Susceptibility, proximal_form
 from quenched.sites.runtime.integrator import LocalMoments, LocalPotential
 from quenched.sites.runtime.nested import Nested, Supplier
 from quenched.sites.runtime.probes import EnergyFormulas
@@ -40,7 +40,7 @@ class _PointwiseCall(Supplied):
 
 
 class _MinimumCall(Supplied):
-    method = "minimum"
+    method = "minimise"
 
 
 class Staged:
@@ -127,20 +127,20 @@ class Staged:
 
     def _minimum(self, node: Expr, cost: Expr, x: Symbol) -> Expr:
         h, w, G, constant = proximal_form(cost, x)
-        place, least = self._minimise(h, x, w, G)
-        return place if isinstance(node, Minimiser) else constant + least
+        place, least, response = self._minimise(h, x, w, G)
+        return {Minimiser: place, Minimum: constant + least, Susceptibility: response}[node.func]
 
     def _proximal(self, node: Minimisation, h: Expr, x: Symbol, w: Expr, G: Expr) -> Expr:
         return self._minimise(h, x, w, G)[0 if node._gives_place else 1]
 
-    def _minimise(self, h: Expr, x: Symbol, w: Expr, G: Expr) -> tuple[Expr, Expr]:
+    def _minimise(self, h: Expr, x: Symbol, w: Expr, G: Expr) -> list[Expr]:
         index, captured = self.energy(h, x)
         call = _MinimumCall(SUPPLIER, index, w, G, *captured)
         # The minimiser rests on a kink k while w is between the two values of k + G h'(k).
         slope = piece_by_piece(h).diff(x) if not h.has(SUPPLIER) else Integer(0)
         sides = [(kink, kink + side * _BESIDE) for kink in find_kinks(h, x) for side in (-1, 1)]
         self._edges[call] = [kink + G * slope.xreplace({x: beside}) - w for kink, beside in sides]
-        return Component(call, 0), Component(call, 1)
+        return [Component(call, part) for part in range(3)]
 
     # A rule is given the node and its staged arguments.
     _RULES: ClassVar[dict[type, Callable[..., Expr]]] = {
@@ -149,5 +149,6 @@ class Staged:
         GaussianAverage: _average,
         Minimum: _minimum,
         Minimiser: _minimum,
+        Susceptibility: _minimum,
         Minimisation: _proximal,
     }

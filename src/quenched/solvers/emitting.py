@@ -6,14 +6,13 @@ import textwrap
 from string import Template
 
 from quenched.codegen.bundling import bundle, mentions
-from quenched.codegen.listing import WIDTH, statement
+from quenched.codegen.listing import WIDTH, listing, quoted, statement
 from quenched.derivation.equations import Derivation
-from quenched.errors import InputError
 from quenched.expressions import numeric
 from quenched.solvers.export.functions import Functions
 from quenched.solvers.export.needs import Needs
 from quenched.support.display import printable
-from quenched.support.files import replacing
+from quenched.support.files import write_source
 from quenched.typesetting.printing import as_text
 
 __all__ = ["emit"]
@@ -54,13 +53,7 @@ $library
 
 def emit(derivation: Derivation, path: str | os.PathLike[str] | None = None) -> str:
     """The module's source. If `path` is given it is also written there, whole or not at all."""
-    if path is not None and not isinstance(path, (str, os.PathLike)):
-        raise InputError(f"path must be the name of a file, such as 'solver.py', not {path!r}.")
-    source = _source(derivation)
-    if path is not None:
-        with replacing(path) as temporary:
-            temporary.write_text(source, encoding="utf-8")
-    return source
+    return write_source(_source(derivation), path)
 
 
 def _source(derivation: Derivation) -> str:
@@ -106,22 +99,12 @@ def _theory(derivation: Derivation) -> list[str]:
 def _constants(needs: Needs) -> list[str]:
     """PARAMETERS and VARIABLES. Names are laid out apart from `statement`, since they may hold any character."""
     bounds = {name: f"({x.low:g}, {x.high:g}, {x.closed})".replace("inf", "np.inf") for name, x in needs.ranges.items()}
-    ranges = _listed("PARAMETERS = {", [f"{_quoted(name)}: {x}" for name, x in bounds.items()], "}")
+    ranges = listing("PARAMETERS = {", [f"{quoted(name)}: {x}" for name, x in bounds.items()], "}")
     if len(ranges) > 1 and len(same := set(bounds.values())) == 1:
-        ranges = _listed("PARAMETERS = dict.fromkeys([", [*map(_quoted, bounds)], f"], {same.pop()})")
-    variables = [_quoted(name) for name in needs.likelihood.variables]
+        ranges = listing("PARAMETERS = dict.fromkeys([", [*map(quoted, bounds)], f"], {same.pop()})")
+    variables = [quoted(name) for name in needs.likelihood.variables]
     return [
         "# Each parameter has a lower and an upper bound, and whether it may be the lower. A variable varies by row.",
         *ranges,
-        *_listed("VARIABLES = (", variables, ",)" if len(variables) == 1 else ")"),
+        *listing("VARIABLES = (", variables, ",)" if len(variables) == 1 else ")"),
     ]
-
-
-def _listed(opening: str, items: list[str], closing: str) -> list[str]:
-    if len(line := f"{opening}{', '.join(items)}{closing}") <= WIDTH:
-        return [line]
-    return [opening, *(f"    {item}," for item in items), closing.lstrip(",")]
-
-
-def _quoted(name: str) -> str:
-    return f'"{name}"' if name.isidentifier() else repr(name)

@@ -42,3 +42,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_source(source: str, path: str | os.PathLike[str] | None) -> str:
+    """`source` itself, which is also written to `path` if there is one."""
+    if path is not None:
+        if not isinstance(path, (str, os.PathLike)):
+            raise InputError(f"path must be the name of a file, such as 'solver.py', not {path!r}.")
+        with replacing(path) as temporary:
+            temporary.write_text(source, encoding="utf-8")
+    return source

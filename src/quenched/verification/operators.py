@@ -152,9 +152,9 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {name: getattr(sympy, name) for nam
 _CONSTANTS = {"oo": sympy.oo, "inf": sympy.oo, "EulerGamma": sympy.EulerGamma}
 
 
-def read_text(text: str) -> Basic:
-    """A side, a bound or a constraint, through the allow-list parser."""
-    return parse(text, functions=_FUNCTIONS, constants=_CONSTANTS, combined=keeping)
+def read_text(text: str, **functions: Callable[..., Expr]) -> Basic:
+    """A side, a bound or a constraint, through the allow-list parser. `functions` take the place of the usual ones."""
+    return parse(text, functions=_FUNCTIONS | functions, constants=_CONSTANTS, combined=keeping)
 
 
 def widen_parser_limits() -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.landscape import Landscape
 from quenched.sites.runtime.probes import EnergyFormulas, Generated
-from quenched.sites.runtime.proximal import lowest_minimum
+from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.support.arrays import Array, Indices, in_slices, stack_values
 
 _AVERAGES_AT_ONCE = 2048
@@ -63,11 +63,14 @@ class Supplier:
             self._surveys[key] = Landscape(self.energies[int(index)], labels, ())
         return self._surveys[key], column.reshape(shape)
 
-    def minimum(self, index: float, w: ArrayLike, G: ArrayLike, *captured: ArrayLike) -> Array:
-        """The f that minimises h(f) + (f - w)^2 / (2 G), and the minimum, for energy number `index`. G is above 0."""
+    def minimise(self, index: float, w: ArrayLike, G: ArrayLike, *captured: ArrayLike) -> Array:
+        """The f that minimises h(f) + (f - w)^2 / (2 G), the minimum, and G df/dw, for energy number `index`.
+
+        They are NaN unless G is above 0. The last is NaN too where the minimiser may jump.
+        """
         shape = np.broadcast(w, G, *captured).shape
         values = stack_values([w, G, *captured], shape).reshape(2 + len(captured), -1)
-        result = np.full((2, values.shape[1]), np.nan)
+        result = np.full((3, values.shape[1]), np.nan)
         known = np.flatnonzero(np.isfinite(values).all(axis=0) & (values[1] > 0))
         for part in in_slices(len(known), _MINIMA_AT_ONCE):
             field, response, *labels = values[:, known[part]]
@@ -75,8 +78,9 @@ class Supplier:
             column = np.broadcast_to(column, field.shape)
             found = lowest_minimum(landscape, field, response, column, self.tolerance / 10)
             constant = landscape.formulas.constant(*landscape.labels[:, column])[0]
-            result[:, known[part]] = found.point, constant - found.value
-        return result.reshape(2, *shape)
+            rate = np.where(has_one_well(landscape, response, column), 1 - response * found.curvature, np.nan)
+            result[:, known[part]] = found.point, constant - found.value, response * rate
+        return result.reshape(3, *shape)
 
 
 def nested_average(

@@ -1,12 +1,10 @@
 """The functions of an exported solver that are generated from the theory."""
 
-import keyword
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from sympy import Add, Basic, Dummy, Expr, Pow, S, Tuple, log
 
-from quenched.codegen.listing import WIDTH, Assignment, function_source, statement, unused_name
+from quenched.codegen.listing import WIDTH, Assignment, function_source, is_plain_name, statement, unused_name
 from quenched.derivation.display import abbreviated
 from quenched.derivation.local import gaussian_average, written_out
 from quenched.derivation.operators import CONJUGATES
@@ -202,8 +200,7 @@ def _from_recipe(name: str, recipe: Recipe) -> str:
 
 def _is_safe(name: str) -> bool:
     """Whether Python reads it as itself, and as a name that nothing else in a generated function has."""
-    plain = name.isidentifier() and unicodedata.normalize("NFKC", name) == name and len(name) <= 32
-    return plain and not (keyword.iskeyword(name) or name in _OURS or name.startswith("_"))
+    return is_plain_name(name) and name not in _OURS
 
 
 def _is_as_safe(formula: Expr, stable: Expr) -> bool:

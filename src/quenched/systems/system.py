@@ -1,0 +1,209 @@
+"""From any free energy in scalar unknowns to its stationarity equations, and their solutions."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Self, TypeAlias
+
+import sympy
+from sympy import Eq, Expr, Symbol, Tuple, oo
+
+from quenched.errors import InputError
+from quenched.support.checks import by_name, parameter_values
+from quenched.support.files import write_source
+from quenched.support.parallel import Progress
+from quenched.systems.branch import Branch, follow
+from quenched.systems.checking import check_equations
+from quenched.systems.compiling import CompiledFamily, Definition
+from quenched.systems.emitting import module_source
+from quenched.systems.point import Point
+from quenched.systems.reading import Reader, symbol_named
+from quenched.systems.showing import shown
+from quenched.systems.stationarity import equations_of, gradient_of
+from quenched.systems.track import checked_span
+from quenched.typesetting.blocks import COLUMNS, PAGE, Abbreviated
+from quenched.verification.verdict import Verdict
+
+Formula: TypeAlias = str | float | Expr
+Range: TypeAlias = tuple[Formula | None, Formula | None]
+
+
+class System:
+    """The stationary points of a free energy, in finitely many unknowns.
+
+    Args:
+        free_energy: Text in the grammar of `verify`, or SymPy, which may be built with `replicas`. Every name in it
+            that is not an unknown is a parameter.
+        unknowns: The range of each. An end is a number, an infinity, or a formula in the parameters and the unknowns
+            before it, as in {"q0": (0, 1), "q1": ("q0", 1)}.
+
+    >>> System("m^2/2 - log(cosh(beta*m))/beta", unknowns={"m": (-1, 1)}).equations["m"]
+    Eq(m, tanh(beta*m))
+    """
+
+    def __init__(self, free_energy: str | Expr, unknowns: Mapping[str, Range]) -> None:
+        reader = Reader()
+        free_energy = reader.read(free_energy, "the free energy")
+        self._define(free_energy, _ranges(unknowns, free_energy, reader), reader=reader)
+
+    @classmethod
+    def _of(
+        cls,
+        free_energy: Expr,
+        ranges: Mapping[Symbol, tuple[Expr | float, Expr | float]],
+        equations: Mapping[str, Eq] | None = None,
+        gradient: Mapping[Symbol, Expr] | None = None,
+    ) -> Self:
+        """A system of expressions that are taken as they are. A subclass's constructor calls `_define` itself."""
+        system = cls.__new__(cls)
+        system._define(free_energy, ranges, equations, gradient)
+        return system
+
+    def _define(
+        self,
+        free_energy: Expr,
+        ranges: Mapping[Symbol, tuple[Expr | float, Expr | float]],
+        equations: Mapping[str, Eq] | None = None,
+        gradient: Mapping[Symbol, Expr] | None = None,
+        reader: Reader | None = None,
+    ) -> None:
+        """`equations` are by the name of their unknown. With no `gradient`, left less right side is what is solved."""
+        self.free_energy, self._reader = free_energy, reader or Reader()
+        self._ranges = {x: (sympy.S(low), sympy.S(high)) for x, (low, high) in ranges.items()}
+        self._given = equations, gradient
+
+    @property
+    def unknowns(self) -> dict[str, tuple[Expr, Expr]]:
+        """The range of each."""
+        return {x.name: ends for x, ends in self._ranges.items()}
+
+    @property
+    def parameters(self) -> dict[str, Symbol]:
+        """The symbols of the other names."""
+        given = [part for mapping in self._given if mapping for part in mapping.values()]
+        symbols = Tuple(self.free_energy, *self._ranges.values(), *given).free_symbols - self._ranges.keys()
+        return {x.name: x for x in sorted(symbols, key=lambda x: x.name)}
+
+    @cached_property
+    def _gradient(self) -> Mapping[Symbol, Expr]:
+        equations, gradient = self._given
+        if gradient is None and equations is not None:
+            return {x: equations[x.name].lhs - equations[x.name].rhs for x in self._ranges}
+        positive: list[Symbol] = []
+        for x, (low, _) in self._ranges.items():
+            positive += [x] * bool(low in positive or low.is_nonnegative)
+        return gradient or gradient_of(self.free_energy, list(self._ranges), positive)
+
+    @cached_property
+    def equations(self) -> dict[str, Eq]:
+        """Unknown -> equation. Each is a derivative of the free energy, solved for the unknown if it can be."""
+        return dict(self._given[0] or {x.name: line for x, line in equations_of(self._gradient).items()})
+
+    @cached_property
+    def _definition(self) -> Definition:
+        return Definition(self.free_energy, self._ranges, self._gradient, tuple(self.parameters.values()))
+
+    @cached_property
+    def _family(self) -> CompiledFamily:
+        return CompiledFamily(self._definition)
+
+    def solve(
+        self, parameters: Mapping[str, float] | None = None, *, init: Mapping[str, float] | Point | None = None
+    ) -> Point:
+        """The stationary point that Newton's method reaches from `init`, which may be a saddle.
+
+        An unknown that `init` leaves out starts in the middle of its range, 1 from its only end, or at 0.
+        """
+        values = self._family.read(parameters)
+        start = init.unknowns if isinstance(init, Point) else init
+        return Point(self._family, self._family.root(values, start), values)
+
+    def follow(
+        self,
+        name: str,
+        span: tuple[float, float],
+        *,
+        parameters: Mapping[str, float] | None = None,
+        init: Mapping[str, float] | Point | None = None,
+        progress: Progress | None = None,
+    ) -> Branch:
+        """The solutions as the parameter `name` goes from the first end of `span` to the other, through turning points.
+
+        `parameters` gives the others, and `init` is as for `solve`, at the first end.
+        """
+        name, others = getattr(name, "name", name), parameter_values(parameters)
+        if not isinstance(name, str) or name not in self.parameters:
+            raise InputError(f"Cannot follow {name!r}: the parameters are: {', '.join(self.parameters) or 'none'}.")
+        span = checked_span(span, name)
+        start = self.solve({**others, name: span[0]}, init=init)
+        fixed = {key: value for key, value in start.parameters.items() if key != name}
+        return follow(start.family, name, span, fixed, start, progress=progress)
+
+    def verify(
+        self,
+        equations: Mapping[str, Formula | Eq],
+        *,
+        parameters: Mapping[str, float | tuple[float, float]] | None = None,
+        time_limit: float = 60,
+        seed: int = 0,
+    ) -> dict[str, Verdict]:
+        """Decide whether each of a paper's equations holds at the stationary points.
+
+        An equation is the right side of its unknown, or a whole one such as "q/(1 - q) = ...". It may use the others.
+        `parameters` gives a value or a range for any of them; the rest range over the positive numbers.
+        """
+        return check_equations(self._definition, self.equations, self._reader, equations, parameters, time_limit, seed)
+
+    def emit(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The source of a module that solves the system with NumPy and SciPy alone, also written to `path`."""
+        return write_source(module_source(self._definition, self.text(width=COLUMNS - 8)), path)
+
+    @cached_property
+    def _shown(self) -> Abbreviated:
+        return shown(self.free_energy, list(self.equations.values()), self._ranges)
+
+    def text(self, *, width: int = COLUMNS) -> str:
+        """The system and its abbreviations, as plain text of at most `width` columns."""
+        return self._shown.text(width=width)
+
+    def latex(self, *, width: float = PAGE) -> str:
+        """The same, as an `aligned` block for math mode, no wider than `width` points."""
+        return self._shown.latex(width=width)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key not in ("_family", "_shown")}
+
+
+def _ranges(unknowns: Mapping[str, Range], free_energy: Expr, reader: Reader) -> dict[Symbol, tuple[Expr, Expr]]:
+    given = by_name(unknowns, "unknowns", "names to ranges, as in {'q': (0, 1)}")
+    symbols, ranges = [symbol_named(key, "unknowns") for key in given], {}
+    names = ", ".join(sorted(x.name for x in free_energy.free_symbols)) or "none"
+    if not symbols or len(set(symbols)) < len(symbols):
+        raise InputError(f"Name at least one unknown, and each only once. The free energy's names are: {names}.")
+    for index, (x, pair) in enumerate(zip(symbols, given.values(), strict=True)):
+        if x not in free_energy.free_symbols:
+            raise InputError(f"The unknown {x.name!r} does not occur in the free energy, whose names are: {names}.")
+        if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
+            raise InputError(f"The range of {x.name} must be a pair, such as (0, 1) or (0, math.inf), not {pair!r}.")
+        what = f"an end of the range of {x.name}"
+        low, high = _end(pair[0], -oo, what, reader), _end(pair[1], oo, what, reader)
+        if later := [other.name for other in symbols[index:] if other in Tuple(low, high).free_symbols]:
+            raise InputError(f"The range of {x.name} holds {later[0]}, but may hold only unknowns listed before it.")
+        if oo in (low, -high) or (high - low).is_extended_nonpositive:
+            raise InputError(f"The range of {x.name}, from {low} to {high}, is empty. Put the lower end first.")
+        ranges[x] = low, high
+    return ranges
+
+
+def _end(end: Formula | None, default: Expr, what: str, reader: Reader) -> Expr:
+    if isinstance(end, Real) and math.isinf(end):
+        return oo if float(end) > 0 else -oo
+    return default if end is None else reader.read(end, what)
