@@ -13,7 +13,7 @@ from sympy import Abs, Add, Basic, DiracDelta, Dummy, Expr, Heaviside, Max, Min,
 
 from quenched.codegen.functions import Indicator, Larger, Magnitude, Signum, piece_by_piece
 from quenched.errors import InputError
-from quenched.evaluation.features import STAIRS
+from quenched.evaluation.features import STAIRS, own_kinks
 from quenched.evaluation.operators import unnested
 from quenched.expressions.kinks import find_kinks, unsolved_switches
 from quenched.expressions.polynomials import coefficients, tidy
@@ -27,6 +27,10 @@ Terms = dict[Expr, Expr]
 
 _MOST_PRODUCTS = 400
 _MINIMA = (Minimum, Minimiser, Susceptibility)
+_JUMPS = (
+    "Cannot differentiate the average of this jump. A step must be in a linear function of a Gaussian variable, or in "
+    "the absolute value of one. No two steps may coincide, or stand in an average over another variable."
+)
 _USUAL = {Indicator: Heaviside, Signum: sign, Magnitude: Abs, Larger: Max}
 
 
@@ -234,19 +238,19 @@ def _has_pole(expr: Expr, z: Symbol) -> bool:
 def _sifted(product: Expr, z: Symbol) -> Expr:
     """The average of a delta function times the rest. Its argument is made of straight pieces."""
     spike = next((factor for factor in Mul.make_args(product) if isinstance(factor, DiracDelta)), None)
-    if spike is not None and not (product / spike).has(DiracDelta) and not any(operators(g := spike.args[0])):
-        kink, slope = Abs(g, evaluate=False), derivative(g, z)
-        if not unsolved_switches(kink, z) and derivative(slope, z) == 0:
-            total = S.Zero
-            for root in (root for root in find_kinks(kink, z) if root not in find_kinks(g, z)):
-                value = _at(product / spike, z, root) * NormalPdf(root) / Abs(_at(slope, z, root))
-                miss = _at(g, z, root)  # a root of one piece may lie outside that piece
-                total += value if miss == 0 else Piecewise((value, Abs(miss) < S(10) ** -12), (0, True))
-            return total
-    raise InputError(
-        "Cannot differentiate an average of a jump, unless the step is in a linear function of the Gaussian variable, "
-        "or in the size of one."
-    )
+    if spike is None or (rest := product / spike).has(DiracDelta) or any(operators(g := spike.args[0])):
+        raise InputError(_JUMPS)
+    kink, slope = Abs(g, evaluate=False), derivative(g, z)
+    if unsolved_switches(kink, z) or derivative(slope, z) != 0:
+        raise InputError(_JUMPS)
+    total, steps = S.Zero, [x for node in rest.atoms(Heaviside, sign, sympy.Rel) for x in own_kinks(node)]
+    for root in (root for root in find_kinks(kink, z) if root not in find_kinks(g, z)):
+        if any(_at(step, z, root) == 0 for step in steps):
+            raise InputError(_JUMPS)
+        value = _at(rest, z, root) * NormalPdf(root) / Abs(_at(slope, z, root))
+        miss = _at(g, z, root)  # a root of one piece may lie outside that piece
+        total += value if miss == 0 else Piecewise((value, Abs(miss) < S(10) ** -12), (0, True))
+    return total
 
 
 def _at(expr: Basic, z: Symbol, value: Expr) -> Basic:

@@ -45,11 +45,12 @@ class Stationarity:
 
     def bounds(self, name: str, earlier: Columns, parameters: Values) -> tuple[Numbers, Numbers]:
         row = 2 * self.unknowns.index(name)
-        low, high = self.call("ranges", {**parameters, **earlier})[row : row + 2]
+        state: dict[str, Numbers] = {**parameters, **earlier}
+        low, high = self.call("ranges", state)[row : row + 2]
         return low, high
 
     def residuals(self, unknowns: Columns, parameters: Values) -> Array:
-        state = {**parameters, **unknowns}
+        state: dict[str, Numbers] = {**parameters, **unknowns}
         return np.where((self.call("domain", state) < 0).any(axis=0), np.nan, self.call("gradient", state))
 
     def value(self, unknowns: Values, parameters: Values) -> float:

@@ -5,6 +5,7 @@ its depth, so that equal averages are equal expressions.
 """
 
 from collections.abc import Iterable
+from functools import reduce
 from math import prod
 
 import sympy
@@ -15,17 +16,19 @@ from quenched.errors import InputError
 from quenched.evaluation.operators import Cancelled, Minimisation, unnested
 from quenched.expressions.kinks import switches
 from quenched.expressions.parser import as_expression
+from quenched.expressions.polynomials import quadratic
 from quenched.expressions.rebuilding import rebuilt
 from quenched.expressions.special import NormalPdf, Phi
 from quenched.expressions.symbols import Reserved, user_symbol
 from quenched.replicas import GaussianAverage, Minimiser, Minimum
 from quenched.replicas.gaussian import normal_density
+from quenched.sites.energies import Susceptibility
 from quenched.systems.calculus import derivative
 from quenched.typesetting.names import Names
 from quenched.verification.operators import OrderTerm, read_text
 
 MOST_TERMS = 256
-_BINDERS = (GaussianAverage, Minimum, Minimiser, Sum)
+_BINDERS = (GaussianAverage, Minimum, Minimiser, Susceptibility, Sum)
 _REFUSED = {
     sympy.Limit: "a limit that has not been taken",
     sympy.Order: "an order term",
@@ -44,14 +47,14 @@ class Reader:
 
     def read(self, formula: object, what: str) -> Expr:
         """Text in the grammar of `verify`, a number, or SymPy, whose symbols are matched by name."""
-        if isinstance(formula, str):
-            formula = read_text(formula, GaussianAverage=GaussianAverage)
-        if not isinstance(formula, Expr) or formula.is_Matrix:
-            formula = as_expression(formula if not isinstance(formula, sympy.MatrixBase) else [formula], what)
+        given = read_text(formula, GaussianAverage=GaussianAverage) if isinstance(formula, str) else formula
+        if isinstance(given, sympy.MatrixBase | sympy.MatrixExpr):
+            raise InputError(f"Expected one number for {what}, not a matrix.")
+        whole: Expr = given if isinstance(given, Expr) else as_expression(given, what)
         for kind, cause in _REFUSED.items():
-            if formula.has(kind):
+            if whole.has(kind):
                 raise InputError(f"Cannot use {what}: it holds {cause}.")
-        expression = as_expression(_plain(_unbound(formula)), what)
+        expression = as_expression(_unbound(whole), what)
         return self._named(expression, Names(*expression.free_symbols, *self._bound.values()), ())
 
     def _named(self, node: Basic, names: Names, within: tuple[str, ...]) -> Basic:
@@ -67,7 +70,11 @@ class Reader:
 
 
 def _unbound(node: Basic) -> Basic:
-    """With a real variable of its own for each operator, so that nothing can be captured."""
+    """With its derivatives taken, and a real variable of its own for each operator, so that none can be captured."""
+    if isinstance(node, Derivative):
+        return reduce(derivative, node.variables, _unbound(node.expr))
+    if isinstance(node, Cancelled):
+        return S.Zero
     if isinstance(node, Integral | Sum | Product):
         if any(len(limit) != 3 for limit in node.limits):
             raise InputError(f"{node} needs both ends of its range.")
@@ -88,27 +95,27 @@ def _unbound(node: Basic) -> Basic:
     return _finite(type(node), body, new, *ends) if ends else node.func(body, new)
 
 
-def _plain(node: Basic) -> Basic:
-    """With its derivatives taken."""
-    node = rebuilt(node, _plain)
-    if isinstance(node, Derivative):
-        found = node.expr
-        for variable in node.variables:
-            found = derivative(found, variable)
-        return found
-    return S.Zero if isinstance(node, Cancelled) else node
-
-
 def _as_average(integrand: Expr, z: Symbol, low: Expr, high: Expr) -> Expr:
-    """An integral, as the average of its integrand over the density, or else over a uniform variable Phi(z)."""
+    """An integral, as an average over the Gaussian among its factors, or else over the uniform variable Phi(z)."""
     if low == oo or high == -oo:
-        return -_as_average(integrand, z, high, low)
+        return S.Zero if low == high else -_as_average(integrand, z, high, low)
+    factors = Mul.make_args(integrand.replace(NormalPdf, lambda x: normal_density(x, S.Zero, S.One)))
+    bells = [x for x in factors if isinstance(x, sympy.exp) and (terms := quadratic(x.exp, z)) and terms[2] != 0]
+    if (terms := quadratic(Add(*(bell.exp for bell in bells)), z)) and not terms[2].is_nonnegative:
+        c, b, a = terms
+        below_high = S.One if high == oo else Heaviside(high - z)
+        window = below_high if low == -oo else Heaviside(z - low) - (1 - below_high)
+        constant, rest = (Mul(*(x for x in factors if x not in bells)) * window).as_independent(z, as_Add=False)
+        mass = sqrt(2 * sympy.pi) * sympy.exp(c - b**2 / (2 * a)) * sqrt(-1 / a)
+        return constant * mass * GaussianAverage(rest.xreplace({z: sqrt(-1 / a) * z - b / a}), z)
     if not (low.is_infinite or high.is_infinite):
         return (high - low) * GaussianAverage(integrand.xreplace({z: low + (high - low) * Phi(z)}), z)
-    density = normal_density(z, S.Zero, S.One)
-    terms = Add.make_args(integrand.xreplace({NormalPdf(z): density}))
-    weighted = Add(*(sympy.powsimp(term / density, combine="exp", deep=False) for term in terms))
-    return GaussianAverage(weighted * Mul(*(Heaviside(x) for x in (z - low, high - z) if not x.has(oo))), z)
+    if integrand.is_Add:
+        return Add(*(_as_average(term, z, low, high) for term in integrand.args))
+    raise InputError(
+        f"An Integral over an infinite range needs a Gaussian factor in {z.name}, such as NormalPdf({z.name}). Or write "
+        "it as a GaussianAverage."
+    )
 
 
 def _finite(kind: type, term: Expr, index: Symbol, low: Expr, high: Expr) -> Expr:

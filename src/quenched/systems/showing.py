@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 import sympy
-from sympy import Basic, Eq, Expr, Symbol, Tuple
+from sympy import Basic, Eq, Expr, Mul, Symbol, Tuple
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.printer import Printer
 
 from quenched.expressions.rebuilding import rebuilt, substituted
 from quenched.expressions.special import plain
@@ -12,14 +14,32 @@ from quenched.expressions.symbols import Reserved
 from quenched.replicas import GaussianAverage, Minimiser
 from quenched.replicas.gaussian import line_integral, normal_density
 from quenched.sites.energies import Susceptibility
+from quenched.typesetting.arranging import is_algebraic, quotient, size
 from quenched.typesetting.blocks import Abbreviated
 from quenched.typesetting.cases import Between
 from quenched.typesetting.names import Names, name_latex
 from quenched.typesetting.repeats import name_repeats
 
+_WIDEST = 32  # the size of what fits above or below a line, which cannot be broken
+
 
 class _Open(sympy.Function):
     """An average that does not bind its variable, so that a field in that variable can be named."""
+
+
+class _Ratio(Expr):
+    """_Ratio(above, below, power): an integrand that LaTeX sets as one fraction, however tall its parts are."""
+
+    is_commutative, precedence = True, PRECEDENCE["Mul"]
+
+    def _sympystr(self, printer: Printer) -> str:
+        above, below, power = self.args
+        return printer._print(above / below) if power == 1 else f"({printer._print(above / below)})**{power}"
+
+    def _latex(self, printer: Printer) -> str:
+        above, below, power = map(printer._print, self.args)
+        fraction = rf"\frac{{{above}}}{{{below}}}"
+        return fraction if power == "1" else rf"\left[{fraction}\right]^{{{power}}}"
 
 
 def shown(free_energy: Expr, equations: Sequence[Eq], ranges: Mapping[Symbol, tuple[Expr, Expr]]) -> Abbreviated:
@@ -61,11 +81,22 @@ def _as_integrals(node: Basic) -> Basic:
     if not isinstance(node, _Open):
         return node
     body, z = node.args
+    body = _as_ratio(body)
     weighted = body * normal_density(z, 0, 1)
     # The printer finds Dz by the density's own factor, which another exponential can absorb.
     if z.is_Dummy and weighted.has(sympy.exp(-(z**2) / 2)):
         return line_integral(weighted, z)
     return Expr.__new__(GaussianAverage, body, z, sympy.S.Zero, sympy.S.One)
+
+
+def _as_ratio(body: Expr) -> Expr:
+    parts = quotient(body)
+    if parts.negative or all(map(is_algebraic, parts.below)) or max(size(Mul(*side)) for side in parts[1:]) > _WIDEST:
+        return body
+    powers = {x.exp if x.is_Pow else 1 for x in (*parts.above, *parts.below)}
+    if len(powers) == 1 and parts.above and (power := sympy.S(powers.pop())).is_Integer and power > 1:
+        return _Ratio(*(Mul(*(x.base for x in side)) for side in parts[1:]), power)
+    return _Ratio(Mul(*parts.above), Mul(*parts.below), sympy.S.One)
 
 
 def _range(x: Symbol, low: Expr, high: Expr) -> Basic | None:

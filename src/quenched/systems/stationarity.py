@@ -23,7 +23,9 @@ def collected(expr: Expr, unknowns: set[Symbol]) -> Terms:
         calls = part.atoms(sympy.Function, sympy.Max, sympy.Min)
         return any(operators(part)) or any(call.free_symbols & unknowns for call in calls)
 
-    return {part: total for part, c in terms_of(expr, varies).items() if (total := _tidy(c)) != 0}
+    # Over one denominator a sum can be far longer, and cancel more.
+    found = {part: min(_tidy(c), c, key=size) for part, c in terms_of(expr, varies).items()}
+    return {part: c for part, c in found.items() if c != 0}
 
 
 def gradient_of(free_energy: Expr, unknowns: list[Symbol], positive: Collection[Symbol] = ()) -> dict[Symbol, Expr]:
@@ -97,7 +99,7 @@ def _reduced(terms: Terms, unknowns: set[Symbol]) -> Terms:
     if not terms:
         return terms
     if set(terms) == {S.One}:
-        powers = (factor.as_base_exp() for factor in Mul.make_args(terms[S.One]))
+        powers = (factor.as_base_exp() for factor in Mul.make_args(_tidy(terms[S.One])))
         kept = [(base, power) for base, power in powers if base.free_symbols & unknowns and not power.is_negative]
         return {S.One: Mul(*(base if power.is_Integer else base**power for base, power in kept))} if kept else terms
     lead = max(sympy.ordered(terms), key=size)

@@ -38,6 +38,7 @@ _HEADS = {
     Phi: r"\Phi",
     NormalPdf: r"\varphi",
 }
+_POWER_AFTER_NAME = (sympy.sin, sympy.cos, sympy.tan, sympy.sinh, sympy.cosh, sympy.tanh)
 RELATIONS = {"==": "=", "!=": r"\neq", "<=": r"\leq", ">=": r"\geq"}
 
 
@@ -173,6 +174,8 @@ class _Latex(_Arranged, LatexPrinter):
         base, exponent = self._print(power.base), self._print(power.exp)
         if power.exp.is_Rational and not power.exp.is_Integer:
             exponent = f"{power.exp.p}/{power.exp.q}"
+        if isinstance(power.base, _POWER_AFTER_NAME) and power.exp.is_Integer:
+            return self._call(f"{_HEADS[type(power.base)]}^{{{exponent}}}", *power.base.args)
         named = isinstance(power.base, AppliedUndef | Derivative | Phi | NormalPdf | sympy.Max | sympy.Min | sympy.Abs)
         simple = not power.base.args or hasattr(power.base, "_latex") or named or power.base.is_Indexed
         if not simple or isinstance(power.base, BindsVariable) or base.startswith((r"\frac", "-")):
