@@ -205,8 +205,8 @@ def _at_solutions(space: _Space, points: Array, settled: Mapping[str, Verdict]) 
     least = _ENOUGH if len(space.free) > len(space.family.unknowns) else 1
     if count < least:
         reason = (
-            f"it is not the derived equation, and the search found {count} stationary points to test it at. They must "
-            "be inside the ranges, with no unknown at 0. Say in parameters= where there are some"
+            f"it is not the derived equation, and the search found {count} stationary points to test it at: isolated, "
+            "inside the ranges, and with no unknown at 0. Say in parameters= where there are some, or raise time_limit"
         )
         return dict.fromkeys(space.names, Verdict(UNDECIDED, reason)) | verdicts
     trials = {name: _trial(space, name, points) for name in space.names}

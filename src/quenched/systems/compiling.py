@@ -15,6 +15,7 @@ from quenched.systems.calculus import operators
 from quenched.systems.family import QUADRATURE_TOLERANCE, Stationarity
 from quenched.systems.reading import Reader, unrolled
 from quenched.systems.seam import Family, Measure
+from quenched.systems.steadying import steadied
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Definition:
 
 def staged(functions: Mapping[str, Sequence[Expr]]) -> tuple[Staged, dict[str, list[Basic]]]:
     """The averages and minima of all these functions, and the results of each as calls."""
-    stage = Staged([unrolled(result) for results in functions.values() for result in results])
+    stage = Staged([steadied(unrolled(result)) for results in functions.values() for result in results])
     calls = iter(stage.results)
     return stage, {name: [next(calls) for _ in results] for name, results in functions.items()}
 

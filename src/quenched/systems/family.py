@@ -75,6 +75,11 @@ class Stationarity:
                     f"The free energy is not finite and real at the start, {listed({**first, **parameters})}. Give "
                     "another init, or narrow the ranges to where its logarithms, roots and averages exist."
                 ) from None
+            if np.isnan(chart.residuals(chart.start[:, None], parameters)).any():
+                raise ConvergenceError(
+                    f"The equations are undefined at the start, {listed({**first, **parameters})}. One divides by 0, "
+                    "holds an average that diverges or overflows, or differentiates a proximal map that is not convex."
+                ) from None
             raise
         if not math.isfinite(self.value(found, parameters)):
             raise ConvergenceError(

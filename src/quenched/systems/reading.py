@@ -101,20 +101,21 @@ def _as_average(integrand: Expr, z: Symbol, low: Expr, high: Expr) -> Expr:
         return S.Zero if low == high else -_as_average(integrand, z, high, low)
     factors = Mul.make_args(integrand.replace(NormalPdf, lambda x: normal_density(x, S.Zero, S.One)))
     bells = [x for x in factors if isinstance(x, sympy.exp) and (terms := quadratic(x.exp, z)) and terms[2] != 0]
-    if (terms := quadratic(Add(*(bell.exp for bell in bells)), z)) and not terms[2].is_nonnegative:
+    terms, finite = quadratic(Add(*(bell.exp for bell in bells)), z), not (low.is_infinite or high.is_infinite)
+    if terms and (terms[2].is_negative if finite else not terms[2].is_nonnegative):
         c, b, a = terms
         below_high = S.One if high == oo else Heaviside(high - z)
         window = below_high if low == -oo else Heaviside(z - low) - (1 - below_high)
         constant, rest = (Mul(*(x for x in factors if x not in bells)) * window).as_independent(z, as_Add=False)
         mass = sqrt(2 * sympy.pi) * sympy.exp(c - b**2 / (2 * a)) * sqrt(-1 / a)
         return constant * mass * GaussianAverage(rest.xreplace({z: sqrt(-1 / a) * z - b / a}), z)
-    if not (low.is_infinite or high.is_infinite):
+    if finite:
         return (high - low) * GaussianAverage(integrand.xreplace({z: low + (high - low) * Phi(z)}), z)
     if integrand.is_Add:
         return Add(*(_as_average(term, z, low, high) for term in integrand.args))
     raise InputError(
-        f"An Integral over an infinite range needs a Gaussian factor in {z.name}, such as NormalPdf({z.name}). Or write "
-        "it as a GaussianAverage."
+        f"An Integral over an infinite range needs a Gaussian factor in {z.name}, such as NormalPdf({z.name}). Or "
+        "write it as a GaussianAverage."
     )
 
 

@@ -7,6 +7,7 @@ import sympy
 from scipy.optimize import linear_sum_assignment
 from sympy import Add, Basic, Dummy, Eq, Expr, Mul, S, Symbol
 
+from quenched.errors import InputError
 from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.rebuilding import rebuilt, substituted
 from quenched.replicas import GaussianAverage, Minimiser
@@ -35,6 +36,8 @@ def gradient_of(free_energy: Expr, unknowns: list[Symbol], positive: Collection[
         slope = _without_signs(derivative(free_energy, x), {x: Dummy(positive=True) for x in positive})
         forms = [slope, _in_displacements(slope)] if slope.has(Minimiser) else [slope]
         found[x] = min((_summed(collected(form, set(unknowns))) for form in forms), key=size)
+        if found[x] == 0:
+            raise InputError(f"The derivative of the free energy by {x.name} is 0 everywhere, so nothing fixes it.")
     return found
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
 from typing import Self, TypeAlias
@@ -191,7 +191,7 @@ def _ranges(unknowns: Mapping[str, Range], free_energy: Expr, reader: Reader) ->
     for index, (x, pair) in enumerate(zip(symbols, given.values(), strict=True)):
         if x not in free_energy.free_symbols:
             raise InputError(f"The unknown {x.name!r} does not occur in the free energy, whose names are: {names}.")
-        if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
+        if not isinstance(pair, tuple | list | Tuple) or len(pair) != 2:
             raise InputError(f"The range of {x.name} must be a pair, such as (0, 1) or (0, math.inf), not {pair!r}.")
         what = f"an end of the range of {x.name}"
         low, high = _end(pair[0], -oo, what, reader), _end(pair[1], oo, what, reader)
