@@ -59,7 +59,8 @@ class Chart:
                 else:
                     part = (high - low) * ((1 + below + above) * expit(-np.abs(x)) - np.where(x < 0, below, above))
                     value = np.where(x < 0, low + part, high - part)
-                value = np.where(x <= first, low, np.where(x >= last, high, value.clip(low, high)))
+                value = np.where((x <= first) & np.isfinite(low), low, value.clip(low, high))
+                value = np.where((x >= last) & np.isfinite(high), high, value)
                 found[name] = np.where(low <= high, value, np.nan)
         return found
 

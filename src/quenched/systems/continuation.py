@@ -243,6 +243,6 @@ def _bifurcation(track: Track, a: Node, b: Node) -> Node:
         root = -1.0 if logarithms[0] < logarithms[-1] else 1.0
     else:
         root = brentq(chebyshev.chebval, -1, 1, args=(determinant,))
-    y, tangent = chebyshev.chebval(root, path), chebyshev.chebval(root, chebyshev.chebder(path))
+    y, tangent = (np.asarray(chebyshev.chebval(root, series)) for series in (path, chebyshev.chebder(path)))
     y = np.append(track.chart.settled(y[:-1]), y[-1])
     return Node(y, tangent / np.linalg.norm(tangent), track.point(y), mark="bifurcation")

@@ -103,7 +103,8 @@ def extrapolate(sequence: Array) -> tuple[float, float] | None:
     if changes[-1] > max(min(0.95 * changes[-2], changes.max() / 2), noise):
         return None
     best, error = sequence[-1], np.inf
-    previous, column = np.zeros(len(sequence) + 1), sequence
+    previous: Array = np.zeros(len(sequence) + 1)
+    column = sequence
     with np.errstate(all="ignore"):
         while len(column) >= 3:
             steps = np.abs(np.diff(column))

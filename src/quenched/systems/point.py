@@ -38,7 +38,8 @@ class Point(Result):
     @cached_property
     def quantities(self) -> dict[str, float]:
         """What else is known of the point, by name."""
-        return {name: float(value) for name, value in self._ask(self.family.quantities, {}).items()}
+        found: Values = self._ask(self.family.quantities, {})
+        return {name: float(value) for name, value in found.items()}
 
     @cached_property
     def _margins(self) -> Values:
@@ -46,7 +47,8 @@ class Point(Result):
 
     @cached_property
     def _stability(self) -> float | None:
-        return self._ask(self.family.stability, math.nan)
+        undefined: float | None = math.nan
+        return self._ask(self.family.stability, undefined)
 
     def __getitem__(self, name: str) -> float:
         return reader(name)(self)

@@ -106,7 +106,7 @@ class Segment:
         for index in vanishing:
             # What is as small just beside it is the same zero, whatever sign the noise gives it.
             beside = np.array([abs(node.y[-1] - nodes[index].y[-1]) < 1e-3 for node in nodes])
-            signs[beside & (np.abs(values) < 10 * _negligible(values))] = np.nan
+            signs[beside & (np.abs(values) < 10 * self._negligible(index, values))] = np.nan
         signs[vanishing] = 0
         for index, node in enumerate(nodes):
             before, after = signs[max(index - 1, 0)], signs[min(index + 1, len(nodes) - 1)]
@@ -128,10 +128,19 @@ class Segment:
         """Whether a quantity is 0 at a node, as far as the node is known. It need not change sign there."""
         size, last = abs(values[index]), len(values) - 1
         others = np.abs(values[[k for k in (index - 1, index + 1) if 0 <= k <= last]])
-        end = self.beginning if index == 0 else self.ending if index == last else None
+        end = self._end_at(index)
         if self.nodes[index].mark or (end is not None and end.kind in ("bound", "bifurcation", "margin", "cut")):
-            return bool(size < _negligible(values))
+            return bool(size < self._negligible(index, values))
         return bool(others.min() > 1e-11 and size < 1e-7 * others.min())
+
+    def _end_at(self, index: int) -> Ending | None:
+        return self.beginning if index == 0 else self.ending if index == len(self.nodes) - 1 else None
+
+    def _negligible(self, index: int, values: Array) -> float:
+        """What cannot be told from 0 at a node that was located or extrapolated."""
+        end, (first, last) = self._end_at(index), self.track.span
+        doubt = 1e-8 if end is None else 1e-7 + 30 * end.error / abs(last - first)
+        return doubt * min(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))
 
     def _dip(self, index: int, values: Array, read: Callable[[Point], float]) -> Iterator[tuple[int, Node]]:
         """A pair of zeros, or a double one, hidden beside a node at which the quantity comes close to 0."""
@@ -160,10 +169,6 @@ class Segment:
         """The nodes from each fold to the next."""
         cuts = [0, *(k for k, node in enumerate(self.nodes) if node.mark == "fold"), len(self.nodes) - 1]
         return [self.nodes[first : last + 1] for first, last in pairwise(cuts) if last > first]
-
-
-def _negligible(values: Array) -> float:
-    return 1e-8 * min(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))
 
 
 def inner_node(track: Track, a: Node, b: Node, share: float) -> Node:
