@@ -112,7 +112,7 @@ def hopfield():
     return Typed({"m": (0, 1), "q": lambda T, **_: (max(1 - T, 0), 1)}, residuals, value, flows=True)
 
 
-def gardner():
+def gardner(noise=0.0):
     def fields(q, kappa):
         return (kappa + np.sqrt(q)[..., None] * Z) / np.sqrt(1 - q)[..., None]
 
@@ -123,7 +123,7 @@ def gardner():
         x = np.sinh(reach * t)
         weights = np.exp(-((width * x - kappa) ** 2) / (2 * q[:, None])) * np.cosh(reach * t)
         mean = (2 / np.pi / erfcx(x / np.sqrt(2)) ** 2 * weights).sum(axis=1) / weights.sum(axis=1)
-        return alpha * mean / (1 - q) - q / (1 - q) ** 2
+        return (alpha * mean * (1 - q) - q + noise * np.sin(1e12 * q + 1e9 * alpha) / (1 - q)) / (1 - q) ** 2
 
     def value(q, alpha, kappa):
         return alpha * log_ndtr(-fields(np.array(q), kappa)) @ WEIGHTS + (np.log(1 - q) + q / (1 - q)) / 2

@@ -17,9 +17,9 @@ from quenched.support.parallel import Progress
 from quenched.support.plots import CurveDisplay, plot_boundary
 from quenched.support.results import Cells, ColumnValues, Record, Result
 from quenched.systems.continuation import trace
-from quenched.systems.limits import Approach
+from quenched.systems.limits import Runaway
 from quenched.systems.newton import listed
-from quenched.systems.point import Point, point_columns, solve_point, spaced_rows
+from quenched.systems.point import Point, Quantity, point_columns, reader, solve_point, spaced_rows
 from quenched.systems.seam import Columns, Family, Values
 from quenched.systems.segment import Segment, doubts
 from quenched.systems.track import Span
@@ -27,14 +27,14 @@ from quenched.systems.track import Span
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Of a boundary each of whose points takes a continuation of its own.
-_COSTLY_POINTS = 17
+# The fewest steps across the span. Where each point takes a continuation of its own, it is also the most.
+_STEPS = 16
 # The margin that ends a line of crossings at its critical point, past which it would return with the two exchanged.
 _APART = "the gap between the two solutions"
 
 
 @dataclass(frozen=True)
-class Threshold:
+class Transition:
     """A "crossing" of two points, a "fold", a "bifurcation", a "zero" of a quantity, or the singular "end"."""
 
     at: float
@@ -44,7 +44,7 @@ class Threshold:
     quantity: Callable[[Point], float] | None = None
 
     @classmethod
-    def at_end(cls, segment: Segment) -> "Threshold":
+    def at_end(cls, segment: Segment) -> "Transition":
         return cls(segment.ending.at, segment, segment.points[-1:], "end")
 
 
@@ -145,8 +145,8 @@ class Boundary(Result):
         self.warnings = [message.replace("the branch", "the boundary", 1) for message in doubts(halves)]
         self.parameters = {k: v for k, v in halves[0].track.fixed.items() if k not in (parameter, self.along)}
 
-    def __getitem__(self, name: str) -> Array:
-        return np.array([point[name] for point in self.points])
+    def __getitem__(self, quantity: Quantity) -> Array:
+        return np.array(list(map(reader(quantity), self.points)))
 
     def at(self, value: float) -> list[float]:
         """The thresholds at one value of the second parameter, solved for and not interpolated."""
@@ -180,7 +180,7 @@ class Boundary(Result):
         return [f"the boundary ends: {ending.message}" for ending in early] + super()._notes()
 
 
-def follow_threshold(threshold: Threshold, name: str, along: str, span: Span, progress: Progress | None) -> Boundary:
+def follow_threshold(threshold: Transition, name: str, along: str, span: Span, progress: Progress | None) -> Boundary:
     """Trace a threshold from where it was found to each end of `span`."""
     parameter, fixed = threshold.segment.track.parameter, dict(threshold.points[0].parameters)
     del fixed[parameter]
@@ -200,10 +200,12 @@ def follow_threshold(threshold: Threshold, name: str, along: str, span: Span, pr
     try:
         start = solve_point(family, fixed, family.start)
         for ends in (span[::-1], span):
-            halves.append(trace(start, along, ends, progress=lambda done, _: report(len(halves) + done / 100)))
+            halves.append(
+                trace(start, along, ends, steps=_STEPS, progress=lambda done, _: report(len(halves) + done / 100))
+            )
         found = _joined(halves)
         if costly:
-            found = [found[k] for k in np.unique(np.linspace(0, len(found) - 1, _COSTLY_POINTS).round().astype(int))]
+            found = [found[k] for k in np.unique(np.linspace(0, len(found) - 1, _STEPS + 1).round().astype(int))]
         failed = []
         for count, point in enumerate(found, 1):
             try:
@@ -231,7 +233,7 @@ def _joined(halves: Sequence[Segment]) -> list[Point]:
     return back.points[::-1] + [point for half in rest if not loop for point in half.points[1:]]
 
 
-def _defining(threshold: Threshold) -> tuple[_Extended, Callable[[Point], Point]]:
+def _defining(threshold: Transition) -> tuple[_Extended, Callable[[Point], Point]]:
     """The family whose solutions are the boundary, and the way from one of them to the solution at the threshold."""
     track = threshold.segment.track
 
@@ -257,8 +259,8 @@ def _defining(threshold: Threshold) -> tuple[_Extended, Callable[[Point], Point]
 def _beside_end(segment: Segment) -> tuple[_Extended, Callable[[Point], Point]]:
     """No regular equation holds at a singular end. So follow a solution just short of it, and go on from each."""
     track, last = segment.track, segment.monotonic_parts()[-1]
-    approach = Approach(track, last)
-    row, final = approach.row, last[-1].y
+    runaway = Runaway(track, last)
+    row, final = runaway.row, last[-1].y
     anchor = next((node for node in last[::-1] if abs(node.y[-1] - final[-1]) > 0.02), last[0])
     width = (track.span[1] - track.span[0]) * np.sign(final[-1] - anchor.y[-1])
 

@@ -14,7 +14,7 @@ from quenched.support.checks import real_number
 from quenched.support.parallel import Progress
 from quenched.support.plots import CurveDisplay, plot_branch
 from quenched.support.results import Cells, ColumnValues, Record, Result
-from quenched.systems.boundary import Boundary, Threshold, follow_threshold
+from quenched.systems.boundary import Boundary, Transition, follow_threshold
 from quenched.systems.continuation import onward, trace
 from quenched.systems.crossings import find_crossings
 from quenched.systems.newton import listed
@@ -132,40 +132,40 @@ class Branch(Result):
     def _crossings(self) -> list[tuple[Point, Point]]:
         return find_crossings(self.segments)
 
-    def _thresholds(self, kind: str) -> list[Threshold]:
+    def _thresholds(self, kind: str) -> list[Transition]:
         if kind == "crossing":
             pairs = self._crossings
-            return self._distinct(Threshold(pair[0][self.parameter], self.segments[0], pair) for pair in pairs)
+            return self._distinct(Transition(pair[0][self.parameter], self.segments[0], pair) for pair in pairs)
         found = []
         for before, segment in zip([None, *self.segments], self.segments, strict=False):
             if kind == "fold" and segment.beginning.kind == "limit":
-                found.append(Threshold.at_end(segment.reversed()))
+                found.append(Transition.at_end(segment.reversed()))
             for node in segment.nodes:
                 if node.mark != kind:
                     continue
                 if before is not None and node is segment.nodes[0] and kind == "bifurcation":
-                    found.append(Threshold.at_end(before))
+                    found.append(Transition.at_end(before))
                 elif node is segment.nodes[-1] and segment.ending.kind == "bifurcation":
-                    found.append(Threshold.at_end(segment))
+                    found.append(Transition.at_end(segment))
                 else:
-                    found.append(Threshold(segment.parameter(node), segment, (node.point,), kind))
+                    found.append(Transition(segment.parameter(node), segment, (node.point,), kind))
             if kind == "fold" and segment.ending.kind == "limit":
-                found.append(Threshold.at_end(segment))
+                found.append(Transition.at_end(segment))
         return self._distinct(found)
 
-    def _zeros(self, quantity: Quantity) -> list[Threshold]:
+    def _zeros(self, quantity: Quantity) -> list[Transition]:
         found, read = [], self._reader(quantity)
         for segment in self.segments:
             for _, node in segment.zeros(read):
                 if node is segment.nodes[-1] and segment.ending.kind in ("bound", "bifurcation"):
-                    found.append(Threshold.at_end(segment))
+                    found.append(Transition.at_end(segment))
                 else:
-                    found.append(Threshold(segment.parameter(node), segment, (node.point,), "zero", read))
+                    found.append(Transition(segment.parameter(node), segment, (node.point,), "zero", read))
         return self._distinct(found)
 
-    def _distinct(self, thresholds: Iterable[Threshold]) -> list[Threshold]:
+    def _distinct(self, thresholds: Iterable[Transition]) -> list[Transition]:
         """Without a second sighting of one from the next segment."""
-        kept: list[Threshold] = []
+        kept: list[Transition] = []
         for one in thresholds:
             track = one.segment.track
             close = 1e-6 * (abs(one.at) if track.logarithmic else abs(track.span[1] - track.span[0]))
@@ -230,7 +230,7 @@ class Branch(Result):
         shown = self.segments[0].track.shown
         kinds = {"folds": self.folds, "crossings": self.crossings, "bifurcations": self.bifurcations}
         notes = [f"{kind}: {', '.join(map(shown, found))}" for kind, found in kinds.items() if found]
-        if any(map(is_relative, self.segments)) and not self.stable.all():
+        if any(map(is_relative, self.segments)):
             notes.append("stable means that the Hessian has the signature that it has at the start")
         if self.ending.kind not in ("complete", "stalled", "interrupted", "start"):
             notes.append(f"the branch ends: {self.ending.message}")

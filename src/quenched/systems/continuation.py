@@ -11,28 +11,29 @@ from scipy.optimize import brentq
 from quenched.errors import ConvergenceError, InputError, Interrupted
 from quenched.numerics.flows import max_norm
 from quenched.support.parallel import Progress
-from quenched.systems.limits import Approach
+from quenched.systems.limits import Runaway
 from quenched.systems.point import Point
 from quenched.systems.segment import Ending, Segment, inner_node, locate
 from quenched.systems.track import LENGTH, Node, Span, Track, checked_span
 
 _MAX_NODES = 2000
-# The longest step in the parameter's coordinate and in an unknown's, and the most that the tangent may turn.
-_STRIDE, _REACH, _TURN = LENGTH / 40, 0.8, 0.3
+# The longest step in an unknown's coordinate, and the most that the tangent may turn.
+_REACH, _TURN = 0.8, 0.3
 _SHORTEST = 1e-7
 # Where the parameter moves less than this in a unit of arc, an unknown may be running away.
-_FLAT = 3e-5
+_FLAT = 2e-4
 
 
-def trace(start: Point, parameter: str, span: Span, *, progress: Progress | None = None) -> Segment:
+def trace(start: Point, parameter: str, span: Span, *, steps: int = 40, progress: Progress | None = None) -> Segment:
     """The solutions from `start`, setting out towards the second end of `span`, until they end or leave the span.
 
+    The span takes at least `steps` steps.
     `progress` is called with the hundredths of the span that are done. Ctrl-C raises `Interrupted` with the segment.
     """
     span = checked_span(span, parameter)
     if not min(span) <= (at := start.parameters[parameter]) <= max(span):
         raise InputError(f"The start, at {parameter} = {at:g}, is outside the span from {span[0]:g} to {span[1]:g}.")
-    track = Track(start, parameter, span)
+    track = Track(start, parameter, span, steps)
     try:
         first = replace(track.node(track.start, track.along), point=start)
     except ConvergenceError as error:
@@ -104,7 +105,7 @@ class _Tracer:
 
     def _advance(self) -> Ending | None:
         a = self.nodes[-1]
-        self.step = min(self.step, 1 / max(abs(a.tangent[-1]) / _STRIDE, max_norm(a.tangent[:-1]) / _REACH))
+        self.step = min(self.step, 1 / max(abs(a.tangent[-1]) / self.track.stride, max_norm(a.tangent[:-1]) / _REACH))
         if self._is_running_out() and (ending := self._limit(1e-8)):
             return ending
         try:
@@ -188,33 +189,36 @@ class _Tracer:
         last = self.nodes[-1]
         if len(self.nodes) < self.tried + 3 or abs(last.tangent[-1]) > 0.5:
             return False
-        approach = Approach(self.track, self.nodes)
-        flat = all(abs(node.tangent[-1]) < _FLAT for node in self.nodes[-2:]) and approach.gap(last.y) < 1e-2
-        return flat or approach.gap(last.y + self.step * last.tangent) <= 0
+        runaway = Runaway(self.track, self.nodes)
+        flat = all(abs(node.tangent[-1]) < _FLAT for node in self.nodes[-2:]) and runaway.gap(last.y) < 1e-2
+        return flat or runaway.gap(last.y + self.step * last.tangent) <= 0
 
     def _limit(self, tolerance: float) -> Ending | None:
         self.tried = len(self.nodes)
-        if (found := Approach(self.track, self.nodes).end(tolerance)) is None:
+        runaway = Runaway(self.track, self.nodes)
+        if (found := runaway.end(tolerance)) is None:
             return None
         ending, node = found
-        # Where the parameter has all but stopped, the noise in the tangent makes folds.
+        # Where the parameter has all but stopped, the noise in the tangent makes folds that the samples do not show.
         v = self.track.place(ending.at)
-        while len(self.nodes) > 1 and any(old.mark and abs(old.y[-1] - v) < 1e-6 for old in self.nodes[1:]):
-            self.nodes.pop()
+        for index, old in enumerate(self.nodes[1:], 1):
+            if old.mark and abs(old.y[-1] - v) < 1e-3 and runaway.gap(old.y) < runaway.steady:
+                del self.nodes[index:]
+                break
         self.nodes += [] if node is None else [node]
         return ending
 
     def _stall(self, cause: str) -> Ending:
-        approach = Approach(self.track, self.nodes)
-        gap, name = approach.gap(self.nodes[-1].y), approach.name
+        runaway = Runaway(self.track, self.nodes)
+        gap, name = runaway.gap(self.nodes[-1].y), runaway.name
         if gap < 0.05 and (ending := self._limit(1e-3)):
             return ending
-        if gap < 1e-9 and approach.closed:
-            return self._ending("bound", f"{name} reaches {approach.goal} at {{}}", name)
+        if gap < 1e-9 and runaway.closed:
+            return self._ending("bound", f"{name} reaches {runaway.goal} at {{}}", name)
         if self.nodes[-1].y[-1] > LENGTH - 1e-8:  # The span ends on a singular point.
             return self._ending("complete", "it reaches {}")
         if gap < 1e-7:
-            cause = f"{name} runs to {approach.goal}, and can be followed no further"
+            cause = f"{name} runs to {runaway.goal}, and can be followed no further"
         return self._ending("stalled", f"the branch stops early, at {{}}: {cause}")
 
 

@@ -15,7 +15,7 @@ from quenched.systems.track import LENGTH, Node, Track
 _SAMPLES = 14
 
 
-class Approach:
+class Runaway:
     """The unknown that moves fastest at the last node, and the end of its range that it moves towards."""
 
     def __init__(self, track: Track, nodes: Sequence[Node]) -> None:
@@ -25,6 +25,7 @@ class Approach:
         self.edge = (track.high if self.sign > 0 else track.low)[self.row]
         self.closed = bool(track.chart.closed[self.row, int(self.sign > 0)])
         self.beyond = np.exp(-self.sign * self.edge) if self.closed else 0.0
+        self.steady = 0.0  # The gap within which `end` has seen the parameter move one way only.
         self.name = track.chart.names[self.row]
         self.goal = track.chart.end_of(self.row, self.sign > 0, last.y[:-1], last.point.parameters)
 
@@ -43,6 +44,8 @@ class Approach:
             return None
         if error > tolerance or not -1e-8 < v < LENGTH + 1e-8:
             return None
+        turns = np.flatnonzero((np.diff(samples[:, -1]) * (v - samples[-4, -1]) < 0) & (changes > 3e-7))
+        self.steady = self.gap(samples[min(turns.max(initial=-1) + 2, len(samples) - 1)])
         v = 0.0 if v < 1e-8 else LENGTH if v > LENGTH - 1e-8 else v
         at, node = track.value(v), self._on_bound(samples, v)
         verb = "runs to" if node is None else "reaches"

@@ -48,9 +48,10 @@ class Node:
 class Track:
     """Coordinates y: the chart's, and last the parameter's, which is logarithmic over a span of decades."""
 
-    def __init__(self, start: Point, parameter: str, span: Span) -> None:
+    def __init__(self, start: Point, parameter: str, span: Span, steps: int) -> None:
         self.family, self.fixed, self.parameter, self.span = start.family, start.parameters, parameter, span
         self.chart = Chart(start.family, start.parameters, start.unknowns)
+        self.stride = LENGTH / steps
         self.logarithmic = span[0] * span[1] > 0 and not 1 / 30 < span[1] / span[0] < 30
         self.low, self.high = np.append(self.chart.low, 0.0), np.append(self.chart.high, LENGTH)
         self.start = np.append(self.chart.start, self.place(start.parameters[parameter]))
