@@ -42,6 +42,10 @@ from .studies.selection import Selection as Selection, select as select
 from .studies.sweeps import Sweep as Sweep, sweep as sweep
 from .studies.tuning import Tuning as Tuning, tune as tune
 from .support.plots import CurveDisplay as CurveDisplay
+from .systems.boundary import Boundary as Boundary
+from .systems.branch import Branch as Branch
+from .systems.point import Point as Point
+from .systems.segment import Ending as Ending
 from .systems.system import System as System
 from .tables import Table as Table, read_table as read_table
 from .theory import Theory as Theory, derive as derive
