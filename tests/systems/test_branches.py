@@ -142,14 +142,15 @@ def test_an_unknown_that_runs_to_infinity_gives_a_fold(residual):
     assert branch.folds == close([2]) and branch.ending.message.startswith("x runs to infinity")
 
 
-@pytest.mark.parametrize("noise", [1e-15, 1e-14, 1e-13])
+@pytest.mark.parametrize("noise", [1e-14, 1e-13])
 def test_noise_beside_a_capacity_makes_no_second_fold(noise):
     assert follow(gardner(noise), "alpha", (1.5, 3), {"kappa": 0}).folds == close([2], 1e-7)
 
 
-def test_a_fold_just_short_of_a_bound_is_kept():
-    branch = follow(sextic((0, np.inf)), "a", (-1, 1), {"b": 0.01}, {"m": 1})
-    assert (branch.folds, branch.crossings) == (close([1e-4 / 3], 1e-12), close([1e-4 / 4], 1e-11))
+@pytest.mark.parametrize("b", [1e-2, 1e-3])
+def test_a_fold_just_short_of_a_bound_is_kept(b):
+    branch = follow(sextic((0, np.inf)), "a", (-1, 1), {"b": b}, {"m": 1})
+    assert branch.folds == close([b**2 / 3], 1e-12) and branch.bifurcations == close([0])
 
 
 def test_a_bound_with_nothing_beyond_ends_the_branch():

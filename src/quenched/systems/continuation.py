@@ -76,7 +76,7 @@ def _step_off(track: Track, singular: Node) -> list[Node]:
 class _Tracer:
     def __init__(self, track: Track, nodes: list[Node], beginning: Ending, progress: Progress | None) -> None:
         self.track, self.nodes, self.beginning, self.progress = track, nodes, beginning, progress
-        self.step, self.tried = 0.02, -10
+        self.step, self.next_try, self.wait = 0.02, 0, 2
 
     def run(self) -> Segment:
         try:
@@ -110,6 +110,10 @@ class _Tracer:
             return ending
         try:
             b, turn = self._next(a)
+            # So slight a turn, so near a bound, may be noise.
+            slight = a.tangent[-1] * b.tangent[-1] < 0 and max(abs(a.tangent[-1]), abs(b.tangent[-1])) < 1e-2
+            if slight and Runaway(self.track, self.nodes).gap(a.y) < 1e-2 and (ending := self._limit(1e-5)):
+                return ending
             new, ending_words = self._events(a, b)
         except ConvergenceError as error:
             self.step /= 3
@@ -187,14 +191,14 @@ class _Tracer:
     def _is_running_out(self) -> bool:
         """Whether to look for the end: the parameter has all but stopped, or the next step would pass a bound."""
         last = self.nodes[-1]
-        if len(self.nodes) < self.tried + 3 or abs(last.tangent[-1]) > 0.5:
+        if len(self.nodes) < self.next_try or abs(last.tangent[-1]) > 0.5:
             return False
         runaway = Runaway(self.track, self.nodes)
         flat = all(abs(node.tangent[-1]) < _FLAT for node in self.nodes[-2:]) and runaway.gap(last.y) < 1e-2
         return flat or runaway.gap(last.y + self.step * last.tangent) <= 0
 
     def _limit(self, tolerance: float) -> Ending | None:
-        self.tried = len(self.nodes)
+        self.next_try, self.wait = len(self.nodes) + self.wait, self.wait + self.wait // 2
         runaway = Runaway(self.track, self.nodes)
         if (found := runaway.end(tolerance)) is None:
             return None

@@ -44,8 +44,13 @@ class Runaway:
             return None
         if error > tolerance or not -1e-8 < v < LENGTH + 1e-8:
             return None
-        turns = np.flatnonzero((np.diff(samples[:, -1]) * (v - samples[-4, -1]) < 0) & (changes > 3e-7))
-        self.steady = self.gap(samples[min(turns.max(initial=-1) + 2, len(samples) - 1)])
+        misses = samples[:, -1] - v
+        clear = np.abs(misses[1:]) > max(5 * np.abs(misses[-2:]).max(), 1e-10)
+        turns = np.flatnonzero(clear & (np.diff(samples[:, -1]) * misses[1:] > 0))
+        self.steady = self.gap(samples[min(turns.max(initial=-2) + 3, len(samples) - 1)])
+        folds = [self.gap(node.y) for node in self.nodes if node.mark == "fold"]
+        if turns.size and not any(self.steady <= gap <= self.gap(samples[0]) for gap in folds):
+            return None  # A fold comes first.
         v = 0.0 if v < 1e-8 else LENGTH if v > LENGTH - 1e-8 else v
         at, node = track.value(v), self._on_bound(samples, v)
         verb = "runs to" if node is None else "reaches"
@@ -55,9 +60,10 @@ class Runaway:
     def _samples(self) -> Array:
         known = [self.nodes[-1].y]
         for node in self.nodes[-2::-1]:
-            if self.gap(node.y) <= self.gap(known[0]):
+            if self.gap(node.y) < 0.9 * self.gap(known[0]):
                 break
-            known.insert(0, node.y)
+            if self.gap(node.y) > self.gap(known[0]):
+                known.insert(0, node.y)
         if self.gap(known[-1]) <= 0:
             known.pop()
         found: list[Array] = []
