@@ -6,7 +6,7 @@ from scipy.special import erf, erfcx, log_ndtr
 from quenched.systems.seam import Family
 
 LINE = (-np.inf, np.inf)
-Z = np.linspace(-9, 9, 721)
+Z = np.linspace(-9, 9, 481)
 WEIGHTS = np.exp(-(Z**2) / 2) / np.exp(-(Z**2) / 2).sum()
 
 

@@ -268,11 +268,19 @@ def test_a_continuous_transition_as_a_boundary():
     assert boundary["D"][[0, -1]].tolist() == [0.2, 0.4]
 
 
+@pytest.mark.slow
 def test_a_capacity_as_a_boundary():
     boundary = follow(gardner(), "alpha", (0.5, 3), {"kappa": 0}).boundary("fold", "kappa", (0, 1))
     assert boundary["alpha"] == close(capacity(boundary["kappa"]), 1e-8) and boundary["kappa"][-1] == 1
 
 
+def test_branches_that_never_meet_are_joined():
+    magnet, paramagnet = (follow(sextic(LINE), "a", (0.1, 0.5), {"b": 1}, {"m": m}) for m in (1, 0))
+    assert magnet.crossings == [] and magnet.join(paramagnet).crossings == close([1 / 4])
+    assert len(magnet.join(paramagnet).at(0.1)) == 3
+
+
+@pytest.mark.slow
 def test_the_hopfield_phase_diagram():
     def states(T):
         starts = ({"m": 0.99, "q": 0.99}, {"m": 0, "q": 0.9})

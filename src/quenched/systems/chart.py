@@ -10,7 +10,7 @@ from quenched.support.arrays import Array
 from quenched.systems.seam import Equations, Values
 
 _FLOOR = 1e-4
-_FAR = 200.0
+_FAR = 100.0
 _DIFFERENCE = 3e-5
 
 
@@ -42,7 +42,7 @@ class Chart:
         self.start = self.coordinates(given, parameters)
 
     def _bounds(self, name: str, earlier: dict[str, Array], parameters: Values) -> list[Array]:
-        return np.broadcast_arrays(*self.equations.bounds(name, earlier, parameters), np.zeros(1))[:2]  # type: ignore
+        return [np.array(end, dtype=float, ndmin=1) for end in self.equations.bounds(name, earlier, parameters)]
 
     def unknowns(self, u: Array, parameters: Values) -> dict[str, Array]:
         """The states whose coordinates are the columns of `u`."""
@@ -52,15 +52,16 @@ class Chart:
                 self.names, u, self.floors, self.low, self.high, strict=True
             ):
                 low, high = self._bounds(name, found, parameters)
-                if np.isinf(low).all():
-                    value = np.sinh(x) if np.isinf(high).all() else high - (np.exp(-x) - above)
-                elif np.isinf(high).all():
-                    value = low + (np.exp(x) - below)
-                else:
+                floor, ceiling = low[0] != -np.inf, high[0] != np.inf
+                if floor and ceiling:
                     part = (high - low) * ((1 + below + above) * expit(-np.abs(x)) - np.where(x < 0, below, above))
                     value = np.where(x < 0, low + part, high - part)
-                value = np.where((x <= first) & np.isfinite(low), low, value.clip(low, high))
-                value = np.where((x >= last) & np.isfinite(high), high, value)
+                else:
+                    value = (
+                        low + (np.exp(x) - below) if floor else high - (np.exp(-x) - above) if ceiling else np.sinh(x)
+                    )
+                value = np.where(x <= first, low, np.maximum(value, low)) if floor else value
+                value = np.where(x >= last, high, np.minimum(value, high)) if ceiling else value
                 found[name] = np.where(low <= high, value, np.nan)
         return found
 

@@ -129,6 +129,8 @@ class _Tracer:
         if len(self.nodes) > 10 and self._passes_start(a, b):
             self.nodes[-1] = self.nodes[0]
             return self._ending("returned", "it closes on itself at {}")
+        if len(self.nodes) > 60 and max_norm(b.y - self.nodes[-60].y) < 1e-4:
+            return self._stall("its steps have shrunk to nothing")
         return self._stall(f"it has taken {_MAX_NODES} steps") if len(self.nodes) > _MAX_NODES else None
 
     def _passes_start(self, a: Node, b: Node) -> bool:

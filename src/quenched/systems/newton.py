@@ -69,7 +69,7 @@ def _newton(chart: Chart, parameters: Values, u: Array) -> Array:
             raise ConvergenceError(_cause(chart, parameters, u, u - chart.start, "the equations are undefined"))
         # Residuals that have underflowed, far out, are no solution.
         lost = ~jacobian.any(axis=0) & (np.abs(u) > np.abs(chart.start) + _RADIUS)
-        for row in np.flatnonzero(lost & ~chart.finite[np.arange(len(u)), (u > 0).astype(int)]):
+        for row in np.flatnonzero(lost & ~chart.finite[np.arange(len(u)), (u > 0).astype(int)]).tolist():
             raise ConvergenceError(f"{chart.names[row]} runs to {chart.end_of(row, u[row] > 0, u, parameters)}")
         solve = linear_solver(jacobian)
         step, left = solve(residuals)
