@@ -152,7 +152,7 @@ class _Tracer:
         # The slope of the parameter along the cubic between the nodes. Two folds would leave no trace at the ends.
         first, last, share = a.tangent[-1], b.tangent[-1], np.linspace(0, 1, 21)
         slopes = first + (last - first) * share + (6 * chord[-1] / length - 3 * (first + last)) * share * (1 - share)
-        if first * last > 0 and length > 1e-3 and (slopes / first).min() < 0.1 * min(1, last / first):
+        if first * last > 1e-14 and length > 1e-3 and (slopes / first).min() < 0.1 * min(1, last / first):
             raise ConvergenceError("it has a cusp there")
         return b, turn
 

@@ -117,6 +117,8 @@ class Track:
             if not (error < last and max_norm(y - guess) <= reach):
                 break
             fresh, last = error > max(last / 10, NOISE), error
+        if max(error, last) < 100 * NOISE:
+            raise ConvergenceError(f"the equations are too noisy or too nearly singular to solve to {NOISE:g}")
         raise ConvergenceError(
             "the equations are undefined beyond it" if np.isnan(error) else "Newton's method finds no solution nearby"
         )
