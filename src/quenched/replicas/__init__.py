@@ -1,4 +1,4 @@
-"""Replica algebra: symmetric matrices of symbolic size n, the Gaussian trial measure, Wick averages, and n -> 0.
+"""Replica algebra: symmetric and Parisi matrices, traces over spins, the Gaussian trial measure, and n -> 0.
 
 Nothing here knows about learning. Every result is a SymPy expression.
 """
@@ -11,19 +11,25 @@ from quenched.replicas.laplace import Minimiser, Minimum, laplace_limit
 from quenched.replicas.limits import replica_derivative, replica_limit
 from quenched.replicas.matrices import ReplicaSymmetric, ReplicaVector
 from quenched.replicas.measure import ReplicaGaussian
+from quenched.replicas.parisi import Parisi
+from quenched.replicas.traces import gaussian_trace, sphere_trace, spin_trace
 
 __all__ = [
     "GaussianAverage",
     "Minimiser",
     "Minimum",
+    "Parisi",
     "ReplicaGaussian",
     "ReplicaSymmetric",
     "ReplicaVector",
     "canonical_response",
     "field",
+    "gaussian_trace",
     "laplace_limit",
     "n",
     "replica_derivative",
     "replica_limit",
     "replica_sum",
+    "sphere_trace",
+    "spin_trace",
 ]

@@ -1,0 +1,146 @@
+"""Parisi matrices: blocks within blocks, of symbolic sizes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from sympy import Add, Expr, ImmutableMatrix, Mul, S, log
+
+from quenched.errors import InputError
+from quenched.expressions.symbols import n as replicas
+from quenched.replicas.matrices import ExprLike, ReplicaSymmetric, symbolic
+
+
+@dataclass(frozen=True)
+class Parisi:
+    """An n x n matrix with k steps of replica symmetry breaking.
+
+    `blocks` are the sizes x_1, ..., x_k, from the outermost in, with x_0 = n and x_(k+1) = 1. `entries` are q_0, ...,
+    q_k: two replicas have q_l if they share a block of size x_l, and none of size x_(l+1). No size need be an integer.
+    """
+
+    diagonal: Expr
+    entries: Sequence[Expr]
+    blocks: Sequence[Expr] = ()
+    n: Expr = replicas
+
+    def __post_init__(self) -> None:
+        for name in ("diagonal", "n"):
+            object.__setattr__(self, name, symbolic(getattr(self, name), name))
+        for name in ("entries", "blocks"):
+            if isinstance(given := getattr(self, name), str) or not hasattr(given, "__iter__"):
+                raise InputError(f"{name} must be a list, not {given!r}.")
+            object.__setattr__(self, name, tuple(symbolic(value, f"Each of the {name}") for value in given))
+        if len(self.entries) != len(self.blocks) + 1:
+            counts = f"{len(self.entries)} entries and {len(self.blocks)} blocks"
+            raise InputError(f"A Parisi matrix has one more entry than it has blocks, but got {counts}.")
+        if any(size.is_zero for size in self.blocks):
+            raise InputError("A block of a Parisi matrix cannot have the size 0.")
+
+    @classmethod
+    def identity(cls, blocks: Sequence[ExprLike] = (), n: ExprLike = replicas) -> "Parisi":
+        """The unit matrix."""
+        return cls(S.One, [S.Zero] * (len(blocks) + 1), blocks, n)
+
+    @property
+    def sizes(self) -> tuple[Expr, ...]:
+        """x_0 = n, the blocks, and x_(k+1) = 1."""
+        return self.n, *self.blocks, S.One
+
+    @property
+    def rises(self) -> tuple[Expr, ...]:
+        """d_l = q_l - q_(l-1), up to the diagonal. The matrix is the sum of d_l times blocks of ones of size x_l."""
+        return tuple(b - a for a, b in pairwise((S.Zero, *self.entries, self.diagonal)))
+
+    @property
+    def eigenvalues(self) -> tuple[Expr, ...]:
+        """lambda_l, the sum of x_j d_j over j >= l. The first belongs to the vector of ones."""
+        terms = [size * rise for size, rise in zip(self.sizes, self.rises, strict=True)]
+        return tuple(Add(*terms[level:]) for level in range(len(terms)))
+
+    @property
+    def multiplicities(self) -> tuple[Expr, ...]:
+        """How often each eigenvalue occurs: the number of blocks that each level adds."""
+        return S.One, *(self.n / inner - self.n / outer for outer, inner in pairwise(self.sizes))
+
+    def trace(self) -> Expr:
+        """n times the diagonal."""
+        return self.n * self.diagonal
+
+    def total(self, function: Callable[[Expr], ExprLike] | None = None) -> Expr:
+        """The sum over all n^2 entries, or over a function of them."""
+        matrix = self if function is None else self.entrywise(function)
+        counts = (outer - inner for outer, inner in pairwise(self.sizes))
+        return self.n * Add(matrix.diagonal, *(k * entry for k, entry in zip(counts, matrix.entries, strict=True)))
+
+    def entrywise(self, function: Callable[..., ExprLike], *others: "Parisi") -> "Parisi":
+        """The function of each entry, and of the same entry of the `others`."""
+        columns = [(matrix.diagonal, *matrix.entries) for matrix in (self, *map(self._alike, others))]
+        diagonal, *entries = map(function, *columns)
+        return Parisi(diagonal, entries, self.blocks, self.n)
+
+    def det(self) -> Expr:
+        """The product of the eigenvalues."""
+        return Mul(*(value**count for value, count in zip(self.eigenvalues, self.multiplicities, strict=True)))
+
+    def log_det(self) -> Expr:
+        """The sum of the logarithms of the eigenvalues, for a positive definite matrix."""
+        pairs = zip(self.eigenvalues, self.multiplicities, strict=True)
+        return Add(*(count * log(value) for value, count in pairs if count != 0))
+
+    def inverse(self) -> "Parisi":
+        """The matrix with the eigenvalues 1 / lambda_l, whose rises are -d_l / (lambda_l lambda_(l+1))."""
+        values = list(self.eigenvalues)
+        if any(value.is_zero and count != 0 for value, count in zip(values, self.multiplicities, strict=True)):
+            raise InputError(f"{self} is singular: one of its eigenvalues is 0.")
+        if any(value.is_zero for value in values):
+            raise InputError(f"{self} has a block that is as large as the one around it. Leave that level out.")
+        rises = [-rise / (a * b) for rise, (a, b) in zip(self.rises, pairwise(values), strict=False)]
+        return self._from_rises([*rises, 1 / values[-1]])
+
+    def explicit(self) -> ImmutableMatrix:
+        """The matrix of entries, for whole sizes of which each divides the one before."""
+        if not all(a.is_Integer and a > 0 and b.is_Integer and b > 0 and a % b == 0 for a, b in pairwise(self.sizes)):
+            raise InputError(f"Writing out the entries needs whole sizes that divide one another, not {self.sizes}.")
+        values = (*self.entries, self.diagonal)
+        return ImmutableMatrix(self.n, self.n, lambda a, b: values[sum(a // x == b // x for x in self.sizes[1:])])
+
+    def _from_rises(self, rises: Sequence[Expr]) -> "Parisi":
+        *entries, diagonal = accumulate(rises)
+        return Parisi(diagonal, entries, self.blocks, self.n)
+
+    def _alike(self, other: "Parisi") -> "Parisi":
+        if other.sizes != self.sizes:
+            raise InputError(f"Parisi matrices with the sizes {self.sizes} and {other.sizes} cannot be combined.")
+        return other
+
+    def __matmul__(self, other: "Parisi") -> "Parisi":
+        if not isinstance(other, Parisi):
+            return NotImplemented
+        mine, theirs = (*self.eigenvalues[1:], S.Zero), self._alike(other).eigenvalues
+        columns = zip(self.rises, theirs, other.rises, mine, strict=True)
+        return self._from_rises([a * outer + b * inner for a, outer, b, inner in columns])
+
+    def __add__(self, other: "Parisi") -> "Parisi":
+        return self.entrywise(Add, other) if isinstance(other, Parisi) else NotImplemented
+
+    def __mul__(self, factor: ExprLike) -> "Parisi":
+        factor = symbolic(factor, "The factor of a Parisi matrix (use @ for the matrix product)")
+        return self.entrywise(lambda entry: factor * entry)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "Parisi":
+        return self * -1
+
+    def __sub__(self, other: "Parisi") -> "Parisi":
+        return self + -other
+
+
+def as_parisi(matrix: Parisi | ReplicaSymmetric) -> Parisi:
+    """A symmetric matrix is one of no steps."""
+    if isinstance(matrix, ReplicaSymmetric):
+        return Parisi(matrix.diagonal, [matrix.off_diagonal], (), matrix.n)
+    if not isinstance(matrix, Parisi):
+        raise InputError(f"Expected a Parisi or a ReplicaSymmetric matrix, not {type(matrix).__name__}.")
+    return matrix
