@@ -1,0 +1,140 @@
+"""A spin model as the user gave it, and the checks on it and on its parameters."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import sympy
+from sympy import Expr, Max, Min, Piecewise, S, Symbol, factorial
+from sympy.core.function import AppliedUndef
+
+from quenched.errors import InputError
+from quenched.expressions import as_expression
+from quenched.expressions.polynomials import coefficients
+from quenched.expressions.symbols import user_symbol
+from quenched.replicas.traces import spin_values
+from quenched.support.checks import one_of, parameter_values, positive_number, real_number
+
+VARIABLES = {"site": "s", "couplings": "q", "signal": "m", "patterns": "f"}
+MOST_SPINS = 64
+_ORDERS_CHECKED, _HIGHEST_POWER = 12, 100
+_TAKEN = re.compile(r"(q|q_hat|x|y)_(\d+|d)|m_hat|chi|value|free_energy|energy|entropy|replicon|magnetisation|self_overlap")
+_ROUGH = (sympy.Abs, sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling, Max, Min, Piecewise)
+
+
+@dataclass(frozen=True)
+class Hamiltonian:
+    """H = sum_i site(s_i) + H_J(s) + N signal(m) + sum over patterns of patterns(f). A term left out is None."""
+
+    spins: tuple[Expr, ...] | str
+    site: Expr | None
+    couplings: Expr | None
+    signal: Expr | None
+    patterns: Expr | None
+
+    @property
+    def terms(self) -> dict[str, Expr]:
+        return {name: term for name in VARIABLES if (term := getattr(self, name)) is not None}
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        """Those of one spin. There are none where it is continuous."""
+        return () if isinstance(self.spins, str) else self.spins
+
+    @cached_property
+    def constants(self) -> list[str]:
+        """The parameters, but for beta."""
+        names = {x.name for term in self.terms.values() for x in term.free_symbols} - set(VARIABLES.values())
+        return sorted(names | ({"alpha"} if self.patterns is not None else set()))
+
+    def names(self, ground_state: bool) -> list[str]:
+        return self.constants if ground_state else ["beta", *self.constants]
+
+    def checked(self, parameters: Mapping[str, float] | None, ground_state: bool) -> dict[str, float]:
+        """A number for each parameter, at which the model has a meaning."""
+        given, needed = {str(name): x for name, x in parameter_values(parameters).items()}, self.names(ground_state)
+        if surplus := [name for name in given if name not in needed]:
+            known = f"Its parameters are {', '.join(needed)}." if needed else "It takes none."
+            why = " The ground state is the limit of infinite beta." * ("beta" in surplus)
+            raise InputError(f"The model has no parameter {', '.join(surplus)}.{why} {known}")
+        if missing := [name for name in needed if name not in given]:
+            example = ", ".join(f"{name!r}: ..." for name in needed)
+            raise InputError(f"The model is missing a value for {', '.join(missing)}. Pass {{{example}}}.")
+        values = {name: real_number(given[name], f"The parameter {name}") for name in needed}
+        if not ground_state:
+            positive_number(values["beta"], "beta")
+        if self.patterns is not None:
+            positive_number(values["alpha"], "alpha", allow_zero=True)
+        if self.couplings is not None:
+            own = {x: as_expression(values[x.name]) for x in self.couplings.free_symbols if x.name != "q"}
+            check_covariance(self.couplings.xreplace(own))
+        return values
+
+    def describe(self) -> str:
+        spins = repr(self.spins) if isinstance(self.spins, str) else str(list(self.spins))
+        return ", ".join([f"spins={spins}", *(f"{name}={str(term)!r}" for name, term in self.terms.items())])
+
+
+def read_hamiltonian(spins: Iterable[float | Expr] | str, terms: Mapping[str, object]) -> Hamiltonian:
+    """The model, with each term parsed and checked."""
+    if isinstance(spins, str):
+        kind: tuple[Expr, ...] | str = one_of(spins, "spins, if it is not a list of values,", ("spherical", "real"))
+    elif not isinstance(spins, Iterable) or isinstance(spins, Mapping):
+        raise InputError(f"spins must be a list of values, 'spherical' or 'real', not {spins!r}.")
+    else:
+        kind = spin_values([as_expression(value, "a spin") for value in spins])
+        if not 2 <= len(kind) <= MOST_SPINS:
+            raise InputError(f"spins must list from 2 to {MOST_SPINS} values, not {len(kind)}.")
+    model = Hamiltonian(kind, *(None if terms[name] is None else _term(name, terms[name]) for name in VARIABLES))
+    if model.couplings is not None and model.couplings.free_symbols <= {user_symbol("q")}:
+        check_covariance(model.couplings)
+    for value in model.values if model.site is not None else ():
+        if (energy := model.terms["site"].subs(user_symbol("s"), value)).is_number and not energy.is_real:
+            raise InputError(f"site is {energy} at the spin {value}. Leave out of spins a value that is barred.")
+    if kind == "real" and model.site is None and model.patterns is None:
+        raise InputError("Nothing keeps real spins finite. Give a site energy such as 's^2/2', or use 'spherical'.")
+    return model
+
+
+def _term(name: str, given: object) -> Expr:
+    term, own = as_expression(given, name), VARIABLES[name]
+    if unknown := term.atoms(AppliedUndef):
+        raise InputError(f"{name} holds the undefined function {unknown.pop()}. Give its formula.")
+    for symbol in sorted(x.name for x in term.free_symbols):
+        if symbol in VARIABLES.values() and symbol != own:
+            other = next(key for key, variable in VARIABLES.items() if variable == symbol)
+            raise InputError(f"{name} is a function of {own}, but holds {symbol}, which is the variable of {other}.")
+        if symbol == "beta":
+            raise InputError(f"{name} holds beta. The terms are energies, which the derivation multiplies by beta.")
+        if _TAKEN.fullmatch(symbol):
+            raise InputError(f"{name} holds {symbol}, which names a part of the solution. Rename that parameter.")
+    if term != 0 and not term.has(user_symbol(own)):
+        raise InputError(f"{name} must be a function of {own}, but {term} does not hold it.")
+    return term
+
+
+@lru_cache(maxsize=256)
+def check_covariance(couplings: Expr) -> None:
+    """A function of the overlap is a covariance at every N only if its power series has no negative term (Schoenberg).
+
+    A polynomial is checked whole, and anything else to the order 12.
+    """
+    q = user_symbol("q")
+    terms = coefficients(couplings, q, _HIGHEST_POWER) or _taylor(couplings, q)
+    for power, term in enumerate(terms):
+        if not (term.is_real and term >= 0):
+            cause = f"its term in q^{power} has the coefficient {term}" if term.is_real else "it has no such series"
+            raise InputError(
+                f"couplings = {couplings} is not a covariance. That needs a power series in q with no negative "
+                f"coefficient, and {cause}."
+            )
+
+
+def _taylor(function: Expr, q: Symbol) -> Iterable[Expr]:
+    roots = (power.base.subs(q, 0) == 0 for power in function.atoms(sympy.Pow) if not power.exp.is_Integer)
+    if any(part.has(q) for part in function.atoms(*_ROUGH)) or any(roots):
+        yield S.NaN
+    for order in range(_ORDERS_CHECKED + 1):
+        yield function.subs(q, 0) / factorial(order)
+        function = sympy.expand_mul(function.diff(q))

@@ -1,0 +1,142 @@
+"""The physical solution: the greatest free energy over overlaps and breakpoints, and the least over m and q_d."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from quenched.errors import ConvergenceError
+from quenched.models.search.ascent import Ascent, Collapse, Found
+from quenched.models.search.equations import CLOSED, SpinEquations, Trial
+from quenched.models.search.starts import far_starts, near_starts, symmetric_starts, with_overlap
+
+# A replicon or an entropy below 0 by more than this is not rounding.
+NEGLIGIBLE = 1e-7
+_UNRESOLVED = 1e-4  # a replicon so near 0 that the step which it asks for may be too small to find
+_TIE = 1e-11
+_MOST_RELEASES = 4
+
+
+class Search:
+    """At one value of the parameters. It adds a step at a time, with m and q_d held, and then lets those go."""
+
+    def __init__(self, equations: SpinEquations, parameters: Mapping[str, float]) -> None:
+        self.equations, self.parameters = equations, parameters
+        self.failures: list[ConvergenceError] = []
+        self._outer = equations.magnetised or equations.diagonal is None
+
+    def best(self, starts: Iterable[Trial] | None = None) -> Found:
+        """The lowest of the states that these symmetric trials lead to, or else all the usual ones."""
+        wells: list[Found] = []
+        for start in symmetric_starts(self.equations) if starts is None else starts:
+            found = self.first(self._widened(start), held=False)
+            if found is not None and not any(self._same(found, other) for other in wells):
+                wells.append(found)
+        if not wells:
+            raise ConvergenceError(str(self.failures[0]) if self.failures else "the equations are undefined at each start")
+        best = None
+        # More steps only raise a free energy, so a well that is too high already need not be searched.
+        for well in sorted(wells, key=lambda found: (round(found.free_energy, 9), -found.trial.m)):
+            if best is None or well.free_energy < best.free_energy - 1e-9:
+                found = self._broken(well)
+                best = found if best is None or found.free_energy < best.free_energy - 1e-9 else best
+        assert best is not None
+        return best
+
+    def first(self, starts: Iterable[Trial], *, held: bool, known: Iterable[Found] = ()) -> Found | None:
+        """The solution from the first of these that has one."""
+        for start in starts:
+            if (ascent := self._defined(start, held)) is None:
+                continue
+            try:
+                ascent.check_floor(found := ascent.climb(list(known)))
+            except Collapse:
+                continue
+            except ConvergenceError as error:
+                self.failures.append(error)
+                continue
+            return found
+        return None
+
+    def _widened(self, start: Trial) -> Iterator[Trial]:
+        yield start
+        yield from (with_overlap(self.equations, start, share) for share in (0.99, 0.01))
+
+    def _defined(self, start: Trial, held: bool) -> Ascent | None:
+        """From the start, or from it with a weaker response: a Gaussian integral diverges past some strength."""
+        for attempt in range(8):
+            weaker = replace(start, chi=start.chi / 4**attempt, breakpoints=start.breakpoints / 4**attempt)
+            for trial in [weaker, replace(start, shift=start.shift - 4**attempt)][: 1 + self.equations.multiplier]:
+                if (ascent := Ascent(self.equations, self.parameters, self.equations.fitted(trial), held)).is_defined():
+                    return ascent
+        return None
+
+    def _same(self, a: Found, b: Found) -> bool:
+        """Whether they are one state, or mirror images."""
+        one, two = ([abs(x.trial.m), x.trial.diagonal, x.trial.chi, x.free_energy] for x in (a, b))
+        return bool(np.allclose(one, two, rtol=0, atol=1e-7))
+
+    def _broken(self, well: Found) -> Found:
+        """The greatest free energy in this well of m and q_d."""
+        found = well
+        for steps in range(self.equations.breaking + 1):
+            for _ in range(_MOST_RELEASES):
+                if (higher := self._higher(found, steps)) is None:
+                    break
+                before, found = found, self._released(higher)
+                if found.trial.steps == steps and (steps or self._same(before, found) or not self._outer):
+                    break
+        self._refuse_unphysical(found)
+        return found
+
+    def _higher(self, found: Found, steps: int) -> Found | None:
+        """The best solution of at most so many steps that is above this one, at its m and q_d."""
+        trial, others = found.trial, list[Found]()
+        if steps == 0:
+            groups = [[with_overlap(self.equations, trial, share)] for share in (0.995, 0.005)]
+        elif trial.steps == steps - 1:
+            replicons = self.equations.described(trial, self.parameters).replicons
+            groups = [list(near_starts(self.equations, trial, replicons + NEGLIGIBLE))]
+            groups += [[start] for start in far_starts(self.equations, trial)]
+        else:
+            return None
+        for starts in groups:
+            if (other := self.first(starts, held=True, known=others * bool(steps))) is not None:
+                others.append(other)
+        best = max(others, key=lambda other: other.free_energy, default=None)
+        margin = -_TIE if steps else 1e-9
+        return best if best and best.free_energy > found.free_energy + margin * (1 + abs(found.free_energy)) else None
+
+    def _released(self, found: Found) -> Found:
+        """The solution next to a held one, which may have fewer steps."""
+        trial = found.trial
+        if not self._outer:
+            return found
+        # By symmetry, m = 0 solves its equation even where it is a maximum.
+        if self.equations.magnetised and abs(trial.m) < 1e-2 * np.sqrt(trial.diagonal):
+            trial = replace(trial, m=float(np.copysign(1e-2, trial.m + 1e-9) * np.sqrt(trial.diagonal)))
+        trial = trial if self.equations.multiplier else replace(trial, shift=0.0)
+        if (free := self.first([trial, with_overlap(self.equations, trial, 0.5)], held=False)) is None:
+            raise ConvergenceError(f"a broken state exists at a fixed m and q_d, but {self._cause()}")
+        return free
+
+    def _refuse_unphysical(self, found: Found) -> None:
+        """A state that needs one more step, and may take it, must not pass for one that has collapsed."""
+        if found.trial.steps < self.equations.breaking:
+            report = self.equations.described(found.trial, self.parameters)
+            unstable = report.replicons.min() < -_UNRESOLVED
+            if unstable or (self.equations.spins and report.entropy < -_UNRESOLVED):
+                fault = "is unstable" if unstable else "has a negative entropy"
+                steps = found.trial.steps
+                raise ConvergenceError(f"the solution at breaking={steps} {fault}, but with one step more {self._cause()}")
+
+    def _cause(self) -> str:
+        return str(self.failures[-1]) if self.failures else "every start falls back onto it"
+
+
+def rounded(equations: SpinEquations, trial: Trial) -> Trial:
+    """With 0 for what only its floor, or rounding, keeps from being 0."""
+    least = CLOSED * equations.unit / 100
+    m = 0.0 if abs(trial.m) < least / np.sqrt(equations.unit) else float(trial.m)
+    gaps = np.append(trial.gaps[0] * (trial.gaps[0] > least), trial.gaps[1:])
+    return equations.fitted(replace(trial, gaps=gaps, m=m)) if gaps.any() or not equations.frozen else trial

@@ -1,0 +1,73 @@
+"""Where to look for a solution: with no steps, and with one step more than a known solution has."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from quenched.models.search.equations import SpinEquations, Trial
+from quenched.support.arrays import Array
+
+
+def symmetric_starts(equations: SpinEquations) -> Iterator[Trial]:
+    """One for each sign of the magnetisation and for none, and for large and small spins, as far as those can vary."""
+    spins, unit = equations.spins or (-1.0, 1.0), equations.unit
+    least = min(value**2 for value in equations.spins) if equations.spins else 0.0
+    diagonals = [least + share * (unit - least) for share in (0.97, 0.1)] + [10.0] * (not equations.spins)
+    for diagonal in diagonals if equations.diagonal is None else [equations.diagonal]:
+        ends = np.clip([spins[-1], spins[0]], -np.sqrt(diagonal), np.sqrt(diagonal))
+        for m in np.array([[0.99, 0.01], [0.51, 0.49], [0.01, 0.99]]) @ ends if equations.magnetised else [0.0]:
+            yield with_overlap(equations, Trial(np.ones(1), 1.0, np.empty(0), float(m), diagonal), 0.5)
+
+
+def with_overlap(equations: SpinEquations, trial: Trial, share: float) -> Trial:
+    """A symmetric trial whose overlap is this share of the way from m^2 to the self-overlap."""
+    chi = (1 - share) * max(trial.diagonal - trial.m**2, 1e-3 * trial.diagonal)
+    gap = trial.diagonal - equations.base(trial.m) - (0 if equations.frozen else chi)
+    return replace(trial, gaps=np.array([gap]), chi=chi, breakpoints=np.empty(0))
+
+
+def near_starts(equations: SpinEquations, trial: Trial, replicons: Array) -> Iterator[Trial]:
+    """A continuous solution branches off where a replicon is negative. First the same steps, spread over one more."""
+    if trial.steps > 1 and (replicons < 0).all():
+        overlaps, logs, steps = np.cumsum(trial.gaps), np.log(trial.breakpoints), trial.steps
+        overlaps = np.interp(np.linspace(0, steps, steps + 2), np.arange(steps + 1), overlaps)
+        # A breakpoint lies between two overlaps, so the outer ones move outwards.
+        places = (np.arange(steps + 1) + 0.5) * steps / (steps + 1) - 0.5
+        outside = np.minimum(places, 0) * (logs[1] - logs[0]) + np.maximum(places - steps + 1, 0) * (logs[-1] - logs[-2])
+        breakpoints = np.exp(np.interp(places, np.arange(steps), logs) + outside)
+        if equations.frozen or breakpoints[-1] < 1:
+            yield replace(trial, gaps=np.diff(overlaps, prepend=0), breakpoints=breakpoints)
+    for level in np.argsort(replicons)[: (replicons < 0).sum()]:
+        for size, place in ((0.3, 0.5), (0.03, 0.15)):
+            gaps = np.append(trial.gaps, 0.0 if equations.frozen else trial.chi)
+            below, above = size * gaps[level : level + 2]
+            yield _inserted(equations, trial, int(level), below, above, place)
+
+
+def far_starts(equations: SpinEquations, trial: Trial) -> Iterator[Trial]:
+    """A discontinuous solution has a new overlap that is far from the others: the highest, or one in a gap."""
+    if not equations.frozen:
+        for share in (0.9, 0.999)[: 2 - bool(trial.steps)]:
+            yield _inserted(equations, trial, trial.steps, 0.0, share * trial.chi, 0.98)
+    for level in reversed(range(trial.steps + 1)):
+        if trial.gaps[level] > 0.1 * trial.diagonal:
+            yield _inserted(equations, trial, level, (0.6 if level else 0.98) * trial.gaps[level], 0.0, 0.7)
+
+
+def _inserted(equations: SpinEquations, trial: Trial, level: int, below: float, above: float, place: float) -> Trial:
+    """One overlap becomes two, `below` and `above` it. Their breakpoint is at `place` between its neighbours."""
+    gaps = np.append(trial.gaps, trial.chi)
+    gaps[level : level + 2] -= below, above
+    low = trial.breakpoints[level - 1] if level else 0.0
+    if level < trial.steps:
+        high = trial.breakpoints[level]
+    else:  # The next block matters where x times its gap is like chi.
+        high = 2 * trial.chi / trial.gaps[level] if not level else 3 * low
+        high = high * (1 + 2 * (place > 0.5)) if equations.frozen else 1.0 if place > 0.9 else min(high, 1.0)
+    return replace(
+        trial,
+        gaps=np.insert(gaps[:-1], level + 1, below + above),
+        chi=gaps[-1],
+        breakpoints=np.insert(trial.breakpoints, level, low + place * (high - low)),
+    )
