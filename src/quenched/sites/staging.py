@@ -17,6 +17,8 @@ from quenched.errors import InputError
 from quenched.evaluation.operators import Minimisation
 from quenched.expressions.kinks import find_kinks
 from quenched.replicas import GaussianAverage, Minimiser, Minimum
+from quenched.replicas.cascade import Recursive
+from quenched.sites.cascades import stage_recursive
 from quenched.sites.energies import ENERGY_RECIPES, EnergyRecipes, Recipe, Susceptibility, proximal_form
 from quenched.sites.runtime.integrator import LocalMoments, LocalPotential
 from quenched.sites.runtime.nested import Nested, Supplier
@@ -89,10 +91,12 @@ class Staged:
 
     def _stage(self, node: Basic) -> Basic:
         if node not in self._done:
-            self._done[node] = self._call(node) if node.has(*self._RULES) else node
+            self._done[node] = self._call(node) if node.has(Recursive, *self._RULES) else node
         return self._done[node]
 
     def _call(self, node: Basic) -> Basic:
+        if isinstance(node, Recursive):
+            return stage_recursive(node, SUPPLIER, self._stage, self.energy)
         parts = [self._stage(part) for part in node.args]
         rule = next((rule for kind, rule in self._RULES.items() if isinstance(node, kind)), None)
         return node.func(*parts) if rule is None else rule(self, node, *parts)

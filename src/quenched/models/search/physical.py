@@ -33,7 +33,7 @@ class Search:
             if found is not None and not any(self._same(found, other) for other in wells):
                 wells.append(found)
         if not wells:
-            raise ConvergenceError(str(self.failures[0]) if self.failures else "the equations are undefined at each start")
+            raise ConvergenceError(self._cause("the equations are undefined at each start"))
         best = None
         # More steps only raise a free energy, so a well that is too high already need not be searched.
         for well in sorted(wells, key=lambda found: (round(found.free_energy, 9), -found.trial.m)):
@@ -42,6 +42,12 @@ class Search:
                 best = found if best is None or found.free_energy < best.free_energy - 1e-9 else best
         assert best is not None
         return best
+
+    def beside(self, start: Trial) -> Found:
+        """The solution that these very overlaps lead to, with any further steps that it needs."""
+        if (found := self.first([start], held=False)) is None:
+            raise ConvergenceError(self._cause("the steps of init merge, or the equations are undefined there"))
+        return self._broken(found, start.steps + 1)
 
     def first(self, starts: Iterable[Trial], *, held: bool, known: Iterable[Found] = ()) -> Found | None:
         """The solution from the first of these that has one."""
@@ -76,10 +82,10 @@ class Search:
         one, two = ([abs(x.trial.m), x.trial.diagonal, x.trial.chi, x.free_energy] for x in (a, b))
         return bool(np.allclose(one, two, rtol=0, atol=1e-7))
 
-    def _broken(self, well: Found) -> Found:
-        """The greatest free energy in this well of m and q_d."""
+    def _broken(self, well: Found, fewest: int = 0) -> Found:
+        """The greatest free energy in this well of m and q_d, among it and the solutions of at least `fewest` steps."""
         found = well
-        for steps in range(self.equations.breaking + 1):
+        for steps in range(fewest, self.equations.breaking + 1):
             for _ in range(_MOST_RELEASES):
                 if (higher := self._higher(found, steps)) is None:
                     break
@@ -130,8 +136,10 @@ class Search:
                 steps = found.trial.steps
                 raise ConvergenceError(f"the solution at breaking={steps} {fault}, but with one step more {self._cause()}")
 
-    def _cause(self) -> str:
-        return str(self.failures[-1]) if self.failures else "every start falls back onto it"
+    def _cause(self, otherwise: str = "every start falls back onto it") -> str:
+        """The commonest failure."""
+        causes = [str(failure) for failure in self.failures]
+        return max(causes, key=causes.count, default=otherwise)
 
 
 def rounded(equations: SpinEquations, trial: Trial) -> Trial:

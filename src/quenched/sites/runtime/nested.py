@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from quenched.sites.runtime.averaging import Features, average_over_z
 from quenched.sites.runtime.landscape import Landscape
+from quenched.sites.runtime.leaves import LineLeaves, ListLeaves
 from quenched.sites.runtime.probes import EnergyFormulas, Generated
 from quenched.sites.runtime.proximal import has_one_well, lowest_minimum
 from quenched.support.arrays import Array, Indices, in_slices, stack_values
@@ -62,6 +64,14 @@ class Supplier:
                 self._surveys.clear()
             self._surveys[key] = Landscape(self.energies[int(index)], labels, ())
         return self._surveys[key], column.reshape(shape)
+
+    def list_leaves(self, frozen: float, *arguments: ArrayLike) -> ListLeaves:
+        """The start of Parisi's recursion for a list of spins."""
+        return ListLeaves(frozen, *arguments)
+
+    def line_leaves(self, index: float, spin: float, frozen: float, *arguments: ArrayLike) -> LineLeaves:
+        """The same for a real variable with energy number `index`."""
+        return LineLeaves(partial(self.landscape, index), self.energies, spin, frozen, *arguments)
 
     def minimise(self, index: float, w: ArrayLike, G: ArrayLike, *captured: ArrayLike) -> Array:
         """The f that minimises h(f) + (f - w)^2 / (2 G), the minimum, and G df/dw, for energy number `index`.

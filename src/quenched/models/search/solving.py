@@ -1,0 +1,136 @@
+"""From parameters and an optional start to the numbers of a state, and the doubts about it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from quenched.errors import ConvergenceError, InputError
+from quenched.models.search.equations import SpinEquations, Trial
+from quenched.models.search.physical import NEGLIGIBLE, Search, rounded
+from quenched.models.search.starts import symmetric_starts, with_overlap
+from quenched.support.arrays import Array
+from quenched.support.checks import by_name, finite_array, positive_number, real_number
+
+_STARTS = ("magnetisation", "self_overlap", "overlaps", "breakpoints")
+
+
+class Solved(NamedTuple):
+    """What a state reports. `unknowns` has those of the printed equations, for the steps that it has."""
+
+    free_energy: float
+    energy: float
+    entropy: float | None
+    overlaps: Array
+    breakpoints: Array
+    magnetisation: float
+    self_overlap: float
+    replicon: float
+    replicons: Array
+    unknowns: dict[str, float]
+    warnings: list[str]
+
+
+def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None) -> Trial:
+    """The physical solution, or the one that `init` picks."""
+    given, search = by_name(init, "init", "names to starts, as in {'magnetisation': 0.95}"), Search(equations, parameters)
+    starts = _starts(equations, given)
+    try:
+        return (search.beside(starts[0]) if "overlaps" in given else search.best(starts)).trial
+    except ConvergenceError as error:
+        where = ", ".join(f"{name} = {value:g}" for name, value in parameters.items())
+        raise ConvergenceError(f"No solution was found{' at ' * bool(where)}{where}: {error}.") from None
+
+
+def solve_state(equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None) -> Solved:
+    state = describe(equations, parameters, find_trial(equations, parameters, init))
+    asked = real_number((init or {}).get("magnetisation", 0), "magnetisation")
+    if asked and (asked * state.magnetisation <= 0):
+        state.warnings.insert(0, f"no state has a magnetisation like {asked:g}: it went to {state.magnetisation:.6g}")
+    return state
+
+
+def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: Trial) -> Solved:
+    """The numbers of a solution."""
+    exact = rounded(equations, trial)
+    free_energy, report = float(equations.balance(exact, parameters).free_energy), equations.described(exact, parameters)
+    if not np.isfinite([free_energy, report.energy, report.entropy, report.magnetisation]).all():
+        raise ConvergenceError("The equations are solved, but the energy of the solution cannot be computed.")
+    steps, least, doubts = trial.steps, float(report.replicons.min()), []
+    if steps < equations.breaking:
+        kept = f"{steps}" if steps else "none, and the solution is replica symmetric"
+        doubts.append(f"the steps collapse: of the {equations.breaking} asked for, it has {kept}")
+    if not least >= -NEGLIGIBLE:
+        doubts.append(f"the replicon is {least:.4g}, so this solution is unstable, and needs more steps of breaking")
+    if equations.spins and report.entropy < -NEGLIGIBLE:
+        doubts.append(f"the entropy is {report.entropy:.4g}, which no list of spins can have: it needs more steps")
+    return Solved(
+        free_energy,
+        report.energy,
+        None if equations.frozen else report.entropy,
+        report.overlaps,
+        np.array(trial.breakpoints),
+        report.magnetisation * (abs(report.magnetisation) > 1e-13),
+        float(trial.diagonal),
+        least,
+        report.replicons,
+        named_unknowns(equations, exact, report.conjugates),
+        doubts,
+    )
+
+
+def named_unknowns(equations: SpinEquations, trial: Trial, conjugates: Array) -> dict[str, float]:
+    overlaps, frozen, free = equations.overlaps(trial), equations.frozen, equations.diagonal is None
+    named = [("m", trial.m)] * equations.magnetised + [("q_d", trial.diagonal)] * free
+    named += [(f"q_{level}", q) for level, q in enumerate(overlaps[: len(overlaps) - frozen])]
+    named += [("chi", trial.chi)] * frozen
+    named += [(f"{'y' if frozen else 'x'}_{level}", x) for level, x in enumerate(trial.breakpoints, 1)]
+    if equations.conjugated:
+        named += [("m_hat", conjugates[0])] * equations.magnetised
+        named += [("q_hat_d", conjugates[1])] * (free or equations.multiplier)
+        named += [(f"q_hat_{level}", value) for level, value in enumerate(conjugates[2:])]
+    return {name: float(value) for name, value in named}
+
+
+def _starts(equations: SpinEquations, given: Mapping[str, object]) -> list[Trial]:
+    """The usual starts, with what `init` says put in."""
+    if strangers := [str(name) for name in given if name not in _STARTS]:
+        raise InputError(f"init names {strangers[0]!r}, but it can give only {', '.join(_STARTS)}.")
+    diagonal = m = None
+    if "self_overlap" in given:
+        diagonal = positive_number(given["self_overlap"], "The self_overlap of init")
+        fixed = equations.diagonal
+        if (fixed is not None and not np.isclose(diagonal, fixed)) or (equations.spins and diagonal > equations.unit):
+            raise InputError(f"init has a self_overlap of {diagonal:g}, which these spins cannot have.")
+    if "magnetisation" in given:
+        m = real_number(given["magnetisation"], "The magnetisation of init")
+        reach = np.sqrt(diagonal or equations.diagonal or np.inf)
+        if not max(min(equations.spins, default=-reach), -reach) <= m <= min(max(equations.spins, default=reach), reach):
+            raise InputError(f"init has a magnetisation of {m:g}, which these spins cannot have.")
+        if not equations.magnetised and len(given) == 1:
+            raise InputError("The model has no signal, so its magnetisation is not free, and init cannot choose it.")
+    starts = {}
+    for start in symmetric_starts(equations):
+        square = equations.diagonal or diagonal or max(start.diagonal, 1.01 * (m or 0) ** 2)
+        mean = start.m * np.sqrt(square / start.diagonal) if m is None else m * 0.999 * equations.magnetised
+        starts[mean, square] = with_overlap(equations, replace(start, m=float(mean), diagonal=square), 0.5)
+    if "overlaps" in given or "breakpoints" in given:
+        return [_with_overlaps(equations, next(iter(starts.values())), given)]
+    return list(starts.values())
+
+
+def _with_overlaps(equations: SpinEquations, start: Trial, given: Mapping[str, object]) -> Trial:
+    overlaps, x = (np.ravel(finite_array(given.get(name, ()), f"The {name} of init")) for name in _STARTS[2:])
+    if len(overlaps) != len(x) + 1 or len(x) > equations.breaking:
+        raise InputError(f"init needs one more of overlaps than of breakpoints, and at most {equations.breaking} of those.")
+    if equations.diagonal is None and "self_overlap" not in given:
+        start = replace(start, diagonal=max(overlaps[-1], 1e-3) * (1 if equations.frozen else 1.1))
+    if "magnetisation" not in given:
+        start = replace(start, m=start.m * np.sqrt(max(overlaps[0], 0) / start.diagonal))
+    rises, ordered = np.diff(overlaps, prepend=0, append=start.diagonal), np.diff(x, prepend=0)
+    if (rises < 0).any() or (rises[1:-1] == 0).any() or (ordered <= 0).any() or (x >= 1).any() > equations.frozen:
+        raise InputError("In init, the overlaps must rise from 0 to the self-overlap, and the breakpoints within (0, 1).")
+    gaps = np.maximum(np.diff(overlaps, prepend=equations.base(start.m)), 1e-9 * start.diagonal)
+    chi = start.chi if equations.frozen else max(rises[-1], 1e-9 * start.diagonal)
+    return replace(start, gaps=gaps, chi=chi, breakpoints=x)
