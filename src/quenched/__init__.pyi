@@ -26,6 +26,8 @@ from .errors import (
     QuenchedError as QuenchedError,
     TheoryWarning as TheoryWarning,
 )
+from .models.model import Model as Model, ModelTheory as ModelTheory
+from .models.state import State as State
 from .saddle import SaddlePoint as SaddlePoint, saddle_point as saddle_point
 from .simulation.result import Simulation as Simulation
 from .simulation.run import simulate as simulate

@@ -19,7 +19,9 @@ from quenched.support.checks import one_of, parameter_values, positive_number, r
 VARIABLES = {"site": "s", "couplings": "q", "signal": "m", "patterns": "f"}
 MOST_SPINS = 64
 _ORDERS_CHECKED, _HIGHEST_POWER = 12, 100
-_TAKEN = re.compile(r"(q|q_hat|x|y)_(\d+|d)|m_hat|chi|value|free_energy|energy|entropy|replicon|magnetisation|self_overlap")
+_TAKEN = re.compile(
+    r"(q|q_hat|x|y)_(\d+|d)|m_hat|chi|value|free_energy|energy|entropy|replicon|magnetisation|self_overlap"
+)
 _ROUGH = (sympy.Abs, sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling, Max, Min, Piecewise)
 
 

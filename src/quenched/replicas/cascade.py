@@ -190,7 +190,9 @@ class LevelGain(Recursive):
         level = int(self.args[1])
         x, v = self.cascade.breakpoints[level], self.cascade.variances[level]
         outer, inner = gaussian.scales[level : level + 2]
-        return x * v * gaussian.square(level - 1) / 2 + gaussian.leaf.bend * v / (2 * outer) + log(outer / inner) / (2 * x)
+        return (
+            x * v * gaussian.square(level - 1) / 2 + gaussian.leaf.bend * v / (2 * outer) + log(outer / inner) / (2 * x)
+        )
 
     def nested(self) -> Expr:
         cascade, level = self.cascade, int(self.args[1])

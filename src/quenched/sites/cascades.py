@@ -81,5 +81,7 @@ def _leaves(leaf: Leaf, supplier: Symbol, stage: Stage, energy: StageEnergy) -> 
 def _at(function: Expr, s: Symbol, value: Expr) -> Expr:
     found = function.subs(s, value)
     if found.has(S.NaN, S.ComplexInfinity, S.ImaginaryUnit, oo, -oo):
-        raise InputError(f"{function} is not a finite real number at the spin {value}. Leave out a spin that is barred.")
+        raise InputError(
+            f"{function} is not a finite real number at the spin {value}. Leave out a spin that is barred."
+        )
     return found

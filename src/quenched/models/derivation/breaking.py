@@ -47,7 +47,9 @@ def parisi_ansatz(action: Eq, model: Hamiltonian, ansatz: Ansatz) -> Eq:
         if isinstance(term, nt.SiteTrace):
             (pairs,) = term.atoms(nt.OverPairs)
             entry = 2 * term.args[0].coeff(pairs) * pairs.args[0] / (nt.s_a * nt.s_b)
-            return spin_trace(matrix(entry), model.values or "real", energy=lambda s: one_replica(term.args[0], nt.s_a, s))
+            return spin_trace(
+                matrix(entry), model.values or "real", energy=lambda s: one_replica(term.args[0], nt.s_a, s)
+            )
         return term
 
     return equation(nt.ACTION, Add(*(Mul(*map(written, Mul.make_args(term))) for term in Add.make_args(action.rhs))))

@@ -67,7 +67,12 @@ class ModelDerivation:
         """The free energy and the equations, with all that they need defined."""
         result = Tuple(equation(-self.ansatz.thermal * nt.F, self.action), *self.equations.values())
         layout = partial(in_functions, taken=tuple(self.parameters), functions=True, chain=True)
-        return Step(title, "The free energy a spin, F, and the equations of its saddle point." + _AVERAGES, result, _layout=layout)
+        return Step(
+            title,
+            "The free energy a spin, F, and the equations of its saddle point." + _AVERAGES,
+            result,
+            _layout=layout,
+        )
 
 
 @lru_cache(maxsize=32)
@@ -98,4 +103,6 @@ def derive_model(model: Hamiltonian, steps: int, ground_state: bool) -> ModelDer
         mean_energy, entropy = first.rhs, second.rhs.xreplace({first.lhs: first.rhs, nt.F: -free.rhs / nt.beta})
     step("Replicon", stability)
     equations = dict(zip(stationarity.unknowns_of(free.rhs, ansatz), lines, strict=True))
-    return ModelDerivation(model, ansatz, Steps(done), free.rhs, equations, mean_energy, entropy, [x.rhs for x in stability])
+    return ModelDerivation(
+        model, ansatz, Steps(done), free.rhs, equations, mean_energy, entropy, [x.rhs for x in stability]
+    )

@@ -39,10 +39,15 @@ class _Letters(NamedTuple):
         return label(f"{self.field}_{level}")
 
 
-def in_functions(result: Basic, taken: tuple[Symbol, ...], *, functions: bool = False, chain: bool = False) -> Abbreviated:
+def in_functions(
+    result: Basic, taken: tuple[Symbol, ...], *, functions: bool = False, chain: bool = False
+) -> Abbreviated:
     """`result` in short names, none of which is `taken`. It can define the `functions`, and the `chain` of fields."""
     stems = Names(*(Symbol(symbol.name.split("_")[0]) for symbol in taken))
-    choices = [("phi", "u", "g"), ("h", "t", "b"), ("lambda", "nu")], [("psi", "chi2"), ("w", "v", "c"), ("kappa", "rho")]
+    choices = (
+        [("phi", "u", "g"), ("h", "t", "b"), ("lambda", "nu")],
+        [("psi", "chi2"), ("w", "v", "c"), ("kappa", "rho")],
+    )
     letters = [_Letters(*(stems.one(*names) for names in kind)) for kind in choices]
     shown, where, nodes = {}, dict[Expr, Expr](), list(ordered(outermost(result)))
     for cascade in sorted(dict.fromkeys(node.cascade for node in nodes), key=lambda x: isinstance(x.leaf, FieldLeaf)):
@@ -60,7 +65,9 @@ def in_functions(result: Basic, taken: tuple[Symbol, ...], *, functions: bool = 
         where |= scales
         if gaussian is None:
             where |= dict(_functions(cascade, own) if functions else ()) | dict(_chain(cascade, own) if chain else ())
-    relations = tuple(line.func(*(x.xreplace(shown) for x in line.args), evaluate=False) for line in relations_of(result))
+    relations = tuple(
+        line.func(*(x.xreplace(shown) for x in line.args), evaluate=False) for line in relations_of(result)
+    )
     page = Tuple(*relations, *where, *where.values())
     return Abbreviated(relations, where, (), (), *_spellings(page.atoms(Symbol)))
 

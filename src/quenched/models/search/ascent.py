@@ -60,7 +60,9 @@ class Ascent:
         """The flow of each fast coordinate, the slope of the free energy in each slow one, and the free energy."""
         trial = self.trial(z)
         wanted = self.equations.balance(trial, self.parameters)
-        rows = [*self._growth(wanted.gaps, trial.gaps) - self._growth(wanted.chi, trial.chi) * self.equations.conjugated]
+        rows = [
+            *self._growth(wanted.gaps, trial.gaps) - self._growth(wanted.chi, trial.chi) * self.equations.conjugated
+        ]
         if self._magnetised:
             rows.append(wanted.pull / self._root * (1 if self.equations.conjugated else trial.chi))
         if self._stretching:
@@ -147,7 +149,9 @@ class Ascent:
             if not np.isfinite(jacobian).all():
                 raise ConvergenceError("the equations are undefined" + self._where(z))
             # The fast coordinates answer the slow ones, and what is left of their own residuals.
-            answer = -np.linalg.lstsq(jacobian[:fast, :fast], np.column_stack([jacobian[:fast, fast:], values[:fast]]))[0]
+            answer = -np.linalg.lstsq(jacobian[:fast, :fast], np.column_stack([jacobian[:fast, fast:], values[:fast]]))[
+                0
+            ]
             reduced = np.column_stack([jacobian[fast:, fast:], values[fast:-1]]) + jacobian[fast:, :fast] @ answer
             hessian, slope = (reduced[:, :-1] + reduced[:, :-1].T) / 2, reduced[:, -1]
             z, values, step, radius = self._rise(z, values, jacobian, answer, hessian, slope, radius)
@@ -180,7 +184,12 @@ class Ascent:
             # The free energy is of second order in what `settle` left, and has its own rounding.
             doubt = 10 * self._change(z, answer[:, -1]) ** 2 + 1e-12 * (1 + abs(values[-1]))
             if after[-1] - values[-1] > 0.1 * gain - doubt:
-                return moved, after, wanted, min(2 * radius, 1.5) if after[-1] - values[-1] > gain / 2 - doubt else radius
+                return (
+                    moved,
+                    after,
+                    wanted,
+                    min(2 * radius, 1.5) if after[-1] - values[-1] > gain / 2 - doubt else radius,
+                )
             radius = max_norm(step) / 3
         raise ConvergenceError("the free energy stops rising" + self._where(z))
 
@@ -200,6 +209,11 @@ class Ascent:
             sizes = np.append(trial.breakpoints / other.breakpoints, trial.gaps[1:] / other.gaps[1:])
             if max_norm(np.log(sizes)) < 0.15 and abs(trial.gaps[0] - other.gaps[0]) < 0.05 * trial.diagonal:
                 raise Collapse("this solution is known")
+
+    def attraction(self) -> float:
+        """The least rate at which the fast coordinates return to the start. It is negative if they leave it."""
+        jacobian = self._linearised(self.origin, self.fast, central=True)[1][: self.fast]
+        return -float(np.linalg.eigvals(jacobian).real.max()) if np.isfinite(jacobian).all() else np.nan
 
     def is_defined(self) -> bool:
         return bool(np.isfinite(self.evaluate(self.origin)).all())

@@ -122,7 +122,15 @@ class SpinEquations:
 
     def _arguments(self, trial: Trial, parameters: Mapping[str, float]) -> list[Numbers]:
         spare, overlaps = self.breaking - trial.steps, self.overlaps(trial)
-        own = [trial.m, trial.diagonal, trial.chi, *overlaps, *[overlaps[-1]] * spare, *trial.breakpoints, *[1.0] * spare]
+        own = [
+            trial.m,
+            trial.diagonal,
+            trial.chi,
+            *overlaps,
+            *[overlaps[-1]] * spare,
+            *trial.breakpoints,
+            *[1.0] * spare,
+        ]
         own = [np.asarray(value, dtype=float) for value in (*own, *(parameters[name] for name in self.parameters))]
         field, square, *others = self.conjugates(*own)
         return [*own, field, square + trial.shift, *others]

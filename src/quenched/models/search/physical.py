@@ -87,7 +87,7 @@ class Search:
         found = well
         for steps in range(fewest, self.equations.breaking + 1):
             for _ in range(_MOST_RELEASES):
-                if (higher := self._higher(found, steps)) is None:
+                if (higher := self.higher(found, steps)) is None:
                     break
                 before, found = found, self._released(higher)
                 if found.trial.steps == steps and (steps or self._same(before, found) or not self._outer):
@@ -95,7 +95,7 @@ class Search:
         self._refuse_unphysical(found)
         return found
 
-    def _higher(self, found: Found, steps: int) -> Found | None:
+    def higher(self, found: Found, steps: int) -> Found | None:
         """The best solution of at most so many steps that is above this one, at its m and q_d."""
         trial, others = found.trial, list[Found]()
         if steps == 0:
@@ -134,7 +134,9 @@ class Search:
             if unstable or (self.equations.spins and report.entropy < -_UNRESOLVED):
                 fault = "is unstable" if unstable else "has a negative entropy"
                 steps = found.trial.steps
-                raise ConvergenceError(f"the solution at breaking={steps} {fault}, but with one step more {self._cause()}")
+                raise ConvergenceError(
+                    f"the solution at breaking={steps} {fault}, but with one step more {self._cause()}"
+                )
 
     def _cause(self, otherwise: str = "every start falls back onto it") -> str:
         """The commonest failure."""

@@ -34,7 +34,10 @@ class Solved(NamedTuple):
 
 def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None) -> Trial:
     """The physical solution, or the one that `init` picks."""
-    given, search = by_name(init, "init", "names to starts, as in {'magnetisation': 0.95}"), Search(equations, parameters)
+    given, search = (
+        by_name(init, "init", "names to starts, as in {'magnetisation': 0.95}"),
+        Search(equations, parameters),
+    )
     starts = _starts(equations, given)
     try:
         return (search.beside(starts[0]) if "overlaps" in given else search.best(starts)).trial
@@ -54,7 +57,10 @@ def solve_state(equations: SpinEquations, parameters: Mapping[str, float], init:
 def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: Trial) -> Solved:
     """The numbers of a solution."""
     exact = rounded(equations, trial)
-    free_energy, report = float(equations.balance(exact, parameters).free_energy), equations.described(exact, parameters)
+    free_energy, report = (
+        float(equations.balance(exact, parameters).free_energy),
+        equations.described(exact, parameters),
+    )
     if not np.isfinite([free_energy, report.energy, report.entropy, report.magnetisation]).all():
         raise ConvergenceError("The equations are solved, but the energy of the solution cannot be computed.")
     steps, least, doubts = trial.steps, float(report.replicons.min()), []
@@ -106,7 +112,11 @@ def _starts(equations: SpinEquations, given: Mapping[str, object]) -> list[Trial
     if "magnetisation" in given:
         m = real_number(given["magnetisation"], "The magnetisation of init")
         reach = np.sqrt(diagonal or equations.diagonal or np.inf)
-        if not max(min(equations.spins, default=-reach), -reach) <= m <= min(max(equations.spins, default=reach), reach):
+        if (
+            not max(min(equations.spins, default=-reach), -reach)
+            <= m
+            <= min(max(equations.spins, default=reach), reach)
+        ):
             raise InputError(f"init has a magnetisation of {m:g}, which these spins cannot have.")
         if not equations.magnetised and len(given) == 1:
             raise InputError("The model has no signal, so its magnetisation is not free, and init cannot choose it.")
@@ -123,14 +133,18 @@ def _starts(equations: SpinEquations, given: Mapping[str, object]) -> list[Trial
 def _with_overlaps(equations: SpinEquations, start: Trial, given: Mapping[str, object]) -> Trial:
     overlaps, x = (np.ravel(finite_array(given.get(name, ()), f"The {name} of init")) for name in _STARTS[2:])
     if len(overlaps) != len(x) + 1 or len(x) > equations.breaking:
-        raise InputError(f"init needs one more of overlaps than of breakpoints, and at most {equations.breaking} of those.")
+        raise InputError(
+            f"init needs one more of overlaps than of breakpoints, and at most {equations.breaking} of those."
+        )
     if equations.diagonal is None and "self_overlap" not in given:
         start = replace(start, diagonal=max(overlaps[-1], 1e-3) * (1 if equations.frozen else 1.1))
     if "magnetisation" not in given:
         start = replace(start, m=start.m * np.sqrt(max(overlaps[0], 0) / start.diagonal))
     rises, ordered = np.diff(overlaps, prepend=0, append=start.diagonal), np.diff(x, prepend=0)
     if (rises < 0).any() or (rises[1:-1] == 0).any() or (ordered <= 0).any() or (x >= 1).any() > equations.frozen:
-        raise InputError("In init, the overlaps must rise from 0 to the self-overlap, and the breakpoints within (0, 1).")
+        raise InputError(
+            "In init, the overlaps must rise from 0 to the self-overlap, and the breakpoints within (0, 1)."
+        )
     gaps = np.maximum(np.diff(overlaps, prepend=equations.base(start.m)), 1e-9 * start.diagonal)
     chi = start.chi if equations.frozen else max(rises[-1], 1e-9 * start.diagonal)
     return replace(start, gaps=gaps, chi=chi, breakpoints=x)

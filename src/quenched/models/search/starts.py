@@ -34,7 +34,9 @@ def near_starts(equations: SpinEquations, trial: Trial, replicons: Array) -> Ite
         overlaps = np.interp(np.linspace(0, steps, steps + 2), np.arange(steps + 1), overlaps)
         # A breakpoint lies between two overlaps, so the outer ones move outwards.
         places = (np.arange(steps + 1) + 0.5) * steps / (steps + 1) - 0.5
-        outside = np.minimum(places, 0) * (logs[1] - logs[0]) + np.maximum(places - steps + 1, 0) * (logs[-1] - logs[-2])
+        outside = np.minimum(places, 0) * (logs[1] - logs[0]) + np.maximum(places - steps + 1, 0) * (
+            logs[-1] - logs[-2]
+        )
         breakpoints = np.exp(np.interp(places, np.arange(steps), logs) + outside)
         if equations.frozen or breakpoints[-1] < 1:
             yield replace(trial, gaps=np.diff(overlaps, prepend=0), breakpoints=breakpoints)

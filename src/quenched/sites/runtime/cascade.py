@@ -52,7 +52,9 @@ class Recursion:
         self._leaves, self._shape = leaves, np.broadcast_shapes(*map(np.shape, (mean, *levels, leaves.arguments[0])))
         mean, *rows = self._flat(mean, *levels)
         v, x = np.split(np.array(rows), 2)
-        self._own = np.broadcast_to(np.arange(leaves.arguments[0].size).reshape(leaves.arguments.shape[1:]), self._shape)
+        self._own = np.broadcast_to(
+            np.arange(leaves.arguments[0].size).reshape(leaves.arguments.shape[1:]), self._shape
+        )
         self._own = self._own.ravel()
         # The value, the slope, the gain, M, <phi''> and <phi''^2>, by level.
         self._found, self._laws = np.full((6, *v.shape), np.nan), list[tuple[Indices, Array, Array]]()
@@ -93,7 +95,9 @@ def _groups(arguments: Array, mean: Array, v: Array, x: Array, frozen: bool) -> 
         first = left[:1]
         room = _ALIKE * np.vstack([levels[:, first], (0 if frozen else 1) * np.abs(leaf[:, first])])
         stacked = np.vstack([levels, leaf])
-        alike = ((np.abs(stacked[:, left] - stacked[:, first]) <= room) | (stacked[:, left] == stacked[:, first])).all(0)
+        alike = ((np.abs(stacked[:, left] - stacked[:, first]) <= room) | (stacked[:, left] == stacked[:, first])).all(
+            0
+        )
         alike[0] = True
         yield left[alike]
         left = left[~alike]

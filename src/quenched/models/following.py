@@ -1,0 +1,168 @@
+"""A model's state along a parameter. Where it gains or loses steps, the branch goes on in another family."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from quenched.errors import ConvergenceError, Interrupted, warn
+from quenched.models.family import MERGING, NARROWEST, Stepped
+from quenched.models.search.ascent import Found
+from quenched.models.search.equations import SpinEquations, Trial
+from quenched.models.search.physical import Search
+from quenched.support.parallel import Progress
+from quenched.systems.branch import Branch
+from quenched.systems.continuation import onward, trace
+from quenched.systems.point import Point
+from quenched.systems.segment import Ending, Segment
+from quenched.systems.track import Span
+
+_MOST_SEGMENTS = 30
+_LOOKS = 4  # for a discontinuous solution, along a segment that has a step to spare
+_CLEARLY = -0.03  # a replicon at which the step that it asks for is easily found
+
+
+def follow_model(
+    equations: SpinEquations,
+    start: Trial,
+    name: str,
+    span: Span,
+    parameters: Mapping[str, float],
+    progress: Progress | None,
+) -> Branch:
+    """The branch from a solution at the first end of `span`, where the parameters have these values."""
+    follower, segments = _Follower(equations, name, progress), list[Segment]()
+    try:
+        follower.extend(segments, follower.solved(start, parameters), span)
+    except KeyboardInterrupt as interruption:
+        segments += [interruption.partial] if isinstance(interruption, Interrupted) else []
+        raise Interrupted(Branch(segments) if segments else None) from None
+    if progress is not None:
+        progress(100, 100)
+    branch = Branch(segments)
+    branch.warnings += follower.doubts
+    warn(branch.warnings)
+    return branch
+
+
+class _Follower:
+    def __init__(self, equations: SpinEquations, name: str, progress: Progress | None) -> None:
+        self.equations, self.name, self.progress, self.doubts = equations, name, progress, list[str]()
+        self.families = [Stepped(equations, steps) for steps in range(equations.breaking + 1)]
+
+    def solved(self, trial: Trial, parameters: Mapping[str, float]) -> Point:
+        """The solution beside a trial, without any step that is too narrow to follow."""
+        if trial.steps and self.families[trial.steps].widths(trial).min() < 1.001 * NARROWEST:
+            return self.solved(self._merged(trial), parameters)
+        return self.families[trial.steps].point(trial, parameters)
+
+    def extend(self, segments: list[Segment], point: Point, span: Span) -> None:
+        """Go on from a point. If a stretch has a better solution of more steps, trace that back to where it begins."""
+        for _ in range(_MOST_SEGMENTS):
+            for segment in self._descent(point, span, self.progress):
+                if (higher := self._higher(segment)) is None:
+                    segments.append(segment)
+                    continue
+                point, back = higher, list[Segment]()
+                for earlier in self._descent(point, span[::-1], None, above=_family(segment.points[0]).steps):
+                    back.insert(0, earlier.reversed())
+                segments += [*self._up_to(segment, back[0].beginning.at), *(one for one in back if len(one.nodes) > 1)]
+                if point[self.name] == span[1]:
+                    segments[-1] = replace(segments[-1], ending=segment.ending)
+                    return
+                break
+            else:
+                return
+        self.doubts.append(f"the branch was left after {_MOST_SEGMENTS} changes in its number of steps")
+
+    def _descent(self, point: Point, span: Span, progress: Progress | None, above: int = -1) -> Iterator[Segment]:
+        """The segments from a point, through each loss of steps, while there are more of those than `above`."""
+        segment: Segment | None = trace(point, self.name, span, progress=progress)
+        for _ in range(_MOST_SEGMENTS):
+            if segment is None:
+                return
+            if (lower := self._lower(segment)) is None:
+                yield segment
+                segment = onward(segment, progress=progress)
+                continue
+            at = segment.ending.at
+            kind = "bound" if segment.ending.kind == "bound" else "margin"
+            yield replace(
+                segment, ending=Ending(kind, at, f"a step ends at {self.name} = {at:.8g}", segment.ending.name)
+            )
+            if _family(lower).steps <= above:
+                return
+            segment = trace(lower, self.name, span, progress=progress)
+
+    def _lower(self, segment: Segment) -> Point | None:
+        """The solution of fewer steps that the segment ends on, if it does."""
+        last, end = segment.points[-1], segment.ending
+        family = _family(last)
+        trial = family.trial(last.unknowns)
+        if end.kind == "bound" and end.name[:2] in ("x_", "y_"):
+            # An overlap has the weight x_(l+1) - x_l, and goes when that is 0.
+            level = 1 + int(np.diff(np.append(trial.breakpoints, np.inf if self.equations.frozen else 1)).argmin())
+            rises = np.append(trial.gaps, trial.chi)
+            rises[level + 1] += rises[level]
+            rises, breakpoints = np.delete(rises, level), np.delete(trial.breakpoints, level - 1)
+            trial = replace(trial, gaps=rises[:-1], chi=rises[-1], breakpoints=breakpoints)
+        elif end.name == MERGING or (end.kind == "stalled" and family.widths(trial).min(initial=1) < 5 * NARROWEST):
+            trial = self._merged(trial)
+        else:
+            return None
+        try:
+            return self.solved(trial, last.parameters)
+        except ConvergenceError as error:
+            self.doubts.append(f"the branch stops early, where {end.message}. With fewer steps: {error}")
+            return None
+
+    def _merged(self, trial: Trial) -> Trial:
+        """With each narrow step shared out between its neighbours."""
+        widths = self.families[trial.steps].widths(trial)
+        rises, kept = np.append(trial.gaps, trial.chi), widths > 4 * widths.min()
+        for level in np.flatnonzero(~kept)[::-1] + 1:
+            above = 0 if self.equations.frozen and level == len(rises) - 2 else rises[level] / 2
+            rises[[level - 1, level + 1]] += rises[level] - above, above
+            rises = np.delete(rises, level)
+        return replace(trial, gaps=rises[:-1], chi=rises[-1], breakpoints=trial.breakpoints[kept])
+
+    def _higher(self, segment: Segment) -> Point | None:
+        """A solution of more steps and a greater free energy: where the replicon asks for one, or at a few places."""
+        points = segment.points
+        family = _family(points[0])
+        if family.steps == self.equations.breaking or len(points) < 2:
+            return None
+        replicons = np.array([point["replicon"] for point in points])
+        looks = set(np.linspace(0, len(points) - 1, _LOOKS + 1).round().astype(int)[1:].tolist())
+        # The first points may be where steps have just merged, and are unstable for that reason alone.
+        falling = np.flatnonzero(np.diff(replicons, prepend=-np.inf) < 0)
+        looks |= set(falling[replicons[falling] < _CLEARLY][:1].tolist())
+        for point in (points[index] for index in sorted(looks)):
+            found = Found(family.opened(family.trial(point.unknowns)), point.value)
+            search = Search(self.equations, point.parameters)
+            while found.trial.steps < self.equations.breaking:
+                if (higher := search.higher(found, found.trial.steps + 1)) is None:
+                    break
+                found = higher
+            if found.trial.steps == family.steps:
+                continue
+            try:
+                if _family(best := self.solved(found.trial, point.parameters)).steps > family.steps:
+                    return best
+            except ConvergenceError:
+                self.doubts.append(
+                    f"at {self.name} = {point[self.name]:.6g}, a solution of more steps cannot be followed"
+                )
+        return None
+
+    def _up_to(self, segment: Segment, value: float) -> list[Segment]:
+        """What comes before the parameter first has this value."""
+        if value == segment.beginning.at:
+            return []
+        cut = segment.cut(lambda point: point[self.name] - value)
+        return [replace(cut, ending=Ending("cut", value, f"a step begins at {self.name} = {value:.8g}"))]
+
+
+def _family(point: Point) -> Stepped:
+    assert isinstance(point.family, Stepped)
+    return point.family
