@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 from sympy import Eq, Expr
@@ -26,8 +27,8 @@ from quenched.systems.track import checked_span
 from quenched.typesetting.blocks import PAGE
 
 MOST_STEPS = 10
-Term = str | Expr | None
-Start = Mapping[str, ArrayLike] | State | None
+Term: TypeAlias = str | Expr | None
+Start: TypeAlias = Mapping[str, ArrayLike] | State | None
 
 
 class Model:

@@ -7,8 +7,7 @@ from sympy import Basic, Eq, Expr, Symbol, Tuple
 
 from quenched.derivation.steps import Step, Steps, equation
 from quenched.expressions.symbols import user_symbol
-from quenched.models.derivation import breaking, replicating, stationarity
-from quenched.models.derivation import notation as nt
+from quenched.models.derivation import breaking, notation as nt, replicating, stationarity
 from quenched.models.derivation.layouts import in_functions
 from quenched.models.derivation.notation import Ansatz
 from quenched.models.hamiltonian import Hamiltonian
@@ -27,8 +26,8 @@ _WORDS = {
     "Order parameters on the sphere": "The configurations with given overlaps and means take a share of the sphere "
     "that is a power of a determinant. So ln [Z^n] / N is the stationary value of Phi_n.",
     "Replica symmetry": "All pairs of replicas have one overlap. One Gaussian field then decouples them.",
-    "Parisi's ansatz": "Replicas form blocks within blocks, of the sizes x_1, x_2, ... Two of them have the overlap q_l "
-    "if the smallest block that they share has the size x_l, with x_0 = n. One Gaussian field decouples each level.",
+    "Parisi's ansatz": "Replicas form blocks within blocks, of the sizes x_1, x_2, ... Two of them have the overlap "
+    "q_l if the smallest block that they share has the size x_l, with x_0 = n. One Gaussian field decouples each level.",
     "No replicas": "The free energy a spin, F, is given by the limit of Phi_n / n as n -> 0.",
     "Zero temperature": "Let beta grow at fixed y_l = beta x_l, while the last overlap falls short of the self-overlap "
     "by chi / beta. The conjugates are rescaled by powers of beta, and each trace gives way to its largest term.",

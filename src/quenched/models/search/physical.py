@@ -79,7 +79,7 @@ class Search:
 
     def _same(self, a: Found, b: Found) -> bool:
         """Whether they are one state, or mirror images."""
-        one, two = ([abs(x.trial.m), x.trial.diagonal, x.trial.chi, x.free_energy] for x in (a, b))
+        one, two = (np.abs([x.trial.m, x.trial.diagonal, x.trial.chi, x.free_energy]) for x in (a, b))
         return bool(np.allclose(one, two, rtol=0, atol=1e-7))
 
     def _broken(self, well: Found, fewest: int = 0) -> Found:
@@ -119,7 +119,7 @@ class Search:
         if not self._outer:
             return found
         # By symmetry, m = 0 solves its equation even where it is a maximum.
-        if self.equations.magnetised and abs(trial.m) < 1e-2 * np.sqrt(trial.diagonal):
+        if self.equations.magnetised and abs(float(trial.m)) < 1e-2 * np.sqrt(trial.diagonal):
             trial = replace(trial, m=float(np.copysign(1e-2, trial.m + 1e-9) * np.sqrt(trial.diagonal)))
         trial = trial if self.equations.multiplier else replace(trial, shift=0.0)
         if (free := self.first([trial, with_overlap(self.equations, trial, 0.5)], held=False)) is None:
@@ -147,6 +147,6 @@ class Search:
 def rounded(equations: SpinEquations, trial: Trial) -> Trial:
     """With 0 for what only its floor, or rounding, keeps from being 0."""
     least = CLOSED * equations.unit / 100
-    m = 0.0 if abs(trial.m) < least / np.sqrt(equations.unit) else float(trial.m)
+    m = 0.0 if abs(float(trial.m)) < least / np.sqrt(equations.unit) else float(trial.m)
     gaps = np.append(trial.gaps[0] * (trial.gaps[0] > least), trial.gaps[1:])
     return equations.fitted(replace(trial, gaps=gaps, m=m)) if gaps.any() or not equations.frozen else trial

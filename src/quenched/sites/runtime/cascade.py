@@ -114,7 +114,8 @@ class _Passes:
             levels[int(index)], table = (level, table), level.table
         value, slope = table[:2, :, 0]
         self.found, square = np.empty((6, *v.shape)), slope**2
-        mass, errors = np.ones((len(value), 1)), np.zeros((2, len(grid) - 2))
+        mass: Array = np.ones((len(value), 1))
+        errors = np.zeros((2, len(grid) - 2))
         for index in range(len(v)):
             if index not in levels:
                 self.found[:, index], self.found[2, index] = self.found[:, index - 1], 0
@@ -182,7 +183,7 @@ def _ends(leaves: Leaves, column: Indices, mean: float, v: Array, x: Array) -> A
     slopes = leaves.table(mean + np.outer(sides, reach * _LADDER).reshape(1, -1), column)[1].reshape(2, -1)
     needed = reach + pull * np.fmax(sides[:, None] * slopes, 0)
     enough = np.lib.stride_tricks.sliding_window_view(needed <= reach * _LADDER, 4, axis=1).all(axis=2)
-    if not enough.any(axis=1).all():
+    if not np.any(enough, axis=1).all():
         raise FloatingPointError("the recursion diverges")
     rung = enough.argmax(axis=1)
     return sides * np.minimum(reach * _LADDER[rung], np.maximum.accumulate(needed, axis=1)[[0, 1], rung])
