@@ -242,6 +242,12 @@ def test_an_emitted_module_stands_alone(tmp_path):
     assert value == pytest.approx(point.value, abs=1e-10)
 
 
+def test_a_model_s_system_is_emitted_with_its_recursion(tmp_path):
+    qn.Model(spins=[-1, 1], couplings="q^2/2").derive().system.emit(tmp_path / "sk.py")
+    point = runpy.run_path(str(tmp_path / "sk.py"))["solve"]({"beta": 2}, init={"q_0": 0.5, "q_hat_0": 2})
+    assert point["q_0"] == pytest.approx(brentq(sk_excess, 0.1, 1, args=(2,)), abs=1e-8)
+
+
 def test_names_stay_text_in_an_emitted_module(tmp_path):
     odd, module, site = sp.symbols(['"""\\', "np", "site"])
     qn.System(sp.exp(odd) - module * site * odd, {odd: (None, None)}).emit(tmp_path / "odd.py")

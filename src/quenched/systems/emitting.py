@@ -56,8 +56,8 @@ def module_source(definition: Definition, shown: str) -> str:
     names = {x: name if name in safe else unused_name("p0", taken) for name, x in definition.symbols.items()}
     arguments = {SUPPLIER: "site"} | names
     sources = [function_source(name, [_SUMMARIES[name]], arguments, [], calls) for name, calls in results.items()]
-    generated = "\n\n\n".join([*sources, *_supplied(stage)])
-    supplies = bool(stage.nested or stage.energies)
+    supplies = any(result.has(SUPPLIER) for result in stage.results)
+    generated = "\n\n\n".join([*sources, *(_supplied(stage) if supplies else ())])
     wanted = [(family.__name__, name) for name in ("stationary_point", "Stationarity", "QUADRATURE_TOLERANCE")]
     wanted += [(numeric.__name__, name) for name in ("np", *mentions(generated)) if name in vars(numeric)]
     wanted += [(Supplier.__module__, "Supplier")] * supplies
@@ -93,7 +93,6 @@ def _supplied(stage: Staged) -> Iterator[str]:
                 yield function_source(f"{name}{k}", [found.summary], found.arguments, [], found.results)
         members = ", ".join(f"{name}={found and f'{name}{k}'}" for name, found in recipes.items())
         energies.append(f"SimpleNamespace({members}, periodic={periodic})")
-    if averages or energies:
-        made = f"Supplier([{', '.join(averages)}], QUADRATURE_TOLERANCE, [{', '.join(energies)}])"
-        summary = '    """What does the averages and finds the minima: the argument `site`."""'
-        yield "\n".join(["def supplier():", summary, *statement("return ", made)])
+    made = f"Supplier([{', '.join(averages)}], QUADRATURE_TOLERANCE, [{', '.join(energies)}])"
+    summary = '    """What does the averages and finds the minima: the argument `site`."""'
+    yield "\n".join(["def supplier():", summary, *statement("return ", made)])
