@@ -10,7 +10,14 @@ __all__ = ["ConvergenceError", "InfeasibleError", "InputError", "Interrupted", "
 
 
 class QuenchedError(Exception):
-    """The base of every error raised on purpose."""
+    """The base of every error raised on purpose.
+
+    Where a size is on the wrong side of a threshold, such as a capacity, `threshold` is that size, and else None.
+    """
+
+    def __init__(self, *args: object, threshold: float | None = None) -> None:
+        super().__init__(*args)
+        self.threshold = threshold
 
 
 class InputError(QuenchedError, ValueError):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 import sympy
@@ -24,14 +25,19 @@ from quenched.replicas import GaussianAverage
 from quenched.replicas.wick import degree
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum.problem import SpectrumProblem
-from quenched.support.checks import finite_array, positive_number, real_number
+from quenched.studies.branches import Init, Teaching
+from quenched.support.checks import by_name, finite_array, positive_number, real_number
+from quenched.support.parallel import Progress
 from quenched.systems.averages import LabelAverage, ShownAverage
+from quenched.systems.branch import Branch
 from quenched.systems.notation import Notation
+from quenched.systems.point import Point
 from quenched.systems.scalars import WeightedSum
+from quenched.systems.system import System
 from quenched.systems.teacher import ROLES, UNKNOWNS, Q_hat, delta_Q_hat, teacher_and_student
 from quenched.theory import Theory, as_theory
 from quenched.typesetting.abbreviating import abbreviate
-from quenched.typesetting.blocks import PAGE, Abbreviated, Normal
+from quenched.typesetting.blocks import Abbreviated, Normal
 from quenched.typesetting.cases import plus
 
 
@@ -63,12 +69,17 @@ def saddle_point(
     return SaddlePoint(theory, spectrum, labels, bool(intercept), notation, symbols or {})
 
 
-class SaddlePoint:
+class SaddlePoint(System):
     """Six equations for the overlap, the norm, the response and their conjugates, and one more with an intercept.
 
     The teacher's field s has variance rho. Given s, the cavity field has mean overlap s / rho + intercept and variance
     norm - overlap^2 / rho, and the local equations (J19) are averaged over s and the label.
+
+    It is a `System` whose equations are derived from h. Its `free_energy` is None, since that is known only as a
+    number: the `value` of a solution.
     """
+
+    free_energy = None
 
     def __init__(
         self,
@@ -111,21 +122,69 @@ class SaddlePoint:
         """Role -> equation, with every average written out."""
         return self._written(self.theory.equations, self._cavity(), self._average.written_out)
 
-    def latex(self, *, width: float = PAGE) -> str:
-        """The system and its abbreviations, as an `aligned` block for math mode, no wider than `width` points."""
-        return self._shown.latex(width=width)
+    @property
+    def unknowns(self) -> dict[str, tuple[Expr, Expr]]:
+        """The range of each, by role and with the signs of a `Solution`."""
+        positive = ("norm", "response", "norm_hat")
+        return {role: (sympy.S.Zero if role in positive else -sympy.oo, sympy.oo) for role in self._roles}
+
+    @property
+    def parameters(self) -> dict[str, Symbol]:
+        """The size and the parameters of h. Those of the spectrum have values already, and may be changed too."""
+        return {self._names.symbols["size"].name: self._names.symbols["size"], **self.theory.parameters}
+
+    def solve(
+        self, parameters: Mapping[str, float] | None = None, *, init: Init = None, tolerance: float | None = None
+    ) -> Point:
+        """The solution at `parameters`, which gives "size" and those of h, and may change those of the spectrum.
+
+        `init` is a `Solution`, a `Point`, or numbers for any of the unknowns. `tolerance` is that of the averages.
+        """
+        return self._teaching().solve(parameters, self._start(init), tolerance)
+
+    def follow(
+        self,
+        name: str,
+        span: tuple[float, float],
+        *,
+        parameters: Mapping[str, float] | None = None,
+        init: Init = None,
+        progress: Progress | None = None,
+        tolerance: float | None = None,
+    ) -> Branch:
+        """The solutions as `name` goes from the first end of `span` to the other, through turning points.
+
+        `name` is "size", or a parameter of h or of the spectrum. The other arguments are as for `solve`. A capacity,
+        and the size below which an estimate with no ridge does not exist, are among the `folds`.
+        """
+        name = str(getattr(name, "name", name))
+        return self._teaching().follow(name, span, parameters, self._start(init), tolerance, progress)
+
+    def verify(self, equations: object, **options: object) -> NoReturn:
+        """Refused: it needs the free energy as a formula."""
+        raise InputError(
+            "verify needs the free energy as a formula, and this system has only equations. Test a paper's values with"
+            " residual(), or its formula with system.solve(...)['left - (right)']."
+        )
+
+    def emit(self, path: object = None) -> NoReturn:
+        """Refused: its solver is not one that can be exported."""
+        raise InputError(
+            "The solver for a Spectrum cannot be exported. theory.emit() writes the local equations, and"
+            " qn.System(...).emit() a solver for a free energy that you type."
+        )
 
     def residual(
         self,
-        values: Solution | Mapping[str | Symbol, float],
+        values: Solution | Point | Mapping[str | Symbol, float],
         *,
         size: float | None = None,
         parameters: Mapping[str, float] | None = None,
     ) -> dict[str, float]:
         """Left side less right side of each equation, at `values`.
 
-        `values` is a `Solution`, or maps each unknown to a number. A key is a role, with the signs of a `Solution`, or
-        one of this system's symbols or its name.
+        `values` is a `Solution` or a `Point`, or maps each unknown to a number. A key is a role, with the signs of
+        a `Solution`, or one of this system's symbols or its name.
         """
         if self.spectrum is None:
             raise InputError("A residual needs numbers for the spectrum. Pass a Spectrum to saddle_point.")
@@ -144,24 +203,49 @@ class SaddlePoint:
         left = numbers | {"intercept": 0.0}
         return {role: self._names.sign(role) * (left[role] - right[role]) for role in numbers}
 
-    def _read(self, values: Solution | Mapping[str | Symbol, float]) -> dict[str, float]:
-        roles = [*UNKNOWNS, *["intercept"] * self._intercept]
-        if not isinstance(values, Mapping):
-            values = {role: getattr(values, role) for role in roles if getattr(values, role, None) is not None}
-        keys = {self._names.symbols[role].name: (role, self._names.sign(role)) for role in roles}
-        keys |= {role: (role, 1) for role in roles}
+    @property
+    def _roles(self) -> list[str]:
+        return [*UNKNOWNS, *["intercept"] * self._intercept]
+
+    def _teaching(self) -> Teaching:
+        if self.spectrum is None:
+            raise InputError("Solving needs numbers for the spectrum. Pass a Spectrum to saddle_point.")
+        aliases = {symbol.name: (role, self._names.sign(role)) for role, symbol in self._names.symbols.items()}
+        return Teaching(self.theory.derivation, self.spectrum, self._intercept, aliases)
+
+    def _start(self, init: Init) -> Init:
+        if init is None or isinstance(init, Solution | Point):
+            return init
+        numbers = self._by_role(by_name(init, "init", "unknowns to numbers, or be a Solution or a Point"))
+        self._check_student(numbers)
+        return numbers or None
+
+    def _read(self, values: Solution | Point | Mapping[str | Symbol, float]) -> dict[str, float]:
+        if isinstance(values, Point):
+            values = {role: values[role] for role in self._roles}
+        elif not isinstance(values, Mapping):
+            values = {role: getattr(values, role) for role in self._roles if getattr(values, role, None) is not None}
+        numbers = self._by_role(values)
+        if missing := [f"{role} ({self._names.symbols[role].name})" for role in self._roles if role not in numbers]:
+            raise InputError(f"No value is given for {', '.join(missing)}.")
+        self._check_student(numbers)
+        return {role: numbers[role] for role in self._roles}
+
+    def _by_role(self, values: Mapping[str | Symbol, float]) -> dict[str, float]:
+        keys = {self._names.symbols[role].name: (role, self._names.sign(role)) for role in self._roles}
+        keys |= {role: (role, 1) for role in self._roles}
         numbers = {}
         for key, value in values.items():
             if (name := getattr(key, "name", key)) not in keys:
                 raise InputError(f"{name!r} is not an unknown of this system. The unknowns are {', '.join(keys)}.")
             numbers[keys[name][0]] = keys[name][1] * real_number(finite_array(value, str(name)), str(name))
-        if missing := [f"{role} ({self._names.symbols[role].name})" for role in roles if role not in numbers]:
-            raise InputError(f"No value is given for {', '.join(missing)}.")
+        return numbers
+
+    def _check_student(self, numbers: Mapping[str, float]) -> None:
         assert self.spectrum is not None
-        least = numbers["overlap"] ** 2 / (self.spectrum.teacher_power or math.inf)
-        if numbers["response"] <= 0 or numbers["norm"] < least * (1 - 1e-12):
+        least = numbers.get("overlap", 0.0) ** 2 / (self.spectrum.teacher_power or math.inf)
+        if numbers.get("response", 1.0) <= 0 or numbers.get("norm", least) < least * (1 - 1e-12):
             raise InputError("No student has these values: the response must be above 0, and norm >= overlap^2 / rho.")
-        return {role: numbers[role] for role in roles}
 
     def _notation(self) -> dict[Symbol, Expr]:
         """What each symbol of the system is written as."""
@@ -256,12 +340,6 @@ class SaddlePoint:
         if self._average.definition().has(name["field_noise"]):
             normals.append((name["field_noise"], zero, sympy.S.One))
         return normals + ([(engine.w, name["mean"], name["variance"])] if self._in_potential else [])
-
-    def __repr__(self) -> str:
-        return self._shown.text()
-
-    def _repr_latex_(self) -> str:
-        return f"$${self.latex()}$$"
 
     def __reduce__(self) -> tuple[object, ...]:
         return SaddlePoint, self._arguments

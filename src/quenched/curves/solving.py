@@ -106,11 +106,11 @@ def learning_curve(
 
     notes = cautions(derivation.likelihood, model.parameters, loss, data.binary)
     warn(notes)
-    history, solved = _starts(init), dict[float, Solution]()
+    history, solved = starts(init), dict[float, Solution]()
     distinct = np.unique(sizes).tolist()
     try:
         for size in distinct:
-            solved[size] = solution = _solve_one(problem, size, history, scoring, on_failure)
+            solved[size] = solution = solve_one(problem, size, history, scoring, on_failure)
             warn(solution.warnings)
             solution.warnings.extend(notes)
             if progress is not None:
@@ -125,7 +125,8 @@ def solve(theory: TheoryLike, data: Distribution, size: float, **options: Any) -
     return learning_curve(theory, data, [positive_number(size, "size")], **options)[0]
 
 
-def _solve_one(problem: Problem, size: float, history: list[FixedPoint], loss: Expr, on_failure: str) -> Solution:
+def solve_one(problem: Problem, size: float, history: list[FixedPoint], loss: Expr, on_failure: str) -> Solution:
+    """One size, from the points of `history`, to which its own is added."""
     try:
         point = problem.solve(size, history)
     except InfeasibleError as error:
@@ -138,7 +139,7 @@ def _solve_one(problem: Problem, size: float, history: list[FixedPoint], loss: E
             f" {point.iterations} passes. {point.failure}"
         ).strip()
         if on_failure == "raise":
-            raise ConvergenceError(message)
+            raise ConvergenceError(message, threshold=point.numbers.get("threshold"))
         return Solution(size, False, point.residual, point.iterations, [message])
     others, doubts = problem.rivals(point, warm=bool(history)) if isinstance(problem, _Branching) else ([], [])
     history.append(point)
@@ -169,7 +170,8 @@ def _doubts(point: FixedPoint) -> list[str]:
     return [f"Size {point.size:g}: {text}" for text in texts]
 
 
-def _starts(init: Solution | None) -> list[FixedPoint]:
+def starts(init: Solution | None) -> list[FixedPoint]:
+    """The history that `init` gives."""
     if init is not None and not isinstance(init, Solution):
         raise InputError(f"init must be a Solution, such as curve[-1], not {type(init).__name__}.")
     return [] if init is None or init._source is None else [init._source.point]

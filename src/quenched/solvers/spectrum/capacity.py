@@ -1,18 +1,23 @@
-"""How many examples a student can fit under hard constraints (Gardner)."""
+"""How many examples a student can fit under hard constraints (Gardner), or separate (Candes and Sur)."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from quenched.codegen import vectorise
 from quenched.distributions.spectrum import Spectrum
+from quenched.expressions import symbols
 from quenched.numerics.rules import normal_pdf
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array
 
 
-def capacity(model: Site, spectrum: Spectrum, intercept: bool, *, enough: float) -> float:
+def capacity(
+    support: Callable[[Array], tuple[Array, Array]], spectrum: Spectrum, intercept: bool, *, enough: float
+) -> float:
     """The largest size at which the constraints can be met, or some size above `enough` if that is within it.
 
     Take a student whose part orthogonal to the teacher has length 1 / t, and let w / t be its field. By Gordon's
@@ -20,7 +25,7 @@ def capacity(model: Site, spectrum: Spectrum, intercept: bool, *, enough: float)
     convex in t, in the student's slope and in its intercept. It is 1/2 for a margin with random labels.
     """
     field, y, weight = spectrum.label_nodes()
-    lower, upper = (np.broadcast_to(bound, y.shape) for bound in model.support(y))
+    lower, upper = (np.broadcast_to(bound, y.shape) for bound in support(y))
     if not (np.isfinite(lower).any() or np.isfinite(upper).any()):
         return math.inf
     rho = spectrum.teacher_power
@@ -49,3 +54,18 @@ def capacity(model: Site, spectrum: Spectrum, intercept: bool, *, enough: float)
     options = {"ftol": 1e-13, "gtol": 1e-12, "maxiter": 500}
     best = minimize(objective, [1.0, 0.0, 0.0], jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return spectrum.rank / math.exp(best.fun)
+
+
+def free_directions(model: Site, y: Array) -> tuple[Array, Array]:
+    """Bounds on the changes of f that never raise a convex h: 0 on a side where it grows, and else infinite.
+
+    With no ridge, the estimate exists just if no student but 0 keeps within them on every example. So the size above
+    which it exists is their `capacity`.
+    """
+    known = model.likelihood.parameters
+    energy = vectorise(model.likelihood.energy, [symbols.f, symbols.y, *known.values()])
+    values, bounds = [model.parameters[name] for name in known], []
+    for side in (-1, 1):
+        near, far = (energy(side * k * (1 + np.abs(y)), y, *values) for k in (1e8, 2e8))
+        bounds.append(np.where(np.isfinite(far) & (far <= near + 1e-9 * np.abs(near)), side * math.inf, 0.0))
+    return bounds[0], bounds[1]

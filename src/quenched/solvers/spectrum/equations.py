@@ -68,6 +68,13 @@ class SpectrumEquations:
         level = width + min(0.1 * abs(state.level - self.origin), 100 * (1 + math.sqrt(rho))) + 1e-6 * abs(self.origin)
         return Unknowns(1.0, max(abs(state.gain), field / math.sqrt(rho)), 1.0, level)
 
+    def drift(self, state: Unknowns, earlier: Unknowns) -> float:
+        """How far the student has moved since nodes were placed for an `earlier` state, in units of its spread."""
+        now, then = self.student(state), self.student(earlier)
+        moved = abs(now.slope - then.slope) * self.prior.rho**0.5 + abs(now.intercept - then.intercept)
+        widths = np.abs(np.log([now.V / then.V, now.G / then.G]))
+        return max(moved / (now.V**0.5 + 0.1 * self.units(state).level), float(widths.max()))
+
     def nodes(self, state: Unknowns, tolerance: float) -> Nodes | None:
         """The nodes that `examples` needs near `state`."""
         if self.one_site:

@@ -84,7 +84,7 @@ class _Stepper:
         equations, free = self.equations, self.equations.free
         here = named(state)
         units = np.array(equations.units(here))
-        self._place_nodes(here, named(units))
+        self._place_nodes(here)
         moved = [equations.complete(named(state + _DIFFERENCE * row)) for row in np.diag(units)[free]]
         old = self._good_jacobian()
         changes = (equations.changes([here, *moved] if old is None else [here], self.nodes) / units)[:, free]
@@ -108,17 +108,13 @@ class _Stepper:
             return None
         return anchor.jacobian * anchor.paces[:, None]
 
-    def _place_nodes(self, state: Unknowns, units: Unknowns) -> None:
+    def _place_nodes(self, state: Unknowns) -> None:
         """Coarse nodes serve on the way. Near the end, fine ones are placed, and kept so that the map is smooth."""
         near = self.anchor is not None and max_norm(self.step) < _NEAR
         fine = self.fine or near or self.tolerance >= _COARSE or self.equations.one_site
-        if self.placed_at is not None and fine == self.fine:
-            now, then = self.equations.student(state), self.equations.student(self.placed_at)
-            drift = abs(now.slope - then.slope) * self.equations.prior.rho**0.5 + abs(now.intercept - then.intercept)
-            if max(drift / (now.V**0.5 + 0.1 * units.level), max_norm(np.log([now.V / then.V, now.G / then.G]))) < (
-                0.05 if fine else 0.5
-            ):
-                return
+        kept = self.placed_at if fine == self.fine else None
+        if kept is not None and self.equations.drift(state, kept) < (0.05 if fine else 0.5):
+            return
         self.nodes = self.equations.nodes(state, self.tolerance if fine else _COARSE)
         self.placed_at, self.fine = state, fine
 

@@ -66,7 +66,7 @@ class ModePrior:
         self, spectrum: Spectrum, system: CompiledSpectrum, values: Sequence[float], amplitude: float, pivot: float
     ) -> None:
         self.system, self.values = system, values
-        self.pivot = pivot
+        self.amplitude, self.pivot = amplitude, pivot
         spanned = spectrum.eigenvalues > 0
         power = spectrum.degeneracies * spectrum.teacher**2
         self.largest = amplitude * float(spectrum.eigenvalues.max())
@@ -106,6 +106,10 @@ class ModePrior:
             raise FloatingPointError("these conjugates give no student")
         intercept, overlap = state.level - slope * self.pivot, ratio * self.rho
         return Student(slope, intercept, V, response, variance, overlap, ratio * overlap + scatter, lag)
+
+    def confines(self, state: Unknowns) -> bool:
+        """Whether a very broad prior, and not the data, is still what bounds the response."""
+        return state.depth < 0.5 * math.log(self.amplitude * self.ratios.min())
 
     def free_energy(self, modes: Modes, potential: float, estimator: str) -> float:
         """-ln Z0 - <H0> of the trial measure, whose potential is U.

@@ -21,7 +21,7 @@ from quenched.solvers.fields import NEGATIVE_VARIANCE
 from quenched.solvers.loop import Iteration
 from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings, WeightedSites
 from quenched.solvers.site import Site
-from quenched.solvers.spectrum.capacity import capacity
+from quenched.solvers.spectrum.capacity import capacity, free_directions
 from quenched.solvers.spectrum.compiling import CompiledSpectrum, compile_spectrum
 from quenched.solvers.spectrum.equations import SpectrumEquations, first_level, pivot, place_nodes, probe
 from quenched.solvers.spectrum.newton import Linearisation
@@ -35,6 +35,8 @@ from quenched.systems.teacher import ROLES, Q_hat, delta_Q_hat
 
 # An eigenvalue that stands for a prior with no ridge.
 _FLAT = 1e100
+# Times the rank. Beyond it, labels cannot be told from ones that are always separable.
+_LARGEST_THRESHOLD = 1e5
 _HEAVY_TAILS = (
     "The labels have no finite variance, so a squared error is really infinite. Use a bounded loss, or compare the "
     "student with the teacher through average('(f - teacher)^2')."
@@ -75,7 +77,7 @@ class SpectrumProblem(Problem):
         self.model.loads(float(sizes[0]), zero, Conjugates(*[zero] * len(Conjugates._fields)))
 
     def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
-        self._soften(size)
+        self.soften(size)
         # Other equations have a capacity of their own.
         if size >= self.spectrum.rank and self.model.derivation.keeps_solution:
             self._check_capacity(size)
@@ -87,11 +89,12 @@ class SpectrumProblem(Problem):
     def _solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         known = [p.state for p in history if isinstance(p.state, SpectrumState) and p.state.amplitude == 1]
         if self.spectrum.ridgeless:
-            equations, result, failure = remove_ridge(self.spectrum, size, self._search, self.tolerance)
+            equations, result, failure = remove_ridge(self.spectrum, size, self.search, self.tolerance)
         else:
-            (equations, result), failure = self._search(size, 1.0, known[-1].unknowns if known else None), ""
+            (equations, result), failure = self.search(size, 1.0, known[-1].unknowns if known else None), ""
         if failure or not result.converged:
-            return FixedPoint(size, False, result.residual, result.iterations, failure=failure or self._advice(size))
+            failed = FixedPoint(size, False, result.residual, result.iterations, failure=failure or self._advice(size))
+            return self._with_threshold(failed) if failure else failed
         point = self._read_off(equations, result)
         if (
             self._softened
@@ -123,7 +126,7 @@ class SpectrumProblem(Problem):
         def attempt(
             tolerance: float, size: float, amplitude: float, begin: Unknowns | None
         ) -> tuple[SpectrumEquations, Iteration[Linearisation]]:
-            equations = self._equations(size, amplitude, self.model.with_tolerance(min(tolerance, 1e-3)))
+            equations = self.equations(size, amplitude, self.model.with_tolerance(min(tolerance, 1e-3)))
             search = SpectrumSearch(equations, tolerance, self.max_iterations)
             return equations, search.attempt(begin or start(equations))
 
@@ -154,7 +157,7 @@ class SpectrumProblem(Problem):
 
     def right_sides(self, size: float, values: Mapping[str, float]) -> dict[str, float]:
         """The system as it is printed, by role, at `values`. That of "intercept" is the mean force."""
-        equations = self._equations(size, 1.0)
+        equations = self.equations(size, 1.0)
         prior = equations.prior
         rho, overlap, norm = prior.rho or 1.0, values["overlap"], values["norm"]
         slope, V = map(float, self.system.cavity(rho, overlap / rho, max(norm - overlap**2 / rho, 1e-300)))
@@ -190,28 +193,28 @@ class SpectrumProblem(Problem):
         return found
 
     def _student(self, point: FixedPoint) -> Student:
-        return self._prior(_state(point).amplitude).student(point.size, _state(point).unknowns)
+        return self.prior(_state(point).amplitude).student(point.size, _state(point).unknowns)
 
-    def _prior(self, amplitude: float) -> ModePrior:
+    def prior(self, amplitude: float) -> ModePrior:
         spectrum = self.spectrum
         boundary = pivot(self.model, spectrum.channel, spectrum.teacher_power) if self.settings.intercept else 0.0
         values = [np.float64(self.model.parameters[symbol.name]) for symbol in self.system.parameters]
         return ModePrior(spectrum, self.system, values, amplitude, boundary)
 
-    def _equations(self, size: float, amplitude: float, model: Site | None = None) -> SpectrumEquations:
+    def equations(self, size: float, amplitude: float, model: Site | None = None) -> SpectrumEquations:
         channel, intercept = self.spectrum.channel, self.settings.intercept
         if intercept and self._origin is None:
             self._origin = first_level(self.model, channel, self.spectrum.teacher_power, size)
-        prior = self._prior(amplitude)
+        prior = self.prior(amplitude)
         return SpectrumEquations(model or self.model, channel, prior, size, intercept, self._origin or 0.0)
 
-    def _search(
+    def search(
         self, size: float, amplitude: float, start: Unknowns | None
     ) -> tuple[SpectrumEquations, Iteration[Linearisation]]:
-        equations = self._equations(size, amplitude)
+        equations = self.equations(size, amplitude)
         return equations, SpectrumSearch(equations, self.tolerance, self.max_iterations).run(start)
 
-    def _soften(self, size: float) -> None:
+    def soften(self, size: float) -> None:
         """A quadratic h with no noise means the limit of little noise, where it cannot be taken literally.
 
         That is so past the rank, where no student interpolates, and under map, where h holds ln(noise).
@@ -229,15 +232,28 @@ class SpectrumProblem(Problem):
     def _check_capacity(self, size: float) -> None:
         if size <= self._feasible:
             return
-        limit = capacity(self.model, self.spectrum, self.settings.intercept, enough=size)
+        limit = capacity(self.model.support, self.spectrum, self.settings.intercept, enough=size)
         if size >= limit * (1 - 1e-9):
             name = "alpha" if self.spectrum.per_dimension else "m"
             raise InfeasibleError(
                 f"No student meets the hard constraints of {self.model.likelihood.describe()} at {name} = {size:g}: "
                 f"the capacity for these labels is {name} = {limit:.6g}. Use a smaller size, or a soft loss such as "
-                "hinge."
+                "hinge.",
+                threshold=limit,
             )
         self._feasible = size
+
+    def _with_threshold(self, failed: FixedPoint) -> FixedPoint:
+        """A point that has no ridgeless limit, with the size above which the data alone confine the student."""
+        model, spectrum, most = self.model, self.spectrum, _LARGEST_THRESHOLD * self.spectrum.rank
+        if model.convex is not True or not model.derivation.keeps_solution:
+            return failed
+        limit = capacity(partial(free_directions, model), spectrum, self.settings.intercept, enough=most)
+        if limit >= most:
+            return failed
+        name = "alpha" if spectrum.per_dimension else "m"
+        failure = f"{failed.failure} The data alone fix the student above {name} = {limit:.6g}."
+        return replace(failed, failure=failure, numbers={"threshold": limit})
 
     def _advice(self, size: float) -> str:
         if self.model.derivation.replaced:
@@ -258,19 +274,25 @@ class SpectrumProblem(Problem):
         return "" if np.allclose(loads.noise, np.abs(used.noise), rtol=1e-9, atol=0) else NEGATIVE_VARIANCE
 
     def _read_off(self, equations: SpectrumEquations, result: Iteration[Linearisation]) -> FixedPoint:
-        state, prior, size, spectrum = named(result.image), equations.prior, equations.size, self.spectrum
+        point = self.read_off(equations, named(result.image), result.last.nodes)
+        return replace(point, residual=result.residual if point.converged else math.inf, iterations=result.iterations)
+
+    def read_off(
+        self, equations: SpectrumEquations, state: Unknowns, nodes: Nodes | None, *, with_sites: bool = True
+    ) -> FixedPoint:
+        """All that is known of a `state` that solves the equations on `nodes`."""
+        prior, size, spectrum = equations.prior, equations.size, self.spectrum
         student, modes, lowering = equations.student(state), prior.modes(size, state), self.model.lowering
-        nodes = result.last.nodes
         local = equations.examples_at([state], [student], nodes).mean()
         if failure := self._why_impossible(local, size, prior.largest):
-            return FixedPoint(size, False, math.inf, result.iterations, failure=failure)
-        if nodes is None or equations.shortcut is not None:
+            return FixedPoint(size, False, math.inf, 0, failure=failure)
+        if with_sites and (nodes is None or equations.shortcut is not None):
             layout = NodeLayout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
             place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
             nodes = place(probe(self.model if nodes is None else None, size, spectrum.channel, student))
         response_hat, norm_hat = size * local.delta_Q_hat.item(), -size * local.Q_hat.item()
         overlap_hat = float(state.gain * math.exp(state.depth) / prior.largest)
-        amplitude = prior.largest / float(spectrum.eigenvalues.max())
+        amplitude = prior.amplitude
         shares = prior.modes(size, state, (spectrum.eigenvalues / spectrum.eigenvalues.max(), spectrum.teacher)).share
         numbers = {
             "overlap": student.overlap,
@@ -295,7 +317,7 @@ class SpectrumProblem(Problem):
             potential = size * self.model.loads(size, np.zeros(1), own).potentials.item()
             free_energy = prior.free_energy(modes, potential, self.model.estimator) + size * local.free_energy.item()
         if spectrum.ridgeless:
-            if state.depth < 0.5 * math.log(amplitude * prior.ratios.min()) and size < spectrum.rank:
+            if prior.confines(state) and size < spectrum.rank:
                 numbers["response"] = fields["G"] = math.inf
             # The evidence of a flat prior is 0.
             free_energy = free_energy if self.model.estimator == "map" else None
@@ -307,9 +329,9 @@ class SpectrumProblem(Problem):
         return FixedPoint(
             size,
             True,
-            result.residual,
-            result.iterations,
-            sites=_sites(nodes, student),
+            0.0,
+            0,
+            sites=_sites(nodes, student) if with_sites and nodes is not None else None,
             free_energy=free_energy,
             fields=fields,
             numbers=numbers,

@@ -46,5 +46,5 @@ def lower_branch(point: FixedPoint, rivals: list[FixedPoint], tolerance: float) 
         f"Another branch has a lower free energy: {least:.{digits}g} at overlap {rivals[0].numbers['overlap']:.3g},"
         f" against {point.free_energy:.{digits}g} at overlap {point.numbers['overlap']:.3g} here."
         + " Its replica symmetry is unstable, so its true free energy may be higher." * unstable
-        + " It is this solution's other_branches[0]; pass that as init= to follow it."
+        + " It is other_branches[0] of the Solution that qn.solve returns: pass that as init= to stay on it."
     ]
