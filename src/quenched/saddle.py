@@ -133,14 +133,12 @@ class SaddlePoint(System):
         """The size and the parameters of h. Those of the spectrum have values already, and may be changed too."""
         return {self._names.symbols["size"].name: self._names.symbols["size"], **self.theory.parameters}
 
-    def solve(
-        self, parameters: Mapping[str, float] | None = None, *, init: Init = None, tolerance: float | None = None
-    ) -> Point:
+    def solve(self, parameters: Mapping[str, float] | None = None, *, init: Init = None) -> Point:
         """The solution at `parameters`, which gives "size" and those of h, and may change those of the spectrum.
 
-        `init` is a `Solution`, a `Point`, or numbers for any of the unknowns. `tolerance` is that of the averages.
+        `init` is a `Solution`, a `Point`, or numbers for any of the unknowns.
         """
-        return self._teaching().solve(parameters, self._start(init), tolerance)
+        return self._teaching().solve(parameters, self._start(init))
 
     def follow(
         self,
@@ -150,7 +148,6 @@ class SaddlePoint(System):
         parameters: Mapping[str, float] | None = None,
         init: Init = None,
         progress: Progress | None = None,
-        tolerance: float | None = None,
     ) -> Branch:
         """The solutions as `name` goes from the first end of `span` to the other, through turning points.
 
@@ -158,7 +155,7 @@ class SaddlePoint(System):
         and the size below which an estimate with no ridge does not exist, are among the `folds`.
         """
         name = str(getattr(name, "name", name))
-        return self._teaching().follow(name, span, parameters, self._start(init), tolerance, progress)
+        return self._teaching().follow(name, span, parameters, self._start(init), progress)
 
     def verify(self, equations: object, **options: object) -> NoReturn:
         """Refused: it needs the free energy as a formula."""

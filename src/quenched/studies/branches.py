@@ -23,7 +23,7 @@ from quenched.solvers.spectrum.family import NamedEquations, Scale, scaled_state
 from quenched.solvers.spectrum.problem import SpectrumProblem
 from quenched.studies.grids import Target, find_targets
 from quenched.support.arrays import Array
-from quenched.support.checks import parameter_values, positive_number, real_number, relative_tolerance
+from quenched.support.checks import parameter_values, positive_number, real_number
 from quenched.support.parallel import Progress
 from quenched.systems.branch import Branch, follow
 from quenched.systems.point import Point, solve_point
@@ -49,9 +49,9 @@ class Teaching:
     intercept: bool
     aliases: Mapping[str, tuple[str, int]]
 
-    def solve(self, parameters: Values | None, init: Init, tolerance: float | None) -> Point:
+    def solve(self, parameters: Values | None, init: Init) -> Point:
         """The solution that `init` leads to."""
-        return self._start(*self._read(parameters, {}), init, tolerance)
+        return self._start(*self._read(parameters, {}), init)
 
     def follow(
         self,
@@ -59,14 +59,13 @@ class Teaching:
         span: tuple[float, float],
         parameters: Values | None,
         init: Init,
-        tolerance: float | None,
         progress: Progress | None,
     ) -> Branch:
         """The branch from the first end of `span`."""
         span = checked_span(span, name)
         targets, values = self._read(parameters, {name: span[0]})
-        _require_alike(*(self.problem(targets, values | {name: end}, None) for end in span))
-        start = self._start(targets, values, init, tolerance)
+        _require_alike(*(self.problem(targets, values | {name: end}) for end in span))
+        start = self._start(targets, values, init)
         fixed = {key: value for key, value in values.items() if key != name}
         branch = follow(start.family, name, span, fixed, start, progress=progress)
         replicon = start.family.measure("replicon")
@@ -80,7 +79,7 @@ class Teaching:
             warn(branch.warnings[-1:])
         return branch
 
-    def problem(self, targets: Mapping[str, Target], values: Values, tolerance: float | None) -> SpectrumProblem:
+    def problem(self, targets: Mapping[str, Target], values: Values, tolerance: float | None = None) -> SpectrumProblem:
         """The problem at these values, which are checked."""
         owned: dict[str, dict[str, float]] = {"size": {}, "likelihood": {}, "data": {}}
         for key, value in values.items():
@@ -120,14 +119,12 @@ class Teaching:
         shown |= {target(key, "size"): key for key in varied}
         return {key: one for one, key in shown.items()}, {key: values[one] for one, key in shown.items()}
 
-    def _start(self, targets: Mapping[str, Target], values: Values, init: Init, tolerance: float | None) -> Point:
+    def _start(self, targets: Mapping[str, Target], values: Values, init: Init) -> Point:
         """The solver's own search, and then Newton's method on finer nodes. From a `Point`, only the second."""
-        tolerance = None if tolerance is None else relative_tolerance(tolerance)
-        problem = self.problem(targets, values, tolerance)
+        problem = self.problem(targets, values)
         model, spectrum, size = problem.model, problem.spectrum, _size(targets, values)
-        fine = tolerance or (
-            1e-10 if model.lowering.closed_form else 1e-6 if is_costly(model, spectrum.channel) else 1e-8
-        )
+        # Anything looser makes the residuals too rough for Newton's method near a fold.
+        fine = 1e-10 if model.lowering.closed_form else 1e-6 if is_costly(model, spectrum.channel) else 1e-8
         if isinstance(init, Point) and not spectrum.ridgeless:
             point = solve_point(TeacherFamily(self, targets, values, fine, Scale()), values, init)
             if (replicon := point.family.measure("replicon")(point.unknowns, values)) < 0:

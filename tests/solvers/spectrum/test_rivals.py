@@ -5,7 +5,7 @@ from quenched.solvers.spectrum.problem import SpectrumProblem
 
 PHASE_RETRIEVAL = "-log(NormalPdf((y - f)/s)/s + NormalPdf((y + f)/s)/s)"
 MAGNITUDES = qn.Spectrum.isotropic(ridge=1, labels="Abs(f + 0.02*z)")
-OPTIONS = {"parameters": {"s": 0.02}, "loss": "(Abs(f) - y)^2"}
+OPTIONS = {"parameters": {"s": 0.02}, "loss": "(Abs(f) - y)^2", "tolerance": 1e-3}
 
 
 def test_a_lower_branch_near_the_teacher_is_reported():
