@@ -29,6 +29,7 @@ from .errors import (
 from .models.model import Model as Model, ModelTheory as ModelTheory
 from .models.state import State as State
 from .saddle import SaddlePoint as SaddlePoint, saddle_point as saddle_point
+from .simulation.enumeration import Enumeration as Enumeration
 from .simulation.result import Simulation as Simulation
 from .simulation.run import simulate as simulate
 from .sites.auditing import Audit as Audit, AuditPoint as AuditPoint

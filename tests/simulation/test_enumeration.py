@@ -35,8 +35,8 @@ def test_a_ferromagnet_in_a_field_is_a_binomial_sum():
 @pytest.mark.parametrize("size", [1, 3, 4])
 def test_the_couplings_have_the_covariance_asked_for(size):
     covariance = sympy.S(1) / 3 + q / 5 + q**2 / 2 + 2 * q**5
-    model = enumeration._Model(np.array([-1, 0.5, 2]), {"couplings": covariance.subs(q, enumeration._x)}, {})
-    sample = enumeration._Sample(model, size, 1.0)
+    model = enumeration._NumericTerms(np.array([-1, 0.5, 2]), {"couplings": covariance.subs(q, enumeration._x)}, {})
+    sample = enumeration._Configurations(model, size, 1.0)
 
     class Unit:
         """H_J is linear in its normal variables, so its response to each in turn gives the covariance exactly."""

@@ -124,7 +124,7 @@ def enumerate_spins(
     given = {"site": site, "couplings": couplings, "signal": signal, "patterns": patterns}
     terms = {name: sympy.sympify(term, strict=True) for name, term in given.items() if term is not None}
     numbers = _numbers(terms, parameters, true_or_false(ground_state, "ground_state"))
-    model = _Model(values, {name: _in_x(name, term, numbers) for name, term in terms.items()}, numbers)
+    model = _NumericTerms(values, {name: _in_x(name, term, numbers) for name, term in terms.items()}, numbers)
     model.check_size(max(counts))
     settings = {"spins": values.tolist(), **{name: str(term) for name, term in terms.items()}}
     settings |= {"parameters": numbers, "ground_state": ground_state}
@@ -132,7 +132,7 @@ def enumerate_spins(
     done: list[Array] = []
     try:
         for size in counts:
-            sample = _Sample(model, size, math.inf if ground_state else numbers["beta"])
+            sample = _Configurations(model, size, math.inf if ground_state else numbers["beta"])
             draws = range(repeats if model.disordered else 1)
             rows = [sample.measure(np.random.default_rng([seed, size, repeat])) for repeat in draws]
             done.append(np.resize(rows, (repeats, len(rows[0]))))
@@ -168,7 +168,7 @@ def _in_x(name: str, term: Expr, numbers: Mapping[str, float]) -> Expr:
     return term.xreplace({x: _x if x.name == _VARIABLES[name] else known[x.name] for x in term.free_symbols})
 
 
-class _Model:
+class _NumericTerms:
     """The terms with their numbers put in. `powers` maps p to the coefficient of q^p."""
 
     def __init__(self, spins: Array, terms: Mapping[str, Expr], numbers: Mapping[str, float]) -> None:
@@ -226,10 +226,10 @@ def _energy(name: str, term: Expr) -> Callable[[Array], Array]:
     return checked
 
 
-class _Sample:
+class _Configurations:
     """N spins. An energy is a matrix: a row for each configuration of the first half, a column for the second."""
 
-    def __init__(self, model: _Model, size: int, beta: float) -> None:
+    def __init__(self, model: _NumericTerms, size: int, beta: float) -> None:
         self.model, self.size, self.beta = model, size, beta
         self.halves = [np.array(list(product(model.spins, repeat=n))) for n in (size // 2, size - size // 2)]
         site = dict(zip(model.spins, model.site(model.spins), strict=True))
@@ -292,7 +292,7 @@ def _products(configurations: Array, tuples: list[tuple[int, ...]]) -> tuple[Arr
     return products.reshape(len(rows), len(configurations)), np.array([rows[indices] for indices in tuples], int)
 
 
-def _summary(sizes: list[int], done: list[Array], model: _Model, seed: int, settings: Record) -> Enumeration:
+def _summary(sizes: list[int], done: list[Array], model: _NumericTerms, seed: int, settings: Record) -> Enumeration:
     *measured, satisfiable = np.moveaxis(np.array(done), -1, 0)
     sizes, samples, repeats = sizes[: len(done)], dict(zip(_MEASURED, measured, strict=True)), len(done[0])
     columns = {}
