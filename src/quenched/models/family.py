@@ -16,7 +16,7 @@ from quenched.systems.point import Point, solve_point
 from quenched.systems.seam import Columns, Family, Measure, Values
 
 # The slope of F in a breakpoint goes as the cube of its gap, and is lost to rounding where `widths` are below this.
-NARROWEST = 4e-3
+NARROWEST = 1e-2
 MERGING = "the narrowest step"
 
 
@@ -77,7 +77,9 @@ class Stepped(Family):
             gaps[-1] = wanted.chi - trial.chi
         square = [wanted.diagonal - trial.diagonal]
         outer = square * (own.diagonal is None) + [wanted.pull] * own.magnetised
-        return np.array([*outer, *gaps, *(wanted.slopes / trial.gaps[1:] ** 3), *square * own.multiplier])
+        rows = np.array([*outer, *gaps, *(wanted.slopes / trial.gaps[1:] ** 3), *square * own.multiplier])
+        # The least q_0 is a bound that a solution can reach, even if at these parameters an integral diverges there.
+        return np.where(np.isnan(rows) & (trial.gaps[0] == 0) & (trial.gaps[1:] > 0).all(axis=0), 1.0, rows)
 
     def value(self, unknowns: Values, parameters: Values) -> float:
         return float(self.equations.balance(self.trial(unknowns), parameters).free_energy)
@@ -90,7 +92,7 @@ class Stepped(Family):
         }
         found |= {"free_energy": self.value(unknowns, parameters), "energy": report.energy}
         found |= {} if own.frozen else {"entropy": report.entropy}
-        found |= {"magnetisation": report.magnetisation, "self_overlap": trial.diagonal}
+        found |= {"magnetisation": report.magnetisation} | ({} if own.diagonal else {"self_overlap": trial.diagonal})
         return found | {"replicon": report.replicons.min()} | ({"steps": self.steps} if own.breaking else {})
 
     def measure(self, text: str) -> Measure:
@@ -99,7 +101,7 @@ class Stepped(Family):
         function = vectorise(formula, symbols)
 
         def read(unknowns: Values, parameters: Values) -> float:
-            known = {**parameters, **unknowns}
+            known = {**parameters, **unknowns, "self_overlap": float(self.trial(unknowns).diagonal)}
             if not all(x.name in known for x in symbols):
                 known |= self.quantities(unknowns, parameters)
             if strangers := [x.name for x in symbols if x.name not in known]:

@@ -23,7 +23,12 @@ def to_legendre(order: int) -> Array:
 
 def lagrange_basis(order: int, t: Array) -> Array:
     """The polynomials that interpolate at the Gauss nodes, at t in [0, 1], along a new last axis."""
-    return legendre.legvander(2 * t - 1, order - 1) @ to_legendre(order)
+    nodes, weights = gauss_rule(order)
+    # The barycentric formula. On a node, its own term outweighs the others beyond rounding.
+    terms = np.subtract.outer(t, nodes)
+    terms[terms == 0] = 1e-100
+    np.divide((-1.0) ** np.arange(order) * np.sqrt(nodes * (1 - nodes) * weights), terms, out=terms)
+    return terms / (terms @ np.ones(order))[..., None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from quenched.replicas.leaves import Leaf, SpinLeaf
 Stage = Callable[[Basic], Expr]
 StageEnergy = Callable[[Expr, Symbol], tuple[Integer, list[Expr]]]
 _LEAST_STIFFNESS = Rational(1, 100)
+_SURPLUS = Dummy(real=True)  # one symbol, so that every average of a cascade makes the same call
 
 
 class _ListCall(Supplied):
@@ -72,9 +73,9 @@ def _leaves(leaf: Leaf, supplier: Symbol, stage: Stage, energy: StageEnergy) -> 
     parabolas = {term: found for term in summands(leaf.expr, s) if (found := quadratic(term, s)) is not None}
     c, b, a = (Add(*(found[power] for found in parabolas.values())) for power in range(3))
     rest = Add(*(term for term in summands(leaf.expr, s) if term not in parabolas))
-    stiffness, left = Piecewise((stage(a), stage(a) > _LEAST_STIFFNESS), (1, True)), Dummy(real=True)
-    index, captured = energy(rest + c + b * s + left * s**2 / 2, s)
-    captured = [stage(a) - stiffness if value == left else value for value in captured]
+    stiffness = Piecewise((stage(a), stage(a) > _LEAST_STIFFNESS), (1, True))
+    index, captured = energy(rest + c + b * s + _SURPLUS * s**2 / 2, s)
+    captured = [stage(a) - stiffness if value == _SURPLUS else value for value in captured]
     return _LineCall(supplier, index, S.One, frozen, 1 / stiffness, *captured)
 
 

@@ -18,7 +18,7 @@ from quenched.systems.boundary import Boundary, Transition, follow_threshold
 from quenched.systems.continuation import onward, trace
 from quenched.systems.crossings import find_crossings
 from quenched.systems.newton import listed
-from quenched.systems.point import Point, Quantity, point_columns, reader, solve_point, spaced_rows
+from quenched.systems.point import Point, Quantity, is_noise, point_columns, reader, solve_point, spaced_rows
 from quenched.systems.seam import Family, Values
 from quenched.systems.segment import Ending, Segment, doubts
 from quenched.systems.stability import is_relative, stable_steps
@@ -193,8 +193,9 @@ class Branch(Result):
         return self._record(*names, ending=asdict(self.ending), columns=dict(self._columns()))
 
     def plot(self, quantity: Quantity | None = None, *, ax: "Axes | None" = None) -> CurveDisplay:
-        """Draw a quantity, by default the first unknown: solid where stable, and with the thresholds marked."""
-        quantity = next(iter(self.points[0])) if quantity is None else quantity
+        """Draw a quantity, by default the first unknown that is not 0: solid where stable, and with the thresholds marked."""
+        if quantity is None:
+            quantity = min(self.points[0], key=lambda name: is_noise(self[name]))
         read, name = self._reader(quantity), quantity if isinstance(quantity, str) else "quantity"
         marks = {
             kind: [[(one.at, read(point)) for point in one.points] for one in self._thresholds(kind)]

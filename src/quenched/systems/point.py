@@ -122,8 +122,15 @@ def point_columns(points: Sequence[Point]) -> list[tuple[str, ColumnValues]]:
     return [*columns[: len(names)], ("value", np.array([point.value for point in points])), *columns[len(names) :]]
 
 
+def is_noise(values: ColumnValues) -> bool:
+    """Whether a column is 0 but for the tolerance of its solutions."""
+    return values.dtype != bool and bool((np.abs(values) < 1e-11).all())
+
+
 def spaced_rows(columns: Sequence[tuple[str, ColumnValues]]) -> Cells:
-    """About ten rows of a long table, with the first and the last."""
-    names, values = zip(*columns, strict=True)
+    """About ten rows of a long table, with the first and the last. A repeated column is left out, and noise is 0."""
+    distinct = {tuple(np.nan_to_num(values)): (name, values) for name, values in reversed(columns)}
+    shown = [(name, v) for name, v in columns if distinct[tuple(np.nan_to_num(v))][0] == name or np.all(v == v[0])]
+    names, values = zip(*((name, 0 * np.abs(v) if is_noise(v) else v) for name, v in shown), strict=True)
     rows = np.unique(np.linspace(0, len(values[0]) - 1, 10).round().astype(int))
     return names, [[str(v[row]) if v.dtype == bool else v[row] for v in values] for row in rows]

@@ -17,6 +17,7 @@ from quenched.support.arrays import Array, Numbers
 
 _TOLERANCE, _NOISE = 1e-11, 1e-8
 _MOST_FLOWING, _MOST_CLIMBING = 120, 60
+_STRIDE = 0.2  # of m, for a step of 1 in its coordinate: more could carry it into another well
 _FARTHEST = 32.0  # in the logarithm of a gap over chi
 
 
@@ -38,10 +39,16 @@ class Ascent:
     def __init__(self, equations: SpinEquations, parameters: Mapping[str, float], start: Trial, held: bool) -> None:
         self.equations, self.parameters, self.start = equations, parameters, start
         self._magnetised = equations.magnetised and not held
-        self._stretching = equations.diagonal is None and not held
-        self._shifting = equations.multiplier or (equations.diagonal is None and held)
-        self._root, self._pace = np.sqrt(equations.unit), max(1.0, abs(start.shift)) / equations.unit
-        m = start.m / self._root if equations.conjugated else np.arctanh(start.m)
+        # No finite multiplier holds a self-overlap at the end of its range.
+        squares = np.square(equations.spins or 0.0)
+        pinned = (
+            held and np.abs([squares.min(), squares.max()] - np.array(start.diagonal)).min() > 1e-4 * equations.unit
+        )
+        self._stretching = equations.diagonal is None and not pinned
+        self._shifting = equations.multiplier or (equations.diagonal is None and not self._stretching)
+        self._root = _STRIDE * np.sqrt(equations.unit)
+        self._pace = max(1 / equations.unit, abs(float(start.shift)))
+        m = start.m / self._root if equations.conjugated else np.arctanh(start.m) / _STRIDE
         extra = [m] * self._magnetised + [np.log(start.diagonal)] * self._stretching
         self.origin = np.array([*np.log(start.gaps / start.chi), *extra, *[start.shift / self._pace] * self._shifting])
         self.fast = len(self.origin)
@@ -51,7 +58,7 @@ class Ascent:
         start, count = self.start, len(self.start.gaps)
         m = start.m
         if self._magnetised:
-            m = z[count] * self._root if self.equations.conjugated else np.tanh(z[count])
+            m = z[count] * self._root if self.equations.conjugated else np.tanh(_STRIDE * z[count])
         diagonal = np.exp(z[self.fast - 1]) if self._stretching else start.diagonal
         shift = z[self.fast - 1] * self._pace if self._shifting else 0.0
         return self.equations.fitted(Trial(np.exp(z[:count]), 1.0, np.exp(z[self.fast :]), m, diagonal, shift))
@@ -122,6 +129,7 @@ class Ascent:
         raise ConvergenceError("the iteration does not settle" + self._where(z))
 
     def _check(self, z: Array) -> None:
+        self._refuse(z, ())
         ratio = z[: len(self.start.gaps)].max()
         if ratio > _FARTHEST or (ratio > 26 and not self.equations.conjugated):
             raise ConvergenceError(self.cornered())
@@ -141,10 +149,12 @@ class Ascent:
     def climb(self, known: Sequence[Found] = ()) -> Found:
         """The solution that the start leads to. It is a `Collapse` if that has fewer steps, or is one of `known`."""
         fast, slow = self.fast, len(self.origin) - self.fast
-        z, values = self.settle(self.origin, 1e-4 if slow else _TOLERANCE)
+        z, values = self.settle(self.origin, 1e-3)
+        self._refuse(z, known)
+        if not slow:
+            z, values = self.settle(z, _TOLERANCE)
         radius, last = 0.7, np.inf
         for _ in range(_MOST_CLIMBING * bool(slow)):
-            self._refuse(z, known)
             values, jacobian = self._linearised(z, len(z), central=True)
             if not np.isfinite(jacobian).all():
                 raise ConvergenceError("the equations are undefined" + self._where(z))
@@ -155,6 +165,7 @@ class Ascent:
             reduced = np.column_stack([jacobian[fast:, fast:], values[fast:-1]]) + jacobian[fast:, :fast] @ answer
             hessian, slope = (reduced[:, :-1] + reduced[:, :-1].T) / 2, reduced[:, -1]
             z, values, step, radius = self._rise(z, values, jacobian, answer, hessian, slope, radius)
+            self._refuse(z, known)
             size = max_norm(step)
             if radius > 3 * size and (size < 1e-5 or last / 2 < size < 1e-3):
                 z, values = self.settle(z, _TOLERANCE, jacobian)
@@ -203,11 +214,11 @@ class Ascent:
 
     def _refuse(self, z: Array, known: Sequence[Found]) -> None:
         trial = self.trial(z)
-        if trial.gaps[1:].min() < CLOSED * self.equations.unit or trial.breakpoints[0] < 1e-6 * trial.chi:
+        if (trial.gaps[1:] < CLOSED * self.equations.unit).any() or (trial.breakpoints < 1e-9 * trial.chi).any():
             raise Collapse("two overlaps meet")
         for other in (found.trial for found in known):
-            sizes = np.append(trial.breakpoints / other.breakpoints, trial.gaps[1:] / other.gaps[1:])
-            if max_norm(np.log(sizes)) < 0.15 and abs(trial.gaps[0] - other.gaps[0]) < 0.05 * trial.diagonal:
+            ratios = [*(trial.breakpoints / other.breakpoints), *(trial.gaps / other.gaps)[1:], trial.chi / other.chi]
+            if max_norm(np.log(ratios)) < 0.15 and abs(trial.gaps[0] - other.gaps[0]) < 0.05 * trial.diagonal:
                 raise Collapse("this solution is known")
 
     def attraction(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from quenched.errors import ConvergenceError
 from quenched.models.search.ascent import Ascent, Collapse, Found
 from quenched.models.search.equations import CLOSED, SpinEquations, Trial
-from quenched.models.search.starts import far_starts, near_starts, symmetric_starts, with_overlap
+from quenched.models.search.starts import inner_starts, near_starts, symmetric_starts, top_starts, with_overlap
 
 # A replicon or an entropy below 0 by more than this is not rounding.
 NEGLIGIBLE = 1e-7
@@ -30,13 +30,14 @@ class Search:
         wells: list[Found] = []
         for start in symmetric_starts(self.equations) if starts is None else starts:
             found = self.first(self._widened(start), held=False)
-            if found is not None and not any(self._same(found, other) for other in wells):
-                wells.append(found)
+            wells += [] if found is None else [found]
         if not wells:
             raise ConvergenceError(self._cause("the equations are undefined at each start"))
         best = None
         # More steps only raise a free energy, so a well that is too high already need not be searched.
-        for well in sorted(wells, key=lambda found: (round(found.free_energy, 9), -found.trial.m)):
+        wells.sort(key=lambda found: -found.trial.m)
+        wells = [well for k, well in enumerate(wells) if not any(self._same(well, other) for other in wells[:k])]
+        for well in sorted(wells, key=lambda found: found.free_energy):
             if best is None or well.free_energy < best.free_energy - 1e-9:
                 found = self._broken(well)
                 best = found if best is None or found.free_energy < best.free_energy - 1e-9 else best
@@ -96,19 +97,22 @@ class Search:
         return found
 
     def higher(self, found: Found, steps: int) -> Found | None:
-        """The best solution of at most so many steps that is above this one, at its m and q_d."""
-        trial, others = found.trial, list[Found]()
-        if steps == 0:
-            groups = [[with_overlap(self.equations, trial, share)] for share in (0.995, 0.005)]
-        elif trial.steps == steps - 1:
-            replicons = self.equations.described(trial, self.parameters).replicons
-            groups = [list(near_starts(self.equations, trial, replicons + NEGLIGIBLE))]
-            groups += [[start] for start in far_starts(self.equations, trial)]
-        else:
-            return None
-        for starts in groups:
-            if (other := self.first(starts, held=True, known=others * bool(steps))) is not None:
+        """The best solution of so many steps that is above this one, at its m and q_d. It has one fewer, or none."""
+        equations, trial, others = self.equations, found.trial, list[Found]()
+
+        def look(starts: Iterable[Trial]) -> None:
+            if (other := self.first(starts, held=True, known=others if steps else [found])) is not None:
                 others.append(other)
+
+        if steps == 0:
+            for share in (0.995, 0.005):
+                look([with_overlap(equations, trial, share)])
+        elif trial.steps == steps - 1:
+            look(near_starts(equations, trial, equations.described(trial, self.parameters).replicons + NEGLIGIBLE))
+            # A continuous solution of three steps has already moved its overlaps into any gap that would take one.
+            gaps = [] if others and steps > 2 else list(inner_starts(equations, trial, bool(others) and steps > 1))
+            for start in (*top_starts(equations, trial), *gaps):
+                look([start])
         best = max(others, key=lambda other: other.free_energy, default=None)
         margin = -_TIE if steps else 1e-9
         return best if best and best.free_energy > found.free_energy + margin * (1 + abs(found.free_energy)) else None
@@ -120,7 +124,7 @@ class Search:
             return found
         # By symmetry, m = 0 solves its equation even where it is a maximum.
         if self.equations.magnetised and abs(float(trial.m)) < 1e-2 * np.sqrt(trial.diagonal):
-            trial = replace(trial, m=float(np.copysign(1e-2, trial.m + 1e-9) * np.sqrt(trial.diagonal)))
+            trial = replace(trial, m=float(np.copysign(1e-2, trial.m + CLOSED) * np.sqrt(trial.diagonal)))
         trial = trial if self.equations.multiplier else replace(trial, shift=0.0)
         if (free := self.first([trial, with_overlap(self.equations, trial, 0.5)], held=False)) is None:
             raise ConvergenceError(f"a broken state exists at a fixed m and q_d, but {self._cause()}")

@@ -73,11 +73,11 @@ def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: T
         doubts.append(f"the entropy is {report.entropy:.4g}, which no list of spins can have: it needs more steps")
     return Solved(
         free_energy,
-        report.energy,
+        report.energy + 0.0,
         None if equations.frozen else report.entropy,
         report.overlaps,
         np.array(trial.breakpoints),
-        report.magnetisation * (abs(report.magnetisation) > 1e-13),
+        report.magnetisation if abs(report.magnetisation) > 1e-11 else 0.0,
         float(trial.diagonal),
         least,
         report.replicons,

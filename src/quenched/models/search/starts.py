@@ -47,12 +47,16 @@ def near_starts(equations: SpinEquations, trial: Trial, replicons: Array) -> Ite
             yield _inserted(equations, trial, int(level), below, above, place)
 
 
-def far_starts(equations: SpinEquations, trial: Trial) -> Iterator[Trial]:
-    """A discontinuous solution has a new overlap that is far from the others: the highest, or one in a gap."""
+def top_starts(equations: SpinEquations, trial: Trial) -> Iterator[Trial]:
+    """A discontinuous solution has a new overlap far from the others. A highest one sets in at a breakpoint of 1."""
     if not equations.frozen:
         for share in (0.9, 0.999)[: 2 - bool(trial.steps)]:
             yield _inserted(equations, trial, trial.steps, 0.0, share * trial.chi, 0.98)
-    for level in reversed(range(trial.steps + 1)):
+
+
+def inner_starts(equations: SpinEquations, trial: Trial, between: bool) -> Iterator[Trial]:
+    """Or it lies in a wide gap: `between` two overlaps, or else also near 0."""
+    for level in reversed(range(between, trial.steps + 1)):
         if trial.gaps[level] > 0.1 * trial.diagonal:
             yield _inserted(equations, trial, level, (0.6 if level else 0.98) * trial.gaps[level], 0.0, 0.7)
 
