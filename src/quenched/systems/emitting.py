@@ -1,7 +1,10 @@
 """Writing a system as a module that needs only NumPy and SciPy."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from string import Template
+from textwrap import indent
+
+from sympy import Symbol
 
 from quenched.codegen.bundling import bundle, mentions
 from quenched.codegen.listing import function_source, is_plain_name, listing, quoted, statement, unused_name
@@ -51,36 +54,58 @@ $library
 def module_source(definition: Definition, shown: str) -> str:
     """The module's source, with the equations as they are `shown` in its docstring."""
     stage, results = staged(definition.functions())
-    safe = {name for name in definition.symbols if is_plain_name(name) and name not in _RESERVED}
-    taken = {*_RESERVED, *safe}
-    names = {x: name if name in safe else unused_name("p0", taken) for name, x in definition.symbols.items()}
-    arguments = {SUPPLIER: "site"} | names
+    arguments = {SUPPLIER: "site"} | argument_names(definition.symbols.values())
     sources = [function_source(name, [_SUMMARIES[name]], arguments, [], calls) for name, calls in results.items()]
-    supplies = any(result.has(SUPPLIER) for result in stage.results)
-    generated = "\n\n\n".join([*sources, *(_supplied(stage) if supplies else ())])
-    wanted = [(family.__name__, name) for name in ("stationary_point", "Stationarity", "QUADRATURE_TOLERANCE")]
-    wanted += [(numeric.__name__, name) for name in ("np", *mentions(generated)) if name in vars(numeric)]
-    wanted += [(Supplier.__module__, "Supplier")] * supplies
-    wanted += [("types", "SimpleNamespace")] * bool(stage.energies)
-    methods = [name[1:] for name in mentions(generated) if name[0] == "."]
-    library = bundle(wanted, {"flows": False}, methods, leading=[family.__name__])
     constants = [
         line
         for title, symbols in (("UNKNOWNS", definition.ranges), ("PARAMETERS", definition.parameters))
         for line in listing(f"{title} = [", [quoted(x.name) for x in symbols], "]")
     ]
-    lines = ("    " + printable(line).replace("\\", "\\\\").replace('"', '\\"') for line in shown.splitlines())
-    return _MODULE.substitute(
-        shown="\n".join(lines),
-        imports=library.imports,
-        generated=generated,
-        supplier="supplier()" if supplies else "None",
-        constants="\n".join(constants),
-        library=library.body,
-    )
+    wanted = [(family.__name__, name) for name in ("stationary_point", "Stationarity", "QUADRATURE_TOLERANCE")]
+    shown = indent(shown, "    ")
+    parts = module_parts(stage, sources, shown, wanted, tolerance="QUADRATURE_TOLERANCE", leading=[family.__name__])
+    return _MODULE.substitute(parts, constants="\n".join(constants))
 
 
-def _supplied(stage: Staged) -> Iterator[str]:
+def argument_names(symbols: Collection[Symbol]) -> dict[Symbol, str]:
+    """Each keeps its name, unless that is no identifier or the generated code needs it."""
+    safe = {x.name for x in symbols if is_plain_name(x.name) and x.name not in _RESERVED}
+    taken = {*_RESERVED, *safe}
+    return {x: x.name if x.name in safe else unused_name("p0", taken) for x in symbols}
+
+
+def module_parts(
+    stage: Staged,
+    sources: Sequence[str],
+    shown: str,
+    wanted: Sequence[tuple[str, str]],
+    *,
+    tolerance: str,
+    leading: Sequence[str],
+) -> dict[str, str]:
+    """What fills a module's template, given the `sources` of a stage's functions.
+
+    `wanted` are the (module, name) pairs that the template uses, and `tolerance` is the name of the quadrature's.
+    The `leading` modules are copied first.
+    """
+    supplies = any(result.has(SUPPLIER) for result in stage.results)
+    generated = "\n\n\n".join([*sources, *(_supplied(stage, tolerance) if supplies else ())])
+    wanted = [*wanted, *((numeric.__name__, name) for name in ("np", *mentions(generated)) if name in vars(numeric))]
+    wanted += [(Supplier.__module__, "Supplier")] * supplies
+    wanted += [("types", "SimpleNamespace")] * bool(stage.energies)
+    methods = [name[1:] for name in mentions(generated) if name[0] == "."]
+    library = bundle(wanted, {"flows": False}, methods, leading=leading)
+    lines = (printable(line).replace("\\", "\\\\").replace('"', '\\"') for line in shown.splitlines())
+    return {
+        "shown": "\n".join(lines),
+        "imports": library.imports,
+        "generated": generated,
+        "supplier": "supplier()" if supplies else "None",
+        "library": library.body,
+    }
+
+
+def _supplied(stage: Staged, tolerance: str) -> Iterator[str]:
     """The functions of each average and each energy, and one that gathers them."""
     averages, energies = [], []
     for k, pair in enumerate(stage.nested):
@@ -93,6 +118,6 @@ def _supplied(stage: Staged) -> Iterator[str]:
                 yield function_source(f"{name}{k}", [found.summary], found.arguments, [], found.results)
         members = ", ".join(f"{name}={found and f'{name}{k}'}" for name, found in recipes.items())
         energies.append(f"SimpleNamespace({members}, periodic={periodic})")
-    made = f"Supplier([{', '.join(averages)}], QUADRATURE_TOLERANCE, [{', '.join(energies)}])"
+    made = f"Supplier([{', '.join(averages)}], {tolerance}, [{', '.join(energies)}])"
     summary = '    """What does the averages and finds the minima: the argument `site`."""'
     yield "\n".join(["def supplier():", summary, *statement("return ", made)])
