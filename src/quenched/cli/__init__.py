@@ -11,9 +11,10 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 
 from quenched import __version__
-from quenched.cli import curve, demo, derive, loo, select, verify
+from quenched.cli import curve, demo, derive, loo, select, spins, verify
 from quenched.cli.console import HelpFormatter, note
 from quenched.errors import InputError, QuenchedError
 
@@ -32,6 +33,7 @@ where to start:
   quenched demo                       a tour that needs no files
   quenched curve mydata.csv           how the error falls as training rows are added
   quenched derive "Abs(y - f)/b"      the equations for an energy of your own
+  quenched model --help               spin glasses, and replica symmetry breaking
   quenched curve --help               a command's options, with examples
 
 exit codes:
@@ -44,7 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"quenched {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
-    for command in (demo, derive, curve, loo, select, verify):
+    for command in (demo, derive, curve, loo, select, spins, verify):
         command.register(subparsers)
     return parser
 
@@ -87,7 +89,12 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 
 def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
     """argparse takes "-log(Phi(y*f))" and "-1e-3" for options, so they pass through it behind a space."""
-    masked = [f" {word}" if re.fullmatch(r"-(?:[^-].+|[^-a-zA-Z])", word, re.DOTALL) else word for word in argv]
+
+    def is_value(word: str, before: str) -> bool:
+        lone_letter = re.fullmatch(r"--[\w-]+", before) and re.fullmatch(r"-[^-h]", word)  # as in --site -s
+        return bool(lone_letter or re.fullmatch(r"-(?:[^-].+|[^-a-zA-Z])", word, re.DOTALL))
+
+    masked = [f" {word}" if is_value(word, before) else word for before, word in pairwise(["", *argv])]
     original = dict(zip(masked, argv, strict=True))
 
     def restore(value: object) -> object:

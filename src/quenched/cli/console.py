@@ -1,9 +1,18 @@
-"""Notes, progress bars and help text. Everything here but the help goes to standard error."""
+"""Notes and progress bars, which go to standard error; help text; and the frame of a LaTeX document."""
 
 import argparse
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+LATEX_DOCUMENT = """\
+\\documentclass{article}
+\\usepackage{amsmath, amssymb}
+\\begin{document}
+
+%s
+
+\\end{document}"""
 
 
 class HelpFormatter(argparse.RawDescriptionHelpFormatter):

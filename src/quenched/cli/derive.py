@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from quenched.cli.console import note
+from quenched.cli.console import LATEX_DOCUMENT, note
 from quenched.cli.options import Subparsers, add_command
 
 _DESCRIPTION = """\
@@ -27,15 +27,6 @@ examples:
 
 In the equations, m is the number of examples, R and V are the mean and the variance of the
 prediction over training sets, and G is the posterior variance (under map, the response)."""
-
-_DOCUMENT = """\
-\\documentclass{article}
-\\usepackage{amsmath, amssymb}
-\\begin{document}
-
-%s
-
-\\end{document}"""
 
 
 def register(subparsers: Subparsers) -> None:
@@ -93,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         print(json.dumps({key: value for key, value in theory.to_dict().items() if steps or key != "steps"}, indent=2))
     elif arguments.format == "latex":
-        print(_DOCUMENT % theory.latex(steps=steps))
+        print(LATEX_DOCUMENT % theory.latex(steps=steps))
     else:
         print(theory.text(steps=steps), flush=True)
         if steps:
