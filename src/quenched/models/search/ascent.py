@@ -86,7 +86,7 @@ class Ascent:
         """The values, and their derivatives by the first `count` coordinates."""
         trial = self.trial(z)
         noisy = min(trial.chi, *trial.gaps[1:], 1.0) < 1e-5 * self.equations.unit
-        size = 1e-4 if central or noisy else 1e-6
+        size = 3e-4 if central else 1e-4 if noisy else 1e-6
         moves = size * np.eye(len(z))[:, :count]
         found = self.evaluate(z[:, None] + np.hstack([0 * moves[:, :1], moves, *[-moves] * central]))
         after, before = found[:, 1 : count + 1], found[:, count + 1 :] if central else found[:, :1]

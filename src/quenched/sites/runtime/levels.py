@@ -23,7 +23,6 @@ class Level:
 
     def __init__(self, grid: Panels, table: Array, targets: Array, x: Array, v: Array, stein: bool) -> None:
         self._grid, order, x, v = grid, grid.order, x[:, None], v[:, None]
-        # With a gentle tilt, the logarithm is small, and needs the weights to sum to 1 exactly.
         gentle = x[0, 0] * np.sqrt(v[0, 0]) * np.abs(table[1, 0]).max() < 1
         sharpness = np.sqrt(1 / v[0, 0] + x[0, 0] * np.abs(grid.by_panel(table[2, 0])).max(axis=1))
         window = _window(grid.nodes, table[1, 0], targets, x[0, 0], v[0, 0], gentle)
@@ -31,24 +30,39 @@ class Level:
         at_pieces = table.reshape(-1, len(grid), order)[:, self._panel].transpose(1, 0, 2) @ self._basis.swapaxes(1, 2)
         value, slope, bend = at_pieces.transpose(1, 0, 2).take(self._piece, axis=1).reshape(3, len(x), -1)
 
-        normal = offset**2 * (-0.5 / v)
+        weigh = self._gently if gentle else self._steeply
+        weights, smoothed, self.gain = weigh(value, offset**2 * (-0.5 / v), lengths, x, v)
+        self._weights, mean_slope = weights, self._sum(weights * slope)
+        slope -= self._spread(mean_slope)
+        moved = weights * slope
+        self.variance = self._sum(moved * slope)
+        self.mean_bend = self._sum(moved * offset) / v - x * self.variance if stein else self._sum(weights * bend)
+        self.table = np.array([smoothed, mean_slope, self.mean_bend + x * self.variance])
+
+    def _steeply(self, value: Array, normal: Array, lengths: Array, x: Array, v: Array) -> tuple[Array, Array, Array]:
+        """The weights, the new phi, and what the weighted mean of the old phi exceeds that by."""
         exponent = x * value + normal
         peak = np.maximum.reduceat(exponent, self._starts, axis=1)
         weights = np.exp(exponent - self._spread(peak), out=exponent)
         weights *= lengths
         total = self._sum(weights)
         weights /= self._spread(total)
-        self._weights = weights
-        whole = self._sum(np.exp(normal) * lengths) if gentle else np.sqrt(2 * np.pi * v)
+        smoothed = (peak + np.log(total / np.sqrt(2 * np.pi * v))) / x
+        return weights, smoothed, self._sum(weights * value) - smoothed
 
-        mean_value, mean_slope = self._sum(weights * value), self._sum(weights * slope)
-        slope -= self._spread(mean_slope)
-        moved = weights * slope
-        self.variance = self._sum(moved * slope)
-        self.mean_bend = self._sum(moved * offset) / v - x * self.variance if stein else self._sum(weights * bend)
-        smoothed = np.where(x == 0, mean_value, (peak + np.log(total / whole)) / x)
-        self.gain = mean_value - smoothed
-        self.table = np.array([smoothed, mean_slope, self.mean_bend + x * self.variance])
+    def _gently(self, value: Array, normal: Array, lengths: Array, x: Array, v: Array) -> tuple[Array, Array, Array]:
+        """The same, as small changes to the plain average. Near a transition, the breakpoints rest on their digits."""
+        weights = np.exp(normal, out=normal)
+        weights *= lengths
+        total = self._sum(weights)
+        plain = self._sum(weights * value) / total
+        value -= self._spread(plain)
+        extra = weights * np.expm1(x * value)
+        excess = self._sum(extra)
+        weights += extra
+        weights /= self._spread(total + excess)
+        rise = np.where(x == 0, 0, np.log1p(excess / total) / x)
+        return weights, plain + rise, self._sum(weights * value) - rise
 
     def forward(self, mass: Array) -> Array:
         """From the weights of the targets to those of the nodes, by which a tabulated function is averaged."""
