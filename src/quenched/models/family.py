@@ -15,7 +15,7 @@ from quenched.support.arrays import Array, Numbers
 from quenched.systems.point import Point, solve_point
 from quenched.systems.seam import Columns, Family, Measure, Values
 
-# The slope of F in a breakpoint goes as the cube of its gap, and is lost to rounding where `widths` are below this.
+# The slope of F in a breakpoint goes as the cube of its gap, and is too noisy to follow where `Trial.widths` are below this.
 NARROWEST = 1e-2
 MERGING = "the narrowest step"
 
@@ -124,11 +124,5 @@ class Stepped(Family):
         diagonal = max(float(trial.diagonal), least)
         return replace(trial, gaps=np.maximum(trial.gaps, least), chi=max(float(trial.chi), least), diagonal=diagonal)
 
-    def widths(self, trial: Trial) -> Array:
-        """Of each step, for the share that it takes of what is left of the self-overlap, and for a small breakpoint."""
-        left = np.cumsum(trial.gaps[:0:-1])[::-1] + trial.chi
-        weight = np.minimum(1, trial.breakpoints * trial.diagonal / np.maximum(trial.chi, 1e-300))
-        return trial.gaps[1:] / left * weight ** (2 / 3)
-
     def margins(self, unknowns: Values, parameters: Values) -> Values:
-        return {MERGING: float(self.widths(self.trial(unknowns)).min() - NARROWEST)} if self.steps else {}
+        return {MERGING: float(self.trial(unknowns).widths().min() - NARROWEST)} if self.steps else {}

@@ -52,7 +52,7 @@ class _Follower:
 
     def solved(self, trial: Trial, parameters: Mapping[str, float]) -> Point:
         """The solution beside a trial, without any step that is too narrow to follow."""
-        if trial.steps and self.families[trial.steps].widths(trial).min() < 1.001 * NARROWEST:
+        if trial.steps and trial.widths().min() < 1.001 * NARROWEST:
             return self.solved(self._merged(trial), parameters)
         return self.families[trial.steps].point(trial, parameters)
 
@@ -106,7 +106,7 @@ class _Follower:
             rises[level + 1] += rises[level]
             rises, breakpoints = np.delete(rises, level), np.delete(trial.breakpoints, level - 1)
             trial = replace(trial, gaps=rises[:-1], chi=rises[-1], breakpoints=breakpoints)
-        elif end.name == MERGING or (end.kind == "stalled" and family.widths(trial).min(initial=1) < 5 * NARROWEST):
+        elif end.name == MERGING or (end.kind == "stalled" and trial.widths().min(initial=1) < 5 * NARROWEST):
             trial = self._merged(trial)
         else:
             return None
@@ -118,7 +118,7 @@ class _Follower:
 
     def _merged(self, trial: Trial) -> Trial:
         """With each narrow step shared out between its neighbours."""
-        widths = self.families[trial.steps].widths(trial)
+        widths = trial.widths()
         rises, kept = np.append(trial.gaps, trial.chi), widths > 4 * widths.min()
         for level in np.flatnonzero(~kept)[::-1] + 1:
             above = 0 if self.equations.frozen and level == len(rises) - 2 else rises[level] / 2

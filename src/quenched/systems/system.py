@@ -11,13 +11,14 @@ import sympy
 from sympy import Eq, Expr, Symbol, Tuple, oo
 
 from quenched.errors import InputError
-from quenched.support.checks import by_name, parameter_values
+from quenched.support.checks import by_name, parameter_values, real_number
 from quenched.support.files import write_source
 from quenched.support.parallel import Progress
 from quenched.systems.branch import Branch, follow
 from quenched.systems.checking import check_equations
 from quenched.systems.compiling import CompiledFamily, Definition
 from quenched.systems.emitting import module_source
+from quenched.systems.newton import listed
 from quenched.systems.point import Point
 from quenched.systems.reading import Reader, symbol_named
 from quenched.systems.showing import shown
@@ -108,6 +109,16 @@ class System:
     @cached_property
     def _family(self) -> CompiledFamily:
         return CompiledFamily(self._definition)
+
+    def value(self, values: Mapping[str, float]) -> float:
+        """The free energy at these values of the unknowns and the parameters, stationary or not."""
+        given = by_name(values, "values", "the unknowns and the parameters to numbers")
+        if missing := [name for name in self.unknowns if name not in given]:
+            raise InputError(f"No value is given for the unknown {missing[0]}.")
+        unknowns = {name: real_number(given.pop(name), name) for name in self.unknowns}
+        if not math.isfinite(found := self._family.value(unknowns, self._family.read(given))):
+            raise InputError(f"The free energy is not finite and real at {listed(values)}.")
+        return found
 
     def solve(
         self, parameters: Mapping[str, float] | None = None, *, init: Mapping[str, float] | Point | None = None

@@ -6,6 +6,7 @@ overlaps and least in m. The breakpoints then climb the free energy of those att
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from quenched.support.arrays import Array, Numbers
 _TOLERANCE, _NOISE = 1e-11, 1e-8
 _MOST_FLOWING, _MOST_CLIMBING = 120, 60
 _STRIDE = 0.2  # of m, for a step of 1 in its coordinate: more could carry it into another well
+_ROOMY = 0.05  # steps that are narrower leave so flat a free energy that its Hessian needs central differences
+_SLIGHT = 0.2
 _FARTHEST = 32.0  # in the logarithm of a gap over chi
 
 
@@ -98,10 +101,9 @@ class Ascent:
         sizes = [*(b.gaps - a.gaps) / a.diagonal, (b.chi - a.chi) / max(a.chi, a.diagonal), *step[len(a.gaps) :]]
         return max(max_norm(np.array(sizes)), max_norm(step) ** 3 / 100 if max_norm(step) > 1e-3 else 0)
 
-    def settle(self, z: Array, tolerance: float, jacobian: Array | None = None) -> tuple[Array, Array]:
-        """The attractor of the fast coordinates, and the values there. A Jacobian is updated while it predicts well."""
-        fast, radius, last, fresh = self.fast, 1.0, np.inf, jacobian is None
-        values, jacobian = self._linearised(z, fast) if jacobian is None else (self.evaluate(z), jacobian)
+    def settle(self, z: Array, tolerance: float, values: Array, jacobian: Array) -> tuple[Array, Array, Array]:
+        """The attractor of the fast coordinates, with its values and its Jacobian, which is updated while it serves."""
+        fast, radius, last, fresh = self.fast, 1.0, np.inf, z is self.origin
         for _ in range(_MOST_FLOWING):
             jacobian = jacobian[:fast, :fast]
             if not (np.isfinite(values).all() and np.isfinite(jacobian).all()) or radius < 1e-9:
@@ -109,15 +111,16 @@ class Ascent:
             step, shift = implicit_step(jacobian, values[:fast], radius)
             error = self._change(z, step)
             if (error < tolerance or (fresh and last / 2 < error < _NOISE)) and max_norm(step) < radius / 2:
-                return z, values
+                return z, values, jacobian
             moved = z + np.append(step, np.zeros(len(z) - fast))
             after = self.evaluate(moved)
             surprise = (after - values)[:fast] - jacobian @ step
             miss = max_norm(np.linalg.lstsq(shift * np.eye(fast) - jacobian, np.nan_to_num(surprise, nan=1e9))[0])
-            miss /= max_norm(step)
-            if miss < 1 or error < _NOISE:
+            # A short step that the radius cuts off may miss by more, as where one coordinate is the slave of another.
+            miss, doubt = miss / max_norm(step), miss / max(max_norm(step), _SLIGHT * (max_norm(step) > radius / 2))
+            if doubt < 1 or error < _NOISE:
                 z, values, last = moved, after, error
-                radius = min(max(radius, 2 * max_norm(step)), 6.0) if miss < 0.5 else max(max_norm(step), radius / 2)
+                radius = min(max(radius, 2 * max_norm(step)), 6.0) if doubt < 0.5 else max(max_norm(step), radius / 2)
             elif fresh:
                 radius = max_norm(step) / 3
                 continue
@@ -149,13 +152,13 @@ class Ascent:
     def climb(self, known: Sequence[Found] = ()) -> Found:
         """The solution that the start leads to. It is a `Collapse` if that has fewer steps, or is one of `known`."""
         fast, slow = self.fast, len(self.origin) - self.fast
-        z, values = self.settle(self.origin, 1e-3)
+        z, values, jacobian = self.settle(self.origin, 1e-3, *self._opening)
         self._refuse(z, known)
         if not slow:
-            z, values = self.settle(z, _TOLERANCE)
+            z, values, _ = self.settle(z, _TOLERANCE, values, jacobian)
         radius, last = 0.7, np.inf
         for _ in range(_MOST_CLIMBING * bool(slow)):
-            values, jacobian = self._linearised(z, len(z), central=True)
+            values, jacobian = self._linearised(z, len(z), central=bool(self.trial(z).widths().min() < _ROOMY))
             if not np.isfinite(jacobian).all():
                 raise ConvergenceError("the equations are undefined" + self._where(z))
             # The fast coordinates answer the slow ones, and what is left of their own residuals.
@@ -164,11 +167,12 @@ class Ascent:
             ]
             reduced = np.column_stack([jacobian[fast:, fast:], values[fast:-1]]) + jacobian[fast:, :fast] @ answer
             hessian, slope = (reduced[:, :-1] + reduced[:, :-1].T) / 2, reduced[:, -1]
-            z, values, step, radius = self._rise(z, values, jacobian, answer, hessian, slope, radius)
+            before, (z, values, step, radius) = z, self._rise(z, values, jacobian, answer, hessian, slope, radius)
             self._refuse(z, known)
             size = max_norm(step)
-            if radius > 3 * size and (size < 1e-5 or last / 2 < size < 1e-3):
-                z, values = self.settle(z, _TOLERANCE, jacobian)
+            whole = self._share(before[fast:], step) == 1
+            if whole and radius > 3 * size and (size < 1e-4 or last / 2 < size < 1e-3):
+                z, values, _ = self.settle(z, _TOLERANCE, values, jacobian)
                 self._refuse(z, known)
                 break
             last = size
@@ -188,7 +192,8 @@ class Ascent:
             moves = answer @ np.append(step, 1)
             guess = z + np.append(moves / max(1, max_norm(moves) / 2), step)
             try:
-                moved, after = self.settle(guess, np.clip(0.03 * np.sqrt(abs(gain)), _TOLERANCE, 1e-4), jacobian)
+                tolerance = np.clip(0.03 * np.sqrt(abs(gain)), _TOLERANCE, 1e-3)
+                moved, after, _ = self.settle(guess, tolerance, self.evaluate(guess), jacobian)
             except ConvergenceError:
                 radius = max_norm(step) / 3
                 continue
@@ -227,7 +232,11 @@ class Ascent:
         return -float(np.linalg.eigvals(jacobian).real.max()) if np.isfinite(jacobian).all() else np.nan
 
     def is_defined(self) -> bool:
-        return bool(np.isfinite(self.evaluate(self.origin)).all())
+        return all(np.isfinite(part).all() for part in self._opening)
+
+    @cached_property
+    def _opening(self) -> tuple[Array, Array]:
+        return self._linearised(self.origin, self.fast)
 
     def check_floor(self, found: Found) -> None:
         """Where chi rests on its floor, the free energy must not depend on where that is."""

@@ -33,6 +33,12 @@ class Trial:
     def steps(self) -> int:
         return len(self.breakpoints)
 
+    def widths(self) -> Array:
+        """Of each step: its share of what is left of the self-overlap, and less if its breakpoint is small."""
+        left = np.cumsum(self.gaps[:0:-1])[::-1] + self.chi
+        weight = np.minimum(1, self.breakpoints * self.diagonal / np.maximum(self.chi, 1e-300))
+        return self.gaps[1:] / left * weight ** (2 / 3)
+
 
 class Balance(NamedTuple):
     """What the equations ask of a trial. `pull` and `slopes` are 0 at a solution, and the others are as in it."""

@@ -15,6 +15,7 @@ NEGLIGIBLE = 1e-7
 _UNRESOLVED = 1e-4  # a replicon so near 0 that the step which it asks for may be too small to find
 _TIE = 1e-11
 _MOST_RELEASES = 4
+_PUSH = 2e-3
 
 
 class Search:
@@ -29,7 +30,9 @@ class Search:
         """The lowest of the states that these symmetric trials lead to, or else all the usual ones."""
         wells: list[Found] = []
         for start in symmetric_starts(self.equations) if starts is None else starts:
-            found = self.first(self._widened(start), held=False)
+            # The overlap relaxes first, or its own errors could push m and q_d into another well.
+            relaxed = self.first(self._widened(start), held=True) if self._outer else None
+            found = self.first([*([self._let_go(relaxed.trial)] if relaxed else []), *self._widened(start)], held=False)
             wells += [] if found is None else [found]
         if not wells:
             raise ConvergenceError(self._cause("the equations are undefined at each start"))
@@ -110,7 +113,9 @@ class Search:
         elif trial.steps == steps - 1:
             look(near_starts(equations, trial, equations.described(trial, self.parameters).replicons + NEGLIGIBLE))
             # A continuous solution of three steps has already moved its overlaps into any gap that would take one.
-            gaps = [] if others and steps > 2 else list(inner_starts(equations, trial, bool(others) and steps > 1))
+            # With no start from above, a ground state's first step is also sought from an overlap near 0.
+            between = bool(others) and (steps > 1 or not equations.frozen)
+            gaps = [] if others and steps > 2 else list(inner_starts(equations, trial, between))
             for start in (*top_starts(equations, trial), *gaps):
                 look([start])
         best = max(others, key=lambda other: other.free_energy, default=None)
@@ -119,16 +124,18 @@ class Search:
 
     def _released(self, found: Found) -> Found:
         """The solution next to a held one, which may have fewer steps."""
-        trial = found.trial
         if not self._outer:
             return found
-        # By symmetry, m = 0 solves its equation even where it is a maximum.
-        if self.equations.magnetised and abs(float(trial.m)) < 1e-2 * np.sqrt(trial.diagonal):
-            trial = replace(trial, m=float(np.copysign(1e-2, trial.m + CLOSED) * np.sqrt(trial.diagonal)))
-        trial = trial if self.equations.multiplier else replace(trial, shift=0.0)
+        trial = self._let_go(found.trial)
         if (free := self.first([trial, with_overlap(self.equations, trial, 0.5)], held=False)) is None:
             raise ConvergenceError(f"a broken state exists at a fixed m and q_d, but {self._cause()}")
         return free
+
+    def _let_go(self, trial: Trial) -> Trial:
+        """By symmetry, m = 0 solves its equation even where it is a maximum, so it gets a push."""
+        if self.equations.magnetised and abs(float(trial.m)) < (push := _PUSH * np.sqrt(trial.diagonal)):
+            trial = replace(trial, m=float(np.copysign(push, trial.m + CLOSED)))
+        return trial if self.equations.multiplier else replace(trial, shift=0.0)
 
     def _refuse_unphysical(self, found: Found) -> None:
         """A state that needs one more step, and may take it, must not pass for one that has collapsed."""

@@ -14,6 +14,7 @@ from quenched.support.arrays import Array
 from quenched.support.checks import by_name, finite_array, positive_number, real_number
 
 _STARTS = ("magnetisation", "self_overlap", "overlaps", "breakpoints")
+_BLURRED = 1e-4  # a width of a step, below which the error of quadrature can move it by more than 0.1%
 
 
 class Solved(NamedTuple):
@@ -67,6 +68,8 @@ def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: T
     if steps < equations.breaking:
         kept = f"{steps}" if steps else "none, and the solution is replica symmetric"
         doubts.append(f"the steps collapse: of the {equations.breaking} asked for, it has {kept}")
+    if trial.widths().min(initial=1) < _BLURRED:
+        doubts.append("a step is so narrow that the free energy hardly depends on it, and its place may be off by 10%")
     if not least >= -NEGLIGIBLE:
         doubts.append(f"the replicon is {least:.4g}, so this solution is unstable, and needs more steps of breaking")
     if equations.spins and report.entropy < -NEGLIGIBLE:

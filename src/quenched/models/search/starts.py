@@ -16,7 +16,7 @@ def symmetric_starts(equations: SpinEquations) -> Iterator[Trial]:
     diagonals = [least + share * (unit - least) for share in (0.97, 0.1)] + [10.0] * (not equations.spins)
     for diagonal in diagonals if equations.diagonal is None else [equations.diagonal]:
         ends = np.clip([spins[-1], spins[0]], -np.sqrt(diagonal), np.sqrt(diagonal))
-        for m in np.array([[0.99, 0.01], [0.51, 0.49], [0.01, 0.99]]) @ ends if equations.magnetised else [0.0]:
+        for m in np.array([[0.99, 0.01], [0.5, 0.5], [0.01, 0.99]]) @ ends if equations.magnetised else [0.0]:
             yield with_overlap(equations, Trial(np.ones(1), 1.0, np.empty(0), float(m), diagonal), 0.5)
 
 

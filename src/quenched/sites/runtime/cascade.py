@@ -167,7 +167,7 @@ def _converged(leaves: Leaves, columns: Indices, mean: Array, v: Array, x: Array
             continue
         passes = _Passes(grid, fields, table, v, x, len(jumps) > 0)
         if passes.lost > _LOST_MASS:
-            ends, widenings = 2 * ends, widenings + 1
+            splits, ends, widenings = np.append(splits, ends), 2 * ends, widenings + 1
         elif passes.rough.any():
             splits = np.append(splits, ((edges[:-1] + edges[1:]) / 2)[passes.rough])
         else:
@@ -197,7 +197,7 @@ def _graded(ends: Array, centres: Array, widths: Array, finest: float) -> Array:
             anchors.append(centre)
     anchors.append(ends[1])
     distances = np.abs(np.subtract.outer(anchors, centres)) + np.where(widths > 0, widths, finest)
-    sizes = distances.min(axis=1, initial=(ends[1] - ends[0]) / 2)
+    sizes = distances.min(axis=1, initial=(ends[1] - ends[0]) / 6)
     edges = list(anchors)
     for (left, right), (rising, falling) in zip(pairwise(anchors), pairwise(sizes), strict=True):
         while right - left > 1.3 * min(rising, falling):
