@@ -144,11 +144,19 @@ class Cascade(Recursive):
             return self.thermal(leaf.variable**2)
         return self.square(level)
 
+    def _response_to_shift(self) -> Expr:
+        """The derivative by c, where energy(s) becomes energy(s - c): <h_k> for a spin, and else minus the slope."""
+        slope = LevelAverage(self, 0, 1, 1)
+        if not isinstance(self.leaf, SpinLeaf):
+            return -slope
+        return self.mean + slope * Add(*(x * v for x, v in zip(self.breakpoints, self.variances, strict=True)))
+
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         leaf, k = self.leaf, self.last
         terms = [self.mean.diff(symbol) * LevelAverage(self, 0, 1, 1)]
         if symbol != leaf.variable:
-            terms.append(-self.thermal(leaf.expr.diff(symbol)))
+            speed, rate = leaf.motion(symbol)
+            terms += [-self.thermal(rate), speed * self._response_to_shift()]
         if (rate := leaf.inner.diff(symbol)) != 0:
             terms.append(rate * (self.square(k) + (0 if leaf.frozen else self._curvature(k))) / 2)
         rates = {level: rate for level, v in enumerate(self.variances) if (rate := v.diff(symbol)) != 0}
@@ -183,8 +191,8 @@ class LevelAverage(Recursive):
 class LevelGain(Recursive):
     """LevelGain(cascade, l) = <phi_(l+1)(h_l) - phi_l(h_(l-1))>: the entropy that level l gives up, over x_l."""
 
-    def __new__(cls, cascade: Cascade, level: int) -> "LevelGain":
-        return Expr.__new__(cls, cascade, Integer(level))
+    def __new__(cls, cascade: Cascade, level: int) -> Expr:
+        return S.Zero if cascade.breakpoints[level] == 0 else Expr.__new__(cls, cascade, Integer(level))
 
     def closed(self, gaussian: "GaussianCascade") -> Expr:
         level = int(self.args[1])

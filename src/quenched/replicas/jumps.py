@@ -55,6 +55,16 @@ def derivative(expr: Expr, symbol: Symbol, order: int = 1) -> Expr:
     return expr
 
 
+def jumps_at(expr: Expr, g: Expr, x: Symbol) -> bool:
+    """Whether `expr` may jump as x takes the switch g through 0."""
+    if not expr.has(sympy.Piecewise, *_STEPS):
+        return False
+    jump = _beside(expr, g, 1) - _beside(expr, g, -1)
+    if jump.has(S.NaN, S.Infinity, S.NegativeInfinity):
+        return True
+    return jump != 0 and not ((zeros := _zeros(g, x)) and all(tidy(jump.subs(x, zero)) == 0 for zero in zeros))
+
+
 def taken(expr: Expr, *orders: sympy.Tuple) -> Expr:
     """A `Derivative` with its delta functions, or left as it is where it has a singular point or endless steps."""
     if expr.has(sympy.Derivative, *STAIRS) or any(singular_points(expr, symbol) for symbol, _ in orders):

@@ -1,11 +1,16 @@
 """What one replica contributes in a field h: the function phi(h) from which Parisi's recursion starts."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sympy import Add, Expr, Max, Piecewise, S, Symbol, cosh, exp, log, pi
+from sympy.printing.printer import Printer
 
-from quenched.expressions.polynomials import quadratic
+from quenched.errors import InputError
+from quenched.evaluation.features import slope
+from quenched.expressions.polynomials import quadratic, tidy
 from quenched.replicas.gaussian import BindsVariable, GaussianAverage, line_integral
+from quenched.replicas.jumps import jumps_at, switches
 from quenched.replicas.laplace import Minimiser, Minimum
 
 
@@ -31,8 +36,6 @@ class Leaf(BindsVariable):
     A frozen leaf is the limit of zero temperature, in which a sum gives way to its largest term.
     """
 
-    _text_format, _latex_format = "{0} | {1}", r"{0} \mid {1}"
-
     @property
     def inner(self) -> Expr:
         return self.args[2]
@@ -57,6 +60,36 @@ class Leaf(BindsVariable):
     def parabola(self) -> Parabola | None:
         """phi, if it is quadratic."""
         raise NotImplementedError
+
+    def motion(self, symbol: Symbol) -> tuple[Expr, Expr]:
+        """The speed at which `symbol` moves the energy's edges, and the energy's derivative as seen from them.
+
+        An edge is a jump, or any kink of a frozen leaf, since the minimiser can rest on one.
+        """
+        energy, s = self.expr, self.variable
+        edges = [] if self.values else [g for g in switches(energy, s) if self.frozen or jumps_at(energy, g, s)]
+        speeds = {tidy(-slope(g, symbol) / slope(g, s)) for g in edges} or {S.Zero}
+        speed = speeds.pop()
+        rate = slope(energy, symbol) + speed * slope(energy, s)
+        if speeds or speed.has(s):
+            raise InputError(
+                f"There is no rule for the derivative by {symbol}, which moves apart the edges of {energy}."
+            )
+        if self.frozen and any(jumps_at(rate, g, s) for g in edges):
+            raise InputError(f"There is no rule for the derivative by {symbol}, which changes a jump of {energy}.")
+        return speed, rate
+
+    def _sympystr(self, printer: Printer) -> str:
+        return self._written(printer, "{}({} | {})", "{} in [{}]", str)
+
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
+        return self._written(printer, r"{}\left({} \mid {}\right)", r"{} \in \{{{}\}}", r"\mathrm{{{}}}".format)
+
+    def _written(self, printer: Printer, whole: str, member: str, word: Callable[[str], str]) -> str:
+        energy, variable, inner, _, *values = map(printer._print, self.args)
+        over = [member.format(variable, ", ".join(values)) if values else variable]
+        over += [f"{word('variance')} = {inner}"] * (self.inner != 0) + [word("frozen")] * self.frozen
+        return whole.format(word(type(self).__name__), energy, ", ".join(over))
 
     def _warm(self, term: Expr) -> Expr:
         return S.Zero if self.frozen else term

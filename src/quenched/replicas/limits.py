@@ -1,6 +1,22 @@
 """The limit n -> 0, by substitution and l'Hopital's rule."""
 
-from sympy import Abs, Expr, Heaviside, Max, Min, Mul, Piecewise, S, Symbol, ceiling, floor, sign
+from sympy import (
+    Abs,
+    Add,
+    Derivative,
+    Expr,
+    Heaviside,
+    Max,
+    Min,
+    Mul,
+    Piecewise,
+    S,
+    Symbol,
+    ceiling,
+    expand_mul,
+    floor,
+    sign,
+)
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import n as replicas
@@ -16,6 +32,8 @@ def _at_zero(expr: Expr, n: Symbol) -> Expr | None:
         return S.Zero
     if not expr.has(n):
         return expr
+    if isinstance(expr, Derivative) and n in expr.variables:
+        return None
     arguments = [_at_zero(argument, n) for argument in expr.args]
     if any(argument is None for argument in arguments):
         return None
@@ -57,6 +75,9 @@ def replica_limit(expr: ExprLike, n: Symbol = replicas) -> Expr:
         if not _vanishes(top):
             break
         numerator, denominator = numerator.diff(n), denominator.diff(n)
+    # A trace has one derivative by n, which may do for each term where it does not for their common denominator.
+    if numerator.has(Derivative) and (terms := expand_mul(expr, deep=False)).is_Add:
+        return Add(*(replica_limit(term, n) for term in terms.args))
     raise InputError(f"No finite limit of {expr} as {n} -> 0 was found: it diverges, or l'Hopital's rule fails on it.")
 
 

@@ -1,10 +1,11 @@
 """Parisi matrices: blocks within blocks, of symbolic sizes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from sympy import Add, Expr, ImmutableMatrix, Mul, S, log
+from sympy import Add, Expr, ImmutableMatrix, Mul, S, log, oo
+from sympy.utilities.iterables import iterable
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import n as replicas
@@ -26,11 +27,11 @@ class Parisi:
 
     def __post_init__(self) -> None:
         for name in ("diagonal", "n"):
-            object.__setattr__(self, name, symbolic(getattr(self, name), name))
+            object.__setattr__(self, name, _scalar(getattr(self, name), name))
         for name in ("entries", "blocks"):
-            if isinstance(given := getattr(self, name), str) or not hasattr(given, "__iter__"):
+            if isinstance(given := getattr(self, name), str | Set | Mapping) or not iterable(given):
                 raise InputError(f"{name} must be a list, not {given!r}.")
-            object.__setattr__(self, name, tuple(symbolic(value, f"Each of the {name}") for value in given))
+            object.__setattr__(self, name, tuple(_scalar(value, f"Each of the {name}") for value in given))
         if len(self.entries) != len(self.blocks) + 1:
             counts = f"{len(self.entries)} entries and {len(self.blocks)} blocks"
             raise InputError(f"A Parisi matrix has one more entry than it has blocks, but got {counts}.")
@@ -90,12 +91,16 @@ class Parisi:
 
     def inverse(self) -> "Parisi":
         """The matrix with the eigenvalues 1 / lambda_l, whose rises are -d_l / (lambda_l lambda_(l+1))."""
-        values = list(self.eigenvalues)
-        if any(value.is_zero and count != 0 for value, count in zip(values, self.multiplicities, strict=True)):
-            raise InputError(f"{self} is singular: one of its eigenvalues is 0.")
-        if any(value.is_zero for value in values):
-            raise InputError(f"{self} has a block that is as large as the one around it. Leave that level out.")
-        rises = [-rise / (a * b) for rise, (a, b) in zip(self.rises, pairwise(values), strict=False)]
+        values, rises = list(self.eigenvalues), list(self.rises)
+        for level, count in enumerate(self.multiplicities):
+            if values[level].is_zero and count != 0:
+                raise InputError(f"{self} is singular: one of its eigenvalues is 0.")
+            if values[level].is_zero:  # No pair of replicas has the entry before this level, so that may be any.
+                values[level], rises[level - 1 : level + 1] = (
+                    values[level - 1],
+                    (S.Zero, rises[level - 1] + rises[level]),
+                )
+        rises = [-rise / (a * b) for rise, (a, b) in zip(rises, pairwise(values), strict=False)]
         return self._from_rises([*rises, 1 / values[-1]])
 
     def explicit(self) -> ImmutableMatrix:
@@ -110,7 +115,7 @@ class Parisi:
         return Parisi(diagonal, entries, self.blocks, self.n)
 
     def _alike(self, other: "Parisi") -> "Parisi":
-        if other.sizes != self.sizes:
+        if (other := as_parisi(other)).sizes != self.sizes:
             raise InputError(f"Parisi matrices with the sizes {self.sizes} and {other.sizes} cannot be combined.")
         return other
 
@@ -135,6 +140,13 @@ class Parisi:
 
     def __sub__(self, other: "Parisi") -> "Parisi":
         return self + -other
+
+
+def _scalar(value: object, what: str) -> Expr:
+    scalar = symbolic(value, what)
+    if scalar in (S.NaN, S.ComplexInfinity, oo, -oo) or not scalar.is_commutative:
+        raise InputError(f"{what} of a Parisi matrix must be finite and must commute, but got {scalar}.")
+    return scalar
 
 
 def as_parisi(matrix: Parisi | ReplicaSymmetric) -> Parisi:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from sympy import Add, Expr, S, Symbol, expand_mul
+from sympy import Add, Expr, Lambda, S, Symbol, expand_mul
 
 from quenched.errors import InputError
 from quenched.expressions.symbols import Reserved
 from quenched.replicas.cascade import Cascade
-from quenched.replicas.leaves import FieldLeaf, OriginLeaf, SpinLeaf, leaf_of
+from quenched.replicas.leaves import FieldLeaf, Leaf, OriginLeaf, SpinLeaf, leaf_of
 from quenched.replicas.matrices import ExprLike, ReplicaSymmetric, symbolic
 from quenched.replicas.parisi import Parisi, as_parisi
 
@@ -36,10 +36,9 @@ def spin_trace(
     Gaussian field (Hubbard and Stratonovich).
     """
     matrix, values = as_parisi(couplings), () if isinstance(spins, str) and spins == "real" else spin_values(spins)
-    *variances, inner = matrix.rises
-    own = S.Zero if energy is None else symbolic(energy(SPIN), "The energy")
+    own = S.Zero if energy is None else _energy(energy, SPIN, values)
     constant, field, rest = S.Zero, S.Zero, S.Zero
-    for term in (*Add.make_args(expand_mul(own, deep=False)), -inner * SPIN**2 / 2):
+    for term in (*Add.make_args(expand_mul(own, deep=False)), -matrix.rises[-1] * SPIN**2 / 2):
         factor, part = term.as_independent(SPIN, as_Add=False)
         if not part.has(SPIN) or len({part.subs(SPIN, value) for value in values}) == 1:
             constant -= factor * part.subs(SPIN, values[0] if values else 0)
@@ -48,15 +47,16 @@ def spin_trace(
         else:
             rest += term
     leaf = leaf_of(SpinLeaf, rest, SPIN, S.Zero, *values)
-    return matrix.n * (constant + Cascade(leaf, field, variances, matrix.sizes[:-1]))
+    return matrix.n * (constant + _cascade(leaf, field, matrix))
 
 
 def gaussian_trace(covariance: Parisi | ReplicaSymmetric, energy: Energy, *, mean: ExprLike = 0) -> Expr:
     """ln of the average of exp(-sum of energy(f_a)), over normal f_1, ..., f_n with this covariance and one mean."""
     matrix = as_parisi(covariance)
-    *variances, inner = matrix.rises
-    leaf = leaf_of(FieldLeaf, symbolic(energy(PATTERN_FIELD), "The energy"), PATTERN_FIELD, inner)
-    return matrix.n * Cascade(leaf, symbolic(mean, "The mean"), variances, matrix.sizes[:-1])
+    if matrix.rises[-1].is_nonpositive:
+        raise InputError(f"The covariance must rise from its last entry to its diagonal, but it is {matrix}.")
+    leaf = leaf_of(FieldLeaf, _energy(energy, PATTERN_FIELD), PATTERN_FIELD, matrix.rises[-1])
+    return matrix.n * _cascade(leaf, symbolic(mean, "The mean"), matrix)
 
 
 def sphere_trace(overlaps: Parisi | ReplicaSymmetric, *, magnetisation: ExprLike = 0) -> Expr:
@@ -66,5 +66,26 @@ def sphere_trace(overlaps: Parisi | ReplicaSymmetric, *, magnetisation: ExprLike
     """
     square = symbolic(magnetisation, "The magnetisation") ** 2
     matrix = as_parisi(overlaps).entrywise(lambda entry: entry - square)
-    *variances, inner = matrix.rises
-    return -matrix.n * Cascade(leaf_of(OriginLeaf, S.Zero, SPIN, inner), S.Zero, variances, matrix.sizes[:-1])
+    if any(value.is_nonpositive for value in matrix.eigenvalues):
+        raise InputError(f"The overlaps less the squared magnetisation must be positive definite, but are {matrix}.")
+    return -matrix.n * _cascade(leaf_of(OriginLeaf, S.Zero, SPIN, matrix.rises[-1]), S.Zero, matrix)
+
+
+def _energy(energy: Energy, variable: Symbol, values: tuple[Expr, ...] = ()) -> Expr:
+    if (isinstance(energy, Expr) and not isinstance(energy, Lambda)) or not callable(energy):
+        raise InputError(f"energy must be a function of one replica, such as lambda s: s**2, not {energy!r}.")
+    formula = symbolic(energy(variable), "The energy")
+    for value in values:
+        if (found := formula.subs(variable, value)).is_number and not found.is_real:
+            raise InputError(f"The energy is {found} at the spin {value}. Leave out a spin that is barred.")
+    return formula
+
+
+def _cascade(leaf: Leaf, mean: Expr, matrix: Parisi) -> Cascade:
+    """Numbers for which it has no value are refused. Only a Gaussian one continues to negative variances."""
+    cascade = Cascade(leaf, mean, matrix.rises[:-1], matrix.sizes[:-1])
+    if (gaussian := cascade.gaussian()) is None and any(v.is_negative for v in cascade.variances):
+        raise InputError(f"The entries must rise from 0, since each rise is the variance of a field: {matrix.entries}.")
+    if gaussian is not None and any(scale.is_nonpositive for scale in gaussian.scales):
+        raise InputError(f"The trace diverges: the energy grows too slowly for {matrix}.")
+    return cascade
