@@ -12,8 +12,8 @@ from quenched.expressions.symbols import R, f, m, w, y
 from quenched.replicas.fields import Field
 from quenched.replicas.gaussian import BindsVariable, normal_density
 
-# The number of examples leads a product. The label and what is integrated over end it.
-_PLACES = {m.name: -1, y.name: 1, **dict.fromkeys("fwzu", 3)}
+# The number of examples or spins leads a product, and then beta. The label and what is integrated over end it.
+_PLACES = {"N": -2, "alpha": -1, "beta": -1, y.name: 1, **dict.fromkeys("fwzu", 3)}
 
 
 @lru_cache(maxsize=16384)
@@ -163,7 +163,8 @@ def _in_order(factors: list[Expr]) -> list[Expr]:
         if base.is_Indexed:
             return 1, 0, _spelling(base)
         if base.is_Atom:
-            return (-2 if base.is_number else _PLACES.get(getattr(base, "name", ""), 0)), 0, _spelling(base)
+            known = -3 if base == m else _PLACES.get(getattr(base, "name", ""), 0)
+            return (-4 if base.is_number else known), 0, _spelling(base)
         if isinstance(base, Field):
             return 7, 0, _spelling(base)
         kind = 8 if is_operator(base) else 5 if isinstance(base, exp) else 4 if is_algebraic(base) else 6 + base.is_Add

@@ -15,7 +15,7 @@ _FORMULA = re.compile(r"[\w()\[\]<>.,'^!/+-]+")
 
 def _is_symbol(name: str) -> bool:
     known = name in ENGINE_LATEX or name in GREEK or name in _WORDS or name == "sqrt"
-    return known or re.fullmatch(r"(?![JN]\d)[A-Za-z](\d|_ab)?", name) is not None
+    return known or re.fullmatch(r"(?![JN]\d)[A-Za-z](\d|_ab|_\w)?|Phi_n", name) is not None
 
 
 def _pieces(text: str) -> list[tuple[str, bool]]:

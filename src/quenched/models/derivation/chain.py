@@ -11,29 +11,34 @@ from quenched.models.derivation import breaking, notation as nt, replicating, st
 from quenched.models.derivation.layouts import in_functions
 from quenched.models.derivation.notation import Ansatz
 from quenched.models.hamiltonian import Hamiltonian
+from quenched.replicas.cascade import ThermalAverage
 
-_AVERAGES = (
-    " An average <.> is over the chain of fields below, and then over the spin s, or a pattern's f, in the last field."
-)
 _WORDS = {
-    "Hamiltonian": "There are N spins, with the mean m. Two configurations have the overlap q, the mean of s_i s_i'. "
-    "A pattern xi is standard normal, and has the field f = xi.s / sqrt(N).",
-    "Average over the disorder": "Take n replicas, with the overlaps q_ab and the means m_a. The Gaussian energy H_J "
-    "leaves half the variance of its sum. The patterns are independent, and the fields f_a of each are normal with "
-    "the covariance q_ab.",
+    "Hamiltonian": "There are N spins s_i, with the mean m. Two configurations have the overlap q, which is the mean "
+    "product of their spins.",
+    "Average over the disorder": "Take n replicas, with the overlaps q_ab and the means m_a.",
     "Order parameters": "Fix the overlaps, and the means if they matter, with conjugates. The sites then decouple, and "
     "ln [Z^n] / N is the stationary value of Phi_n.",
     "Order parameters on the sphere": "The configurations with given overlaps and means take a share of the sphere "
     "that is a power of a determinant. So ln [Z^n] / N is the stationary value of Phi_n.",
     "Replica symmetry": "All pairs of replicas have one overlap. One Gaussian field then decouples them.",
     "Parisi's ansatz": "Replicas form blocks within blocks, of the sizes x_1, x_2, ... Two of them have the overlap "
-    "q_l if the smallest block that they share has the size x_l, with x_0 = n. One Gaussian field decouples each level.",
-    "No replicas": "The free energy a spin, F, is given by the limit of Phi_n / n as n -> 0.",
+    "q_l if the smallest block that they share has the size x_l, with x_0 = n. A Gaussian field decouples each level.",
+    "No replicas": "The free energy per spin, F, is given by the limit of Phi_n / n as n -> 0.",
     "Zero temperature": "Let beta grow at fixed y_l = beta x_l, while the last overlap falls short of the self-overlap "
     "by chi / beta. The conjugates are rescaled by powers of beta, and each trace gives way to its largest term.",
-    "Saddle point": "F is stationary in each unknown. The derivative by a variance is taken by parts." + _AVERAGES,
-    "Energy and entropy": "The energy a spin is the derivative of beta F by beta, at fixed order parameters.",
+    "Saddle point": "F is stationary in each unknown. The derivative by a variance is taken by parts.",
+    "Energy and entropy": "The energy per spin is the derivative of beta F by beta, at fixed order parameters.",
     "Replicon": "The solution is stable against further breaking while each of these is positive.",
+}
+# What a step adds for each term that the model has.
+_OF_TERMS = {
+    ("Hamiltonian", "couplings"): " The energy H_J is Gaussian, with the mean 0.",
+    ("Hamiltonian", "patterns"): " A pattern has standard normal entries. Its field f is its scalar product with the "
+    "spins, over sqrt(N).",
+    ("Average over the disorder", "couplings"): " The Gaussian energy H_J leaves half the variance of its sum.",
+    ("Average over the disorder", "patterns"): " The patterns are independent, and the fields f_a of each are normal "
+    "with the covariance q_ab.",
 }
 
 
@@ -68,10 +73,17 @@ class ModelDerivation:
         layout = partial(in_functions, taken=tuple(self.parameters), functions=True, chain=True)
         return Step(
             title,
-            "The free energy a spin, F, and the equations of its saddle point." + _AVERAGES,
+            "The free energy per spin, F, and the equations of its saddle point." + _averages(result),
             result,
             _layout=layout,
         )
+
+
+def _averages(result: Basic) -> str:
+    """What the angle brackets in it mean."""
+    shown = [node for node in breaking.outermost(result) if node.cascade.gaussian() is None]
+    thermal = ", and then over the spin s in the last field" * any(isinstance(x, ThermalAverage) for x in shown)
+    return f" Angle brackets average over the chain of fields below{thermal}." * bool(shown)
 
 
 @lru_cache(maxsize=32)
@@ -80,7 +92,15 @@ def derive_model(model: Hamiltonian, steps: int, ground_state: bool) -> ModelDer
     taken = tuple(map(user_symbol, model.names(False)))
 
     def step(title: str, result: Basic, **defines: bool) -> Basic:
-        done.append(Step(title, _WORDS[title], result, _layout=partial(in_functions, taken=taken, **defines)))
+        words = _WORDS[title] + "".join(_OF_TERMS.get((title, term), "") for term in model.terms)
+        done.append(
+            Step(
+                title,
+                words + _averages(result) * defines.get("chain", False),
+                result,
+                _layout=partial(in_functions, taken=taken, **defines),
+            )
+        )
         return result
 
     energy = step("Hamiltonian", replicating.write_energy(model))

@@ -3,23 +3,35 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sympy import Basic, Derivative, Expr, Function, Symbol, Tuple, exp, log, ordered, sqrt
+from sympy import (
+    Basic,
+    Derivative,
+    Dummy,
+    Expr,
+    Function,
+    Symbol,
+    Tuple,
+    exp,
+    log,
+    ordered,
+    sqrt,
+)
 
 from quenched.derivation.steps import label
-from quenched.expressions.symbols import z
+from quenched.expressions.symbols import n, z
+from quenched.models.derivation import notation
 from quenched.models.derivation.breaking import outermost
-from quenched.models.derivation.notation import LATEX
+from quenched.models.derivation.notation import LATEX, ChainMean
+from quenched.models.derivation.shortening import drawn_out, tidy_line
 from quenched.replicas.cascade import Cascade, LevelAverage, LevelGain, Recursive
-from quenched.replicas.gaussian import Templated, line_integral, normal_density
+from quenched.replicas.gaussian import line_integral, normal_density
 from quenched.replicas.leaves import FieldLeaf
 from quenched.typesetting.abbreviating import relations_of
 from quenched.typesetting.blocks import Abbreviated, Normal
 from quenched.typesetting.names import Names, name_latex
 
-
-class _ChainMean(Templated):
-    is_commutative = True
-    _text_format, _latex_format = "<{}>", r"\left\langle {} \right\rangle"
+_SPARE_LETTERS = "ABCKLMPQRSTVWXY"
+_OUR_NAMES = {x.name for x in (n, z, *vars(notation).values()) if isinstance(x, Dummy)}
 
 
 class _Reweighted(Normal):
@@ -46,9 +58,9 @@ def in_functions(
     stems = Names(*(Symbol(symbol.name.split("_")[0]) for symbol in taken))
     choices = (
         [("phi", "u", "g"), ("h", "t", "b"), ("lambda", "nu")],
-        [("psi", "chi2"), ("w", "v", "c"), ("kappa", "rho")],
+        [("psi", "U", "G"), ("w", "v", "c"), ("kappa", "rho")],
     )
-    letters = [_Letters(*(stems.one(*names) for names in kind)) for kind in choices]
+    letters = [_Letters(*(stems.one(*names, *_SPARE_LETTERS) for names in kind)) for kind in choices]
     shown, where, nodes = {}, dict[Expr, Expr](), list(ordered(outermost(result)))
     for cascade in sorted(dict.fromkeys(node.cascade for node in nodes), key=lambda x: isinstance(x.leaf, FieldLeaf)):
         own, scales = letters[isinstance(cascade.leaf, FieldLeaf)], dict[Expr, Expr]()
@@ -65,23 +77,22 @@ def in_functions(
         where |= scales
         if gaussian is None:
             where |= dict(_functions(cascade, own) if functions else ()) | dict(_chain(cascade, own) if chain else ())
-    relations = tuple(
-        line.func(*(x.xreplace(shown) for x in line.args), evaluate=False) for line in relations_of(result)
-    )
+    rises = {v for node in nodes for v in node.cascade.variances}
+    relations = tuple(tidy_line(line, shown, rises) for line in relations_of(result))
     page = Tuple(*relations, *where, *where.values())
     return Abbreviated(relations, where, (), (), *_spellings(page.atoms(Symbol)))
 
 
 def _short(node: Recursive, own: _Letters) -> Expr:
     if isinstance(node, Cascade):
-        return _ChainMean(own.phi(1, own.h(0))) if node.breakpoints[0] == 0 else own.phi(0, node.mean)
+        return ChainMean(own.phi(1, own.h(0))) if node.breakpoints[0] == 0 else own.phi(0, drawn_out(node.mean))
     if not isinstance(node, LevelAverage | LevelGain):
-        return _ChainMean(node.args[1])
+        return ChainMean(node.args[1])
     level = int(node.args[1])
     phi = own.phi(level + 1, h := own.h(level))
     if isinstance(node, LevelGain):
-        return _ChainMean(phi - own.phi(level, own.h(level - 1)))
-    return _ChainMean(Derivative(phi, (h, node.args[2])) ** node.args[3])
+        return ChainMean(phi - own.phi(level, own.h(level - 1)))
+    return ChainMean(Derivative(phi, (h, node.args[2])) ** node.args[3])
 
 
 def _functions(cascade: Cascade, own: _Letters) -> Iterator[tuple[Expr, Expr]]:
@@ -94,16 +105,17 @@ def _functions(cascade: Cascade, own: _Letters) -> Iterator[tuple[Expr, Expr]]:
 
 
 def _chain(cascade: Cascade, own: _Letters) -> Iterator[tuple[Expr, Expr]]:
-    yield own.h(0), Normal(cascade.mean, cascade.variances[0])
+    yield own.h(0), Normal(drawn_out(cascade.mean), cascade.variances[0])
     for level in range(1, cascade.last + 1):
         weight = exp(cascade.breakpoints[level] * own.phi(level + 1, own.h(level)))
         yield own.h(level), _Reweighted(own.h(level - 1), cascade.variances[level], weight)
 
 
 def _spellings(symbols: set[Symbol]) -> tuple[dict[Symbol, str], dict[Symbol, str]]:
-    """For text and for LaTeX. A parameter is marked as the user's only where one of ours has its name."""
-    ours = {symbol.name for symbol in symbols if symbol.is_Dummy}
+    """For text and for LaTeX. A parameter that has the name of one of our symbols is marked as the user's."""
+    ours = {symbol.name for symbol in symbols if symbol.is_Dummy} | _OUR_NAMES
     text = {x: x.name + "[user]" * (x.name in ours) for x in symbols if not x.is_Dummy}
-    latex = {x: name_latex(x.name) for x in text if x.name not in ours and x.name.isascii()}
+    latex = {x: name_latex(x.name) for x in text if x.name.isascii()}
+    latex |= {x: rf"{{{latex[x]}}}_{{\mathrm{{user}}}}" for x in text if x.name in ours}
     hats = {x: rf"\hat{{q}}_{{{x.name[6:]}}}" for x in symbols if x.is_Dummy and x.name.startswith("q_hat_")}
     return text, latex | hats | LATEX

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sympy import Expr, S, Symbol
+from sympy.printing.printer import Printer
 
 from quenched.derivation.steps import label
 from quenched.expressions.symbols import Reserved, user_symbol
@@ -26,7 +27,7 @@ LATEX = {
     m_hat_a: r"\hat{m}_a",
     m_hat: r"\hat{m}",
     q_hat_d: r"\hat{q}_d",
-    s_ia: "s_i^a",
+    s_ia: "s_{ia}",
 }
 
 
@@ -59,22 +60,32 @@ class _Operator(Templated):
     is_commutative = True
 
 
-class OverSites(_Operator):
-    _text_format, _latex_format = "sum_i[{}]", r"\sum_i \left[{}\right]"
+class LinearSum(_Operator):
+    """A sum over an index. A constant factor may be shown outside it."""
+
+    is_average = True  # so it ends its product
+
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
+        term = printer._print(self.args[0])
+        return self._latex_format.format(rf"\left[{term}\right]" if self.args[0].is_Add or term[0] == "-" else term)
 
 
-class OverPatterns(_Operator):
-    _text_format, _latex_format = "sum_mu[{}]", r"\sum_{{\mu=1}}^{{\alpha N}} \left[{}\right]"
+class OverSites(LinearSum):
+    _text_format, _latex_format = "sum_i[{}]", r"\sum_i {}"
 
 
-class OverReplicas(_Operator):
-    _text_format, _latex_format = "sum_a[{}]", r"\sum_a \left[{}\right]"
+class OverPatterns(LinearSum):
+    _text_format, _latex_format = "sum_mu[{}]", r"\sum_{{\mu=1}}^{{\alpha N}} {}"
 
 
-class OverPairs(_Operator):
+class OverReplicas(LinearSum):
+    _text_format, _latex_format = "sum_a[{}]", r"\sum_a {}"
+
+
+class OverPairs(LinearSum):
     """Over all n^2 pairs of replicas."""
 
-    _text_format, _latex_format = "sum_ab[{}]", r"\sum_{{a,b}} \left[{}\right]"
+    _text_format, _latex_format = "sum_ab[{}]", r"\sum_{{a,b}} {}"
 
 
 class FieldMean(_Operator):
@@ -99,3 +110,9 @@ class LogDeterminant(_Operator):
     """Of the matrix with these entries."""
 
     _text_format, _latex_format = "log(det({}))", r"\ln \det\left({}\right)"
+
+
+class ChainMean(_Operator):
+    """An average over the chain of fields of a cascade."""
+
+    _text_format, _latex_format = "<{}>", r"\left\langle {} \right\rangle"
