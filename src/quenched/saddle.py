@@ -161,7 +161,7 @@ class SaddlePoint(System):
         """Refused: it needs the free energy as a formula."""
         raise InputError(
             "verify needs the free energy as a formula, and this system has only equations. Test a paper's values with"
-            " residual(), or its formula with system.solve(...)['left - (right)']."
+            " residual(), or type its free energy into qn.System."
         )
 
     def emit(self, path: object = None) -> NoReturn:
