@@ -9,7 +9,7 @@ from sympy.printing.printer import Printer
 from quenched.errors import InputError
 from quenched.expressions.polynomials import quadratic
 from quenched.replicas.gaussian import GaussianAverage
-from quenched.replicas.leaves import Leaf, Parabola, SpinLeaf
+from quenched.replicas.leaves import Leaf, QuadraticPhi, SpinLeaf
 
 # Given the level of an eigenvalue and its value, what shall stand for it.
 Naming = Callable[[int, Expr], Expr]
@@ -232,14 +232,14 @@ class GaussianCascade:
     Those are the eigenvalues of a Parisi matrix, and `spread` gives the entries of its inverse.
     """
 
-    def __init__(self, cascade: Cascade, leaf: Parabola, naming: Naming) -> None:
+    def __init__(self, cascade: Cascade, leaf: QuadraticPhi, naming: Naming) -> None:
         self.cascade, self.levels = cascade, list(zip(cascade.breakpoints, cascade.variances, strict=True))
         scales = [naming(cascade.last + 1, leaf.scale)]
         for level, (x, v) in reversed(list(enumerate(self.levels))):
             scales.append(scales[-1] if x == 0 else naming(level, scales[-1] - leaf.bend * x * v))
         self.scales = scales[::-1]
         named = {leaf.scale: scales[0]} if leaf.scale.args else {}
-        self.leaf = Parabola(*(part.xreplace(named) for part in leaf))
+        self.leaf = QuadraticPhi(*(part.xreplace(named) for part in leaf))
 
     @cached_property
     def slope(self) -> Expr:

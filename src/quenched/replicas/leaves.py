@@ -14,7 +14,7 @@ from quenched.replicas.jumps import jumps_at, switches
 from quenched.replicas.laplace import Minimiser, Minimum
 
 
-class Parabola(NamedTuple):
+class QuadraticPhi(NamedTuple):
     """phi(h) = constant + (2 tilt h + bend h^2) / (2 scale).
 
     The variable has the mean (shift + h) / scale and the variance `spread`. A level of the recursion adds
@@ -57,7 +57,7 @@ class Leaf(BindsVariable):
         """The mean of a function of the variable, in the field h."""
         raise NotImplementedError
 
-    def parabola(self) -> Parabola | None:
+    def parabola(self) -> QuadraticPhi | None:
         """phi, if it is quadratic."""
         raise NotImplementedError
 
@@ -127,12 +127,12 @@ class SpinLeaf(Leaf):
             return Piecewise(*cases, (seen[-1], True))
         return Add(*(x * exp(e) for x, e in zip(seen, exponents, strict=True))) / Add(*map(exp, exponents))
 
-    def parabola(self) -> Parabola | None:
+    def parabola(self) -> QuadraticPhi | None:
         if self.values or (terms := quadratic(self.expr, self.variable)) is None:
             return None
         c, b, a = terms
         constant = b**2 / (2 * a) - c + self._warm(log(2 * pi / a) / 2)
-        return Parabola(constant, -b, S.One, a, -b, S.Zero, self._warm(1 / a))
+        return QuadraticPhi(constant, -b, S.One, a, -b, S.Zero, self._warm(1 / a))
 
 
 class FieldLeaf(Leaf):
@@ -151,13 +151,13 @@ class FieldLeaf(Leaf):
             return observable.xreplace({self.variable: Minimiser(self._cost(h), self.variable)})
         return GaussianAverage(observable * exp(-self.expr), self.variable, h, self.inner) / exp(self.function(h))
 
-    def parabola(self) -> Parabola | None:
+    def parabola(self) -> QuadraticPhi | None:
         if (terms := quadratic(self.expr, self.variable)) is None:
             return None
         c, b, a = terms
         scale = 1 + a * self.inner
         constant = b**2 * self.inner / (2 * scale) - c - self._warm(log(scale) / 2)
-        return Parabola(constant, -b, -a, scale, -b * self.inner, -b, self._warm(self.inner / scale))
+        return QuadraticPhi(constant, -b, -a, scale, -b * self.inner, -b, self._warm(self.inner / scale))
 
 
 class OriginLeaf(Leaf):
@@ -166,8 +166,8 @@ class OriginLeaf(Leaf):
     def function(self, h: Expr) -> Expr:
         return -(h**2) / (2 * self.inner) - self._warm(log(self.inner) / 2)
 
-    def parabola(self) -> Parabola:
-        return Parabola(self.function(S.Zero), S.Zero, S.NegativeOne, self.inner)
+    def parabola(self) -> QuadraticPhi:
+        return QuadraticPhi(self.function(S.Zero), S.Zero, S.NegativeOne, self.inner)
 
 
 def leaf_of(kind: type[Leaf], energy: Expr, variable: Symbol, inner: Expr = S.Zero, *values: Expr) -> Leaf:
