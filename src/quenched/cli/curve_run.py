@@ -9,7 +9,7 @@ import numpy as np
 
 from quenched.cli import questions
 from quenched.cli.console import note, progress_bar
-from quenched.cli.model import Model, choose_model, read_model, repeat_command, require_tunable
+from quenched.cli.model import Learner, choose_model, read_model, repeat_command, require_tunable
 from quenched.cli.options import number_text
 from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, open_study
@@ -64,7 +64,7 @@ def run_curve(arguments: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def _work(study: Study, model: Model, sizes: list[float], asked: questions.Questions, results: _Results) -> None:
+def _work(study: Study, model: Learner, sizes: list[float], asked: questions.Questions, results: _Results) -> None:
     arguments = study.arguments
     shared = {"sampling": arguments.sampling, "loss": study.loss, "intercept": arguments.intercept, **model.keywords}
     solver = {"tolerance": arguments.tolerance, "max_iterations": arguments.max_iterations, **study.solver_options}
@@ -96,7 +96,7 @@ def _work(study: Study, model: Model, sizes: list[float], asked: questions.Quest
 
 
 def _report_part(
-    study: Study, model: Model, command: str, results: _Results, finished: Curve | Simulation | None
+    study: Study, model: Learner, command: str, results: _Results, finished: Curve | Simulation | None
 ) -> None:
     """Show what was finished, computing nothing more. No file is written: a part must not replace a whole."""
     if isinstance(finished, Simulation):
@@ -109,7 +109,7 @@ def _report_part(
         _report(study, model, command, results)
 
 
-def _report(study: Study, model: Model, command: str, results: _Results) -> None:
+def _report(study: Study, model: Learner, command: str, results: _Results) -> None:
     assert results.curve is not None
     arguments = study.arguments
     curve, simulation = study.rescale(results.curve), results.simulation and study.rescale(results.simulation)

@@ -24,7 +24,7 @@ _KERNEL_PARAMETERS = {
 
 
 @dataclass(frozen=True)
-class Model:
+class Learner:
     """Values by name, with "kernel." before a kernel's. None stands for one that is still to be chosen."""
 
     family: str
@@ -49,7 +49,7 @@ class Model:
     def keywords(self) -> Record:
         return {"kernel": self.kernel, "parameters": self.parameters}
 
-    def at(self, values: Mapping[str, float]) -> "Model":
+    def at(self, values: Mapping[str, float]) -> "Learner":
         return replace(self, values={**self.values, **values})
 
     def full_name(self, name: str, flag: str) -> str:
@@ -82,7 +82,7 @@ class Model:
         return f"Model: {study.likelihood} ({study.theory.estimator}){values}; {self.kernel!r}{intercept}."
 
 
-def read_model(study: Study) -> Model:
+def read_model(study: Study) -> Learner:
     """What the options fix. The length scale, the offset and the likelihood's parameters are free unless given."""
     arguments, likelihood = study.arguments, study.theory.likelihood
     family = arguments.kernel or "rbf"
@@ -107,7 +107,7 @@ def read_model(study: Study) -> Model:
     for name, text in sorted((of_kernel | usual).items(), key=lambda item: item[0] not in ("length_scale", "offset")):
         flag = "--" + name.replace("_", "-") if name in flags else f"--kernel-set {name}"
         values[KERNEL + name] = _value(text, flag, several=name == "length_scale")
-    return Model(family, values)
+    return Learner(family, values)
 
 
 def _value(text: str, flag: str, several: bool = False) -> float | tuple[float, ...] | None:
@@ -116,7 +116,7 @@ def _value(text: str, flag: str, several: bool = False) -> float | tuple[float, 
     return None if text.strip().lower() == AUTO else number(text, flag)
 
 
-def require_tunable(study: Study, model: Model, searched: Collection[str] = ()) -> None:
+def require_tunable(study: Study, model: Learner, searched: Collection[str] = ()) -> None:
     """Ask for a parameter whose range is unknown, or which sets the question, as a quantile's level does."""
     likelihood = study.theory.likelihood
     ranges = catalogue[likelihood.name].ranges if likelihood.name else {}
@@ -133,7 +133,7 @@ def require_tunable(study: Study, model: Model, searched: Collection[str] = ()) 
             )
 
 
-def choose_model(study: Study, model: Model) -> Model:
+def choose_model(study: Study, model: Learner) -> Learner:
     """Tune what is free, and say so."""
     owners = {name: "kernel" if name.startswith(KERNEL) else "likelihood" for name in model.free}
     targets = {model.short_name(name): Target(owner, name.removeprefix(KERNEL)) for name, owner in owners.items()}
@@ -162,7 +162,7 @@ def choose_model(study: Study, model: Model) -> Model:
     return model.at({model.full_name(name, "tuning"): value for name, value in tuned.best.items()})
 
 
-def repeat_command(study: Study, model: Model, **more: Option) -> str:
+def repeat_command(study: Study, model: Learner, **more: Option) -> str:
     """The command with every choice spelled out. It is also printed, if any choice was ours."""
     command = command_line(study.arguments, likelihood=study.likelihood, **model.options(), **more)
     loosened = "sizes" in more and study.arguments.sizes is None and study.arguments.tolerance is not None

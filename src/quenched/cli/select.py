@@ -19,7 +19,7 @@ from quenched.errors import InputError, Interrupted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from quenched.cli.model import Model
+    from quenched.cli.model import Learner
     from quenched.cli.study import Study
     from quenched.studies.selection import Selection
 
@@ -101,7 +101,7 @@ def _read_size(text: str, rows: int) -> float:
     return size
 
 
-def _plan(study: "Study", given: "Model") -> tuple["Model", dict[str, list[float]]]:
+def _plan(study: "Study", given: "Learner") -> tuple["Learner", dict[str, list[float]]]:
     """A model at some point of the grid, and the grid."""
     from quenched.cli.model import KERNEL, choose_model, require_tunable
     from quenched.studies.compass import rounded
@@ -138,7 +138,7 @@ def read_values(text: str) -> list[float]:
 
 
 def _report(
-    study: "Study", model: "Model", grid: dict[str, list[float]], selection: "Selection", more: list[str]
+    study: "Study", model: "Learner", grid: dict[str, list[float]], selection: "Selection", more: list[str]
 ) -> None:
     from quenched.cli.options import SEARCH, command_line, number_text
     from quenched.support.display import plot_text, text_table

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from quenched.cli.console import note
-from quenched.cli.model import Model
+from quenched.cli.model import Learner
 from quenched.cli.options import read_sizes
 from quenched.cli.study import Study
 from quenched.curves.solving import solve
@@ -41,7 +41,7 @@ def default_sizes(rows: int) -> list[float]:
     return sorted({*(float(f"{round(size):.2g}") for size in sizes[:-1]), float(largest // digits * digits)})
 
 
-def keep_quick(study: Study, model: Model) -> Study:
+def keep_quick(study: Study, model: Learner) -> Study:
     """Loosen the tolerance on a large table, and sample its rows if that is not enough. Both become options."""
     arguments, rows = study.arguments, len(study.pool)
     if rows <= LARGE_TABLE:
@@ -62,7 +62,7 @@ def keep_quick(study: Study, model: Model) -> Study:
     return study
 
 
-def _affordable_rows(study: Study, model: Model) -> int:
+def _affordable_rows(study: Study, model: Learner) -> int:
     """From the rank that a small solve needs, which grows about as the root of the size."""
     options: Record = {"method": "low_rank", "tolerance": QUICK_TOLERANCE, "on_failure": "record"}
     with keeping_warnings():
