@@ -161,7 +161,11 @@ class ModelTheory:
         span, model = checked_span(span, name), self._derivation.model
         values, _ = (model.checked({**parameter_values(parameters), name: end}, self.ground_state) for end in span)
         equations = compile_equations(self._derivation)
-        return follow_model(equations, find_trial(equations, values, self._start(init)), name, span, values, progress)
+        start, doubts = find_trial(equations, values, self._start(init))
+        warn(doubts)
+        branch = follow_model(equations, start, name, span, values, progress)
+        branch.warnings[:0] = doubts
+        return branch
 
     def _start(self, init: Start) -> Mapping[str, ArrayLike] | None:
         if not isinstance(init, State):

@@ -67,7 +67,7 @@ class Chart:
 
     def values(self, u: Array, parameters: Values) -> dict[str, float]:
         """One state."""
-        return {name: float(column[0]) for name, column in self.unknowns(u[:, None], parameters).items()}
+        return {name: float(column[0]) + 0.0 for name, column in self.unknowns(u[:, None], parameters).items()}
 
     def coordinates(self, values: Values, parameters: Values, *, check: bool = False) -> Array:
         """The inverse of `values`. A value out of its range is refused with `check`, and else put on its bound."""

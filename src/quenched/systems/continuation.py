@@ -52,23 +52,29 @@ def onward(segment: Segment, *, progress: Progress | None = None) -> Segment | N
     track, last = segment.track, segment.nodes[-1]
     if segment.ending.kind not in ("bound", "bifurcation") or last.y[-1] >= LENGTH or len(segment.nodes) < 2:
         return None
-    if not (nodes := _step_off(track, last)):
-        return None
-    junction, first = nodes
-    mark, ending = "bifurcation", segment.ending
-    if ending.kind == "bound" and abs((first.y - last.y)[track.chart.names.index(ending.name)]) > 1e-6:
-        if last.tangent[-1] < 0:  # This is the way it came.
-            return None
-        mark = ""  # It only touches the bound.
-    return _Tracer(track, [replace(junction, mark=mark), first], ending, progress).run()
+    ending = segment.ending
+    backwards = ending.kind == "bound" and last.tangent[-1] < 0
+    for direction in (-1, 1) if backwards else (1,):
+        if not (nodes := _step_off(track, last, direction)):
+            continue
+        junction, first = nodes
+        leaves = ending.kind == "bound" and abs((first.y - last.y)[track.chart.names.index(ending.name)]) > 1e-6
+        # If it leaves the bound in the direction that it had, it only touches it. In the other, that is the way it came.
+        if (leaves and backwards == (direction < 0)) or (not leaves and direction > 0):
+            return _Tracer(
+                track, [replace(junction, mark="" if leaves else "bifurcation"), first], ending, progress
+            ).run()
+    return None
 
 
-def _step_off(track: Track, singular: Node) -> list[Node]:
-    """A singular node, facing a solution a little further along the span, and that solution. Or else nothing."""
+def _step_off(track: Track, singular: Node, direction: int = 1) -> list[Node]:
+    """A singular node, facing a solution a little along the span, or back, and that solution. Or else nothing."""
     try:
-        y = track.correct(np.append(singular.y[:-1], min(singular.y[-1] + 1e-3, LENGTH)), track.along, 3.0)
+        y = track.correct(
+            np.append(singular.y[:-1], np.clip(singular.y[-1] + 1e-3 * direction, 0, LENGTH)), track.along, 3.0
+        )
         chord = y - singular.y
-        return [Node(singular.y, chord / np.linalg.norm(chord), singular.point), track.node(y, track.along)]
+        return [Node(singular.y, chord / np.linalg.norm(chord), singular.point), track.node(y, direction * track.along)]
     except ConvergenceError:
         return []
 

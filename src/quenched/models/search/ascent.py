@@ -28,6 +28,10 @@ class Collapse(ConvergenceError):
     """Two steps have merged, or the ascent is heading for a solution that is known already."""
 
 
+class Runaway(ConvergenceError):
+    """The spins grow without bound."""
+
+
 class Found(NamedTuple):
     trial: Trial
     free_energy: float
@@ -49,9 +53,9 @@ class Ascent:
         )
         self._stretching = equations.diagonal is None and not pinned
         self._shifting = equations.multiplier or (equations.diagonal is None and not self._stretching)
-        self._root = _STRIDE * np.sqrt(equations.unit)
+        self._root = np.sqrt(equations.unit)
         self._pace = max(1 / equations.unit, abs(float(start.shift)))
-        m = start.m / self._root if equations.conjugated else np.arctanh(start.m) / _STRIDE
+        m = (np.arcsinh if equations.conjugated else np.arctanh)(start.m / self._root) / _STRIDE
         extra = [m] * self._magnetised + [np.log(start.diagonal)] * self._stretching
         self.origin = np.array([*np.log(start.gaps / start.chi), *extra, *[start.shift / self._pace] * self._shifting])
         self.fast = len(self.origin)
@@ -61,7 +65,7 @@ class Ascent:
         start, count = self.start, len(self.start.gaps)
         m = start.m
         if self._magnetised:
-            m = z[count] * self._root if self.equations.conjugated else np.tanh(_STRIDE * z[count])
+            m = self._root * (np.sinh if self.equations.conjugated else np.tanh)(_STRIDE * z[count])
         diagonal = np.exp(z[self.fast - 1]) if self._stretching else start.diagonal
         shift = z[self.fast - 1] * self._pace if self._shifting else 0.0
         return self.equations.fitted(Trial(np.exp(z[:count]), 1.0, np.exp(z[self.fast :]), m, diagonal, shift))
@@ -74,7 +78,8 @@ class Ascent:
             *self._growth(wanted.gaps, trial.gaps) - self._growth(wanted.chi, trial.chi) * self.equations.conjugated
         ]
         if self._magnetised:
-            rows.append(wanted.pull / self._root * (1 if self.equations.conjugated else trial.chi))
+            rate = 1 / np.hypot(self._root, trial.m) if self.equations.conjugated else trial.chi
+            rows.append(wanted.pull * rate / _STRIDE)
         if self._stretching:
             rows.append(self._growth(wanted.diagonal, trial.diagonal))
         elif self._shifting:
@@ -115,7 +120,9 @@ class Ascent:
             moved = z + np.append(step, np.zeros(len(z) - fast))
             after = self.evaluate(moved)
             surprise = (after - values)[:fast] - jacobian @ step
-            miss = max_norm(np.linalg.lstsq(shift * np.eye(fast) - jacobian, np.nan_to_num(surprise, nan=1e9))[0])
+            misses = np.linalg.lstsq(shift * np.eye(fast) - jacobian, np.nan_to_num(surprise, nan=1e9))[0]
+            misses[0] *= 0.02 + 1 / (1 + 1e-4 * np.exp(-z[0]))  # An overlap near 0 follows the others, and moves none.
+            miss = max_norm(misses)
             # A short step that the radius cuts off may miss by more, as where one coordinate is the slave of another.
             miss, doubt = miss / max_norm(step), miss / max(max_norm(step), _SLIGHT * (max_norm(step) > radius / 2))
             if doubt < 1 or error < _NOISE:
@@ -124,22 +131,24 @@ class Ascent:
             elif fresh:
                 radius = max_norm(step) / 3
                 continue
-            self._check(z)
+            self._watch(z)
             if fresh := not miss < 0.25:
                 values, jacobian = self._linearised(z, fast)
             else:
                 jacobian = jacobian + np.outer(surprise, step) / (step @ step)
         raise ConvergenceError("the iteration does not settle" + self._where(z))
 
-    def _check(self, z: Array) -> None:
+    def _watch(self, z: Array) -> None:
         self._refuse(z, ())
         ratio = z[: len(self.start.gaps)].max()
         if ratio > _FARTHEST or (ratio > 26 and not self.equations.conjugated):
             raise ConvergenceError(self.cornered())
-        if self.equations.frozen and ratio < -_FARTHEST / 2 and not self._stretching:
-            raise ConvergenceError("chi grows without bound, as it does where the ground state is not isolated")
-        if self._stretching and z[self.fast - 1] > _FARTHEST:
-            raise ConvergenceError("the self-overlap grows without bound, so nothing keeps the spins finite")
+        if self.equations.frozen and self.trial(z).chi > 1e9 * self.trial(z).diagonal > 1:
+            raise ConvergenceError(
+                "chi grows without bound, as where the ground state is not isolated, or a sphere has no disorder"
+            )
+        if self._stretching and self.trial(z).diagonal > 1e10 * self.equations.unit:
+            raise Runaway("the self-overlap grows without bound, so nothing keeps the spins finite")
 
     def cornered(self) -> str:
         if self.equations.frozen:
@@ -238,8 +247,12 @@ class Ascent:
     def _opening(self) -> tuple[Array, Array]:
         return self._linearised(self.origin, self.fast)
 
-    def check_floor(self, found: Found) -> None:
-        """Where chi rests on its floor, the free energy must not depend on where that is."""
+    def check(self, found: Found) -> None:
+        """A free m of 0 must not be a maximum. Where chi rests on its floor, the free energy must not depend on that."""
+        if self._magnetised and abs(float(found.trial.m)) < CLOSED * self._root:
+            again = Ascent(self.equations, self.parameters, found.trial, held=False)
+            if again.attraction() < -1e-4:
+                raise Collapse("m = 0 is a maximum")
         if found.trial.chi < CLOSED * self.equations.unit / 100:
             lower = self.equations.fitted(replace(found.trial, chi=found.trial.chi / 4))
             change = self.equations.balance(lower, self.parameters).free_energy - found.free_energy

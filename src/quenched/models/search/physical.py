@@ -15,7 +15,7 @@ NEGLIGIBLE = 1e-7
 _UNRESOLVED = 1e-4  # a replicon so near 0 that the step which it asks for may be too small to find
 _TIE = 1e-11
 _MOST_RELEASES = 4
-_PUSH = 2e-3
+_PUSH = 0.03
 
 
 class Search:
@@ -59,7 +59,7 @@ class Search:
             if (ascent := self._defined(start, held)) is None:
                 continue
             try:
-                ascent.check_floor(found := ascent.climb(list(known)))
+                ascent.check(found := ascent.climb(list(known)))
             except Collapse:
                 continue
             except ConvergenceError as error:
@@ -132,10 +132,12 @@ class Search:
         return free
 
     def _let_go(self, trial: Trial) -> Trial:
-        """By symmetry, m = 0 solves its equation even where it is a maximum, so it gets a push."""
-        if self.equations.magnetised and abs(float(trial.m)) < (push := _PUSH * np.sqrt(trial.diagonal)):
-            trial = replace(trial, m=float(np.copysign(push, trial.m + CLOSED)))
-        return trial if self.equations.multiplier else replace(trial, shift=0.0)
+        """By symmetry, m = 0 solves its equation even where it is a maximum. There it gets a push."""
+        trial = trial if self.equations.multiplier else replace(trial, shift=0.0)
+        if self.equations.magnetised and abs(float(trial.m)) < CLOSED:
+            stable = Ascent(self.equations, self.parameters, trial, held=False).attraction() > 0
+            return trial if stable else replace(trial, m=_PUSH * np.sqrt(trial.diagonal))
+        return trial
 
     def _refuse_unphysical(self, found: Found) -> None:
         """A state that needs one more step, and may take it, must not pass for one that has collapsed."""

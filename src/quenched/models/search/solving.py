@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quenched.errors import ConvergenceError, InputError
+from quenched.models.search.ascent import Runaway
 from quenched.models.search.equations import SpinEquations, Trial
 from quenched.models.search.physical import NEGLIGIBLE, Search, rounded
 from quenched.models.search.starts import symmetric_starts, with_overlap
@@ -33,26 +34,32 @@ class Solved(NamedTuple):
     warnings: list[str]
 
 
-def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None) -> Trial:
-    """The physical solution, or the one that `init` picks."""
+def find_trial(
+    equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None
+) -> tuple[Trial, list[str]]:
+    """The physical solution, or the one that `init` picks, and any doubt about that choice."""
     given, search = (
         by_name(init, "init", "names to starts, as in {'magnetisation': 0.95}"),
         Search(equations, parameters),
     )
     starts = _starts(equations, given)
     try:
-        return (search.beside(starts[0]) if "overlaps" in given else search.best(starts)).trial
+        trial = (search.beside(starts[0]) if "overlaps" in given else search.best(starts)).trial
     except ConvergenceError as error:
         where = ", ".join(f"{name} = {value:g}" for name, value in parameters.items())
         raise ConvergenceError(f"No solution was found{' at ' * bool(where)}{where}: {error}.") from None
+    doubts, asked = [], real_number(given.get("magnetisation", 0), "magnetisation")
+    if asked and asked * rounded(equations, trial).m <= 0 and equations.magnetised:
+        doubts.append(f"no state has a magnetisation like {asked:g}: it went to {rounded(equations, trial).m:.6g}")
+    if any(isinstance(failure, Runaway) for failure in search.failures):
+        doubts.append("from another start the spins grow without bound, so this state may be only metastable")
+    return trial, doubts
 
 
 def solve_state(equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None) -> Solved:
-    state = describe(equations, parameters, find_trial(equations, parameters, init))
-    asked = real_number((init or {}).get("magnetisation", 0), "magnetisation")
-    if asked and (asked * state.magnetisation <= 0):
-        state.warnings.insert(0, f"no state has a magnetisation like {asked:g}: it went to {state.magnetisation:.6g}")
-    return state
+    trial, doubts = find_trial(equations, parameters, init)
+    state = describe(equations, parameters, trial)
+    return state._replace(warnings=doubts + state.warnings)
 
 
 def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: Trial) -> Solved:

@@ -150,10 +150,12 @@ def _converged(leaves: Leaves, columns: Indices, mean: Array, v: Array, x: Array
     v[0] = np.maximum(v[0], least)
     ends, widenings = _ends(leaves, columns[:1], mean[0], v[:, 0], x[:, 0]), 0
     features, known, splits = leaves.features(columns[0]), np.empty(0), np.empty(0)
-    finest = 1.5 * np.sqrt(v[np.flatnonzero(v[:, 0])[-1], 0])
+    # The last level smooths a kink over its own width. If that is tiny, it matters only where phi' jumps.
+    smoothing = 1.5 * np.sqrt(v[np.flatnonzero(v[:, 0])[-1], 0])
+    finest = max(smoothing, 1e-4 * (ends[1] - ends[0]))
     for _ in range(_MOST_PASSES):
         centres, widths = np.append(features.centres, known) - mean[0], np.append(features.widths, 0 * known)
-        edges = np.union1d(_graded(ends, centres, widths, finest), splits)
+        edges = np.union1d(_graded(ends, centres, widths, finest, 1e-13 * (abs(mean[0]) + ends[1] - ends[0])), splits)
         if len(edges) > _MOST_PANELS or widenings > _MOST_WIDENINGS:
             break
         grid = Panels(np.concatenate([[2 * ends[0] - ends[1]], edges, [2 * ends[1] - ends[0]]]), _ORDER)
@@ -164,6 +166,9 @@ def _converged(leaves: Leaves, columns: Indices, mean: Array, v: Array, x: Array
         jumps = leaves.jumps(fields[0], table[:, 0], columns[0], known)
         if len(fresh := np.setdiff1d(jumps, np.append(known, features.centres))):
             known = np.append(known, fresh)
+            continue
+        if len(jumps) and finest > smoothing:
+            finest = smoothing
             continue
         passes = _Passes(grid, fields, table, v, x, len(jumps) > 0)
         if passes.lost > _LOST_MASS:
@@ -189,11 +194,11 @@ def _ends(leaves: Leaves, column: Indices, mean: float, v: Array, x: Array) -> A
     return sides * np.minimum(reach * _LADDER[rung], np.maximum.accumulate(needed, axis=1)[[0, 1], rung])
 
 
-def _graded(ends: Array, centres: Array, widths: Array, finest: float) -> Array:
+def _graded(ends: Array, centres: Array, widths: Array, finest: float, rounding: float) -> Array:
     """Edges at the features, and from each outwards at distances that double. A kink starts from `finest`."""
     anchors = [ends[0]]
     for centre, width in sorted(zip(centres, widths, strict=True)):
-        if anchors[-1] + width / 2 + 1e-12 * finest < centre < ends[1] - width / 2:
+        if anchors[-1] + width / 2 + rounding < centre < ends[1] - width / 2:
             anchors.append(centre)
     anchors.append(ends[1])
     distances = np.abs(np.subtract.outer(anchors, centres)) + np.where(widths > 0, widths, finest)
