@@ -15,7 +15,7 @@ from quenched.support.arrays import Array, Numbers
 from quenched.systems.point import Point, solve_point
 from quenched.systems.seam import Columns, Family, Measure, Values
 
-# The slope of F in a breakpoint goes as the cube of its gap, and is too noisy to follow where `Trial.widths` are below this.
+# The slope of F in a breakpoint goes as the cube of its gap. For a step narrower than this, it is too noisy to follow.
 NARROWEST = 1e-2
 MERGING = "the narrowest step"
 

@@ -13,8 +13,9 @@ from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import user_symbol
+from quenched.models.search.standalone import model_values
 from quenched.replicas.traces import spin_values
-from quenched.support.checks import one_of, parameter_values, positive_number, real_number
+from quenched.support.checks import one_of
 
 VARIABLES = {"site": "s", "couplings": "q", "signal": "m", "patterns": "f"}
 MOST_SPINS = 64
@@ -55,19 +56,7 @@ class Hamiltonian:
 
     def checked(self, parameters: Mapping[str, float] | None, ground_state: bool) -> dict[str, float]:
         """A number for each parameter, at which the model has a meaning."""
-        given, needed = {str(name): x for name, x in parameter_values(parameters).items()}, self.names(ground_state)
-        if surplus := [name for name in given if name not in needed]:
-            known = f"Its parameters are {', '.join(needed)}." if needed else "It takes none."
-            why = " The ground state is the limit of infinite beta." * ("beta" in surplus)
-            raise InputError(f"The model has no parameter {', '.join(surplus)}.{why} {known}")
-        if missing := [name for name in needed if name not in given]:
-            example = ", ".join(f"{name!r}: ..." for name in needed)
-            raise InputError(f"The model is missing a value for {', '.join(missing)}. Pass {{{example}}}.")
-        values = {name: real_number(given[name], f"The parameter {name}") for name in needed}
-        if not ground_state:
-            positive_number(values["beta"], "beta")
-        if self.patterns is not None:
-            positive_number(values["alpha"], "alpha", allow_zero=True)
+        values = model_values(parameters, self.names(ground_state), self.patterns is not None)
         if self.couplings is not None:
             own = {x: as_expression(values[x.name]) for x in self.couplings.free_symbols if x.name != "q"}
             check_covariance(self.couplings.xreplace(own))

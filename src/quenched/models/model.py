@@ -14,7 +14,7 @@ from quenched.models.compiling import compile_equations
 from quenched.models.derivation.chain import derive_model
 from quenched.models.following import follow_model
 from quenched.models.hamiltonian import read_hamiltonian
-from quenched.models.search.solving import find_trial, solve_state
+from quenched.models.search.solving import Start, find_trial, solve_state
 from quenched.models.state import State
 from quenched.models.system import ModelSystem
 from quenched.simulation.enumeration import Enumeration, enumerate_spins
@@ -28,7 +28,6 @@ from quenched.typesetting.blocks import PAGE
 
 MOST_STEPS = 10
 Term: TypeAlias = str | Expr | None
-Start: TypeAlias = Mapping[str, ArrayLike] | State | None
 
 
 class Model:
@@ -100,6 +99,10 @@ class Model:
         return f"Model({self._hamiltonian.describe()})"
 
 
+def _plain(init: Mapping[str, ArrayLike] | State | None) -> Start:
+    return init._solved if isinstance(init, State) else init
+
+
 class ModelTheory:
     """The saddle-point equations of a `Model`, with their derivation. `Model.derive` makes one."""
 
@@ -132,14 +135,16 @@ class ModelTheory:
         """The same equations as a `System`, whose `solve` finds any stationary point, physical or not."""
         return ModelSystem(self._derivation)
 
-    def solve(self, parameters: Mapping[str, float] | None = None, *, init: Start = None) -> State:
+    def solve(
+        self, parameters: Mapping[str, float] | None = None, *, init: Mapping[str, ArrayLike] | State | None = None
+    ) -> State:
         """The physical state: the greatest free energy over overlaps and breakpoints, and the least over m and q_d.
 
         `init` picks a metastable state, by any of "magnetisation", "self_overlap", "overlaps" and "breakpoints". It
         may be a `State`. A solution that is unstable, or has fewer steps than were asked for, raises a `TheoryWarning`.
         """
         values = self._derivation.model.checked(parameters, self.ground_state)
-        solved = solve_state(compile_equations(self._derivation), values, self._start(init))
+        solved = solve_state(compile_equations(self._derivation), values, _plain(init))
         warn(solved.warnings)
         return State(solved, values, self.breaking)
 
@@ -149,7 +154,7 @@ class ModelTheory:
         span: tuple[float, float],
         *,
         parameters: Mapping[str, float] | None = None,
-        init: Start = None,
+        init: Mapping[str, ArrayLike] | State | None = None,
         progress: Progress | None = None,
     ) -> Branch:
         """The state that `solve` gives at the first end of `span`, followed through turning points to the other.
@@ -161,18 +166,11 @@ class ModelTheory:
         span, model = checked_span(span, name), self._derivation.model
         values, _ = (model.checked({**parameter_values(parameters), name: end}, self.ground_state) for end in span)
         equations = compile_equations(self._derivation)
-        start, doubts = find_trial(equations, values, self._start(init))
+        start, doubts = find_trial(equations, values, _plain(init))
         warn(doubts)
         branch = follow_model(equations, start, name, span, values, progress)
         branch.warnings[:0] = doubts
         return branch
-
-    def _start(self, init: Start) -> Mapping[str, ArrayLike] | None:
-        if not isinstance(init, State):
-            return init
-        start: dict[str, ArrayLike] = {"magnetisation": init.magnetisation, "self_overlap": init.self_overlap}
-        fits = len(init.breakpoints) <= self.breaking and (init.entropy is None) == self.ground_state
-        return start | ({"overlaps": init.overlaps, "breakpoints": init.breakpoints} if fits else {})
 
     def emit(self, path: str | os.PathLike[str] | None = None) -> str:
         """The source of a module whose `solve` needs only NumPy and SciPy. It is also written to `path`."""

@@ -30,6 +30,7 @@ class State(Result):
     """
 
     def __init__(self, solved: Solved, parameters: Mapping[str, float], breaking: int) -> None:
+        self._solved = solved
         self.parameters, self.breaking, self.warnings = dict(parameters), breaking, solved.warnings
         self.free_energy, self.energy, self.entropy = solved.free_energy, solved.energy, solved.entropy
         self.overlaps, self.breakpoints, self.unknowns = solved.overlaps, solved.breakpoints, solved.unknowns

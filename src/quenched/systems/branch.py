@@ -193,7 +193,7 @@ class Branch(Result):
         return self._record(*names, ending=asdict(self.ending), columns=dict(self._columns()))
 
     def plot(self, quantity: Quantity | None = None, *, ax: "Axes | None" = None) -> CurveDisplay:
-        """Draw a quantity, by default the first unknown that is not 0: solid where stable, and with the thresholds marked."""
+        """Draw a quantity, by default the first unknown that is not 0: solid where stable, with thresholds marked."""
         if quantity is None:
             quantity = min(self.points[0], key=lambda name: is_noise(self[name]))
         read, name = self._reader(quantity), quantity if isinstance(quantity, str) else "quantity"

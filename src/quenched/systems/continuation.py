@@ -59,7 +59,7 @@ def onward(segment: Segment, *, progress: Progress | None = None) -> Segment | N
             continue
         junction, first = nodes
         leaves = ending.kind == "bound" and abs((first.y - last.y)[track.chart.names.index(ending.name)]) > 1e-6
-        # If it leaves the bound in the direction that it had, it only touches it. In the other, that is the way it came.
+        # To leave the bound in the direction that it had is to touch it. The other direction is the way it came.
         if (leaves and backwards == (direction < 0)) or (not leaves and direction > 0):
             return _Tracer(
                 track, [replace(junction, mark="" if leaves else "bifurcation"), first], ending, progress

@@ -232,7 +232,7 @@ class Ascent:
             raise Collapse("two overlaps meet")
         for other in (found.trial for found in known):
             ratios = [*(trial.breakpoints / other.breakpoints), *(trial.gaps / other.gaps)[1:], trial.chi / other.chi]
-            if max_norm(np.log(ratios)) < 0.15 and abs(trial.gaps[0] - other.gaps[0]) < 0.05 * trial.diagonal:
+            if max_norm(np.log(np.array(ratios))) < 0.15 and abs(trial.gaps[0] - other.gaps[0]) < 0.05 * trial.diagonal:
                 raise Collapse("this solution is known")
 
     def attraction(self) -> float:
@@ -248,7 +248,7 @@ class Ascent:
         return self._linearised(self.origin, self.fast)
 
     def check(self, found: Found) -> None:
-        """A free m of 0 must not be a maximum. Where chi rests on its floor, the free energy must not depend on that."""
+        """A free m of 0 must not be a maximum. Where chi rests on its floor, F must not depend on where that is."""
         if self._magnetised and abs(float(found.trial.m)) < CLOSED * self._root:
             again = Ascent(self.equations, self.parameters, found.trial, held=False)
             if again.attraction() < -1e-4:

@@ -83,7 +83,7 @@ class Search:
 
     def _same(self, a: Found, b: Found) -> bool:
         """Whether they are one state, or mirror images."""
-        one, two = (np.abs([x.trial.m, x.trial.diagonal, x.trial.chi, x.free_energy]) for x in (a, b))
+        one, two = (np.array([abs(x.trial.m), x.trial.diagonal, x.trial.chi, x.free_energy]) for x in (a, b))
         return bool(np.allclose(one, two, rtol=0, atol=1e-7))
 
     def _broken(self, well: Found, fewest: int = 0) -> Found:

@@ -34,10 +34,14 @@ class Solved(NamedTuple):
     warnings: list[str]
 
 
-def find_trial(
-    equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None
-) -> tuple[Trial, list[str]]:
+Start = Mapping[str, object] | Solved | None
+
+
+def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: Start) -> tuple[Trial, list[str]]:
     """The physical solution, or the one that `init` picks, and any doubt about that choice."""
+    if isinstance(init, Solved):
+        fits = len(init.breakpoints) <= equations.breaking and (init.entropy is None) == equations.frozen
+        init = {name: getattr(init, name) for name in _STARTS[: 4 if fits else 2]}
     given, search = (
         by_name(init, "init", "names to starts, as in {'magnetisation': 0.95}"),
         Search(equations, parameters),
@@ -56,7 +60,7 @@ def find_trial(
     return trial, doubts
 
 
-def solve_state(equations: SpinEquations, parameters: Mapping[str, float], init: Mapping[str, object] | None) -> Solved:
+def solve_state(equations: SpinEquations, parameters: Mapping[str, float], init: Start) -> Solved:
     trial, doubts = find_trial(equations, parameters, init)
     state = describe(equations, parameters, trial)
     return state._replace(warnings=doubts + state.warnings)

@@ -8,8 +8,7 @@ import numpy as np
 
 from quenched.errors import InputError, TheoryWarning
 from quenched.models.search.equations import SpinEquations
-from quenched.models.search.solving import Solved, solve_state
-from quenched.support.arrays import Numbers
+from quenched.models.search.solving import Solved, Start, solve_state
 from quenched.support.checks import parameter_values, positive_number, real_number
 
 Series = Callable[..., Sequence[float]]
@@ -49,14 +48,8 @@ def check_series(series: Series, values: Mapping[str, float]) -> None:
             )
 
 
-def solve_alone(
-    equations: SpinEquations, values: Mapping[str, float], init: Mapping[str, Numbers] | Solved | None
-) -> Solved:
-    """The state at checked values of the parameters. An earlier state may be the start."""
-    if isinstance(init, Solved):
-        fits = len(init.breakpoints) <= equations.breaking and (init.entropy is None) == equations.frozen
-        names = ["magnetisation", "self_overlap", *["overlaps", "breakpoints"] * fits]
-        init = {name: getattr(init, name) for name in names}
+def solve_alone(equations: SpinEquations, values: Mapping[str, float], init: Start) -> Solved:
+    """The state at checked values of the parameters."""
     state = solve_state(equations, values, init)
     for message in state.warnings:
         warnings.warn(message, TheoryWarning, stacklevel=3)

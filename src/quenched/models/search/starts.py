@@ -51,7 +51,7 @@ def top_starts(equations: SpinEquations, trial: Trial) -> Iterator[Trial]:
     """A discontinuous solution has a new overlap far from the others. A highest one sets in at a breakpoint of 1."""
     if not equations.frozen:
         for share in (0.9, 0.999)[: 2 - bool(trial.steps)]:
-            yield _inserted(equations, trial, trial.steps, 0.0, share * trial.chi, 0.98)
+            yield _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), 0.98)
 
 
 def inner_starts(equations: SpinEquations, trial: Trial, between: bool) -> Iterator[Trial]:
