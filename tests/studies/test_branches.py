@@ -39,10 +39,9 @@ def test_gardners_capacity_is_a_fold_and_each_margin_a_zero():
     assert pickle.loads(pickle.dumps(caught.value)).threshold == pytest.approx(2, abs=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("labels", "chance"),
-    [("sign(f + z)", special.ndtr), pytest.param("logistic", special.expit, marks=pytest.mark.slow)],
-    ids=["probit", "logistic"],
+    ("labels", "chance"), [("sign(f + z)", special.ndtr), ("logistic", special.expit)], ids=["probit", "logistic"]
 )
 def test_where_logistic_regression_stops_existing(labels, chance):
     data, expected = isotropic(0, labels=labels), candes_and_sur(chance)
@@ -53,8 +52,12 @@ def test_where_logistic_regression_stops_existing(labels, chance):
     assert caught.value.threshold == pytest.approx(expected, rel=1e-7)
 
 
-@pytest.mark.parametrize(("h", "labels", "threshold"), [(RIDGE, "f + z", 1), ("logistic", "sign", None)])
-def test_other_failures_with_no_ridge(h, labels, threshold):
+@pytest.mark.parametrize(
+    ("h", "labels", "threshold"),
+    [(RIDGE, "f + z", 1), ("logistic", "sign(f + z)", candes_and_sur(special.ndtr)), ("logistic", "sign", None)],
+    ids=["peak", "noisy", "separable"],
+)
+def test_a_failure_with_no_ridge_carries_its_threshold(h, labels, threshold):
     with pytest.raises(qn.ConvergenceError) as caught:
         qn.solve(h, isotropic(0, labels=labels), 1, estimator="map")
     assert caught.value.threshold == pytest.approx(threshold)
