@@ -217,7 +217,7 @@ def test_latex_fits_the_page(tmp_path):
     systems = [*map(model, MODELS), qn.System(sp.cosh(odd) - odd, {odd: (None, 3)})]
     body = "\n".join(rf"\[{system.latex()}\]" for system in systems)
     page = rf"\documentclass{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}{body}\end{{document}}"
-    (tmp_path / "page.tex").write_text(page)
+    (tmp_path / "page.tex").write_text(page, encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "page.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert r"Overfull \hbox" not in done.stdout

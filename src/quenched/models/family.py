@@ -9,7 +9,7 @@ from quenched.codegen import vectorise
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.models.search.ascent import Ascent
-from quenched.models.search.equations import FLOOR, SpinEquations, Trial
+from quenched.models.search.equations import FLOOR, SpinEquations, Staircase
 from quenched.models.search.physical import rounded
 from quenched.support.arrays import Array, Numbers
 from quenched.systems.point import Point, solve_point
@@ -49,15 +49,15 @@ class Stepped(Family):
             "chi": (0.0, np.inf),
         }.get(name, (-np.inf, np.inf))
 
-    def trial(self, unknowns: Mapping[str, Numbers]) -> Trial:
+    def trial(self, unknowns: Mapping[str, Numbers]) -> Staircase:
         own, zero = self.equations, 0 * next(iter(unknowns.values()))
         m, diagonal = unknowns.get("m", zero), unknowns.get("q_d", zero + (own.diagonal or 0))
         rises = np.diff([own.base(m), *(unknowns[name] for name in self._overlaps), diagonal], axis=0)
         gaps, chi = (rises, unknowns["chi"]) if own.frozen else (rises[:-1], rises[-1])
         breakpoints = np.reshape([unknowns[name] for name in self._breakpoints], (self.steps, *np.shape(zero)))
-        return Trial(gaps, chi, breakpoints, m, diagonal, unknowns.get("multiplier", 0.0))
+        return Staircase(gaps, chi, breakpoints, m, diagonal, unknowns.get("multiplier", 0.0))
 
-    def point(self, trial: Trial, parameters: Values) -> Point:
+    def point(self, trial: Staircase, parameters: Values) -> Point:
         """The solution beside a trial."""
         trial = rounded(self.equations, trial)
         named = {"m": trial.m, "q_d": trial.diagonal, "chi": trial.chi, "multiplier": trial.shift}
@@ -118,7 +118,7 @@ class Stepped(Family):
             return max(replicon, -1e6)
         return min(replicon, Ascent(own, parameters, self.opened(trial), held=False).attraction())
 
-    def opened(self, trial: Trial) -> Trial:
+    def opened(self, trial: Staircase) -> Staircase:
         """The same, with no gap of exactly 0."""
         least = FLOOR * self.equations.unit
         diagonal = max(float(trial.diagonal), least)

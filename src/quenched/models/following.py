@@ -8,8 +8,8 @@ import numpy as np
 from quenched.errors import ConvergenceError, Interrupted, warn
 from quenched.models.family import MERGING, NARROWEST, Stepped
 from quenched.models.search.ascent import Found
-from quenched.models.search.equations import SpinEquations, Trial
-from quenched.models.search.physical import Search
+from quenched.models.search.equations import SpinEquations, Staircase
+from quenched.models.search.physical import StateSearch
 from quenched.support.parallel import Progress
 from quenched.systems.branch import Branch
 from quenched.systems.continuation import onward, trace
@@ -24,7 +24,7 @@ _CLEARLY = -0.03  # a replicon at which the step that it asks for is easily foun
 
 def follow_model(
     equations: SpinEquations,
-    start: Trial,
+    start: Staircase,
     name: str,
     span: Span,
     parameters: Mapping[str, float],
@@ -50,7 +50,7 @@ class _Follower:
         self.equations, self.name, self.progress, self.doubts = equations, name, progress, list[str]()
         self.families = [Stepped(equations, steps) for steps in range(equations.breaking + 1)]
 
-    def solved(self, trial: Trial, parameters: Mapping[str, float]) -> Point:
+    def solved(self, trial: Staircase, parameters: Mapping[str, float]) -> Point:
         """The solution beside a trial, without any step that is too narrow to follow."""
         if trial.steps and trial.widths().min() < 1.001 * NARROWEST:
             return self.solved(self._merged(trial), parameters)
@@ -116,7 +116,7 @@ class _Follower:
             self.doubts.append(f"the branch stops early, where {end.message}. With fewer steps: {error}")
             return None
 
-    def _merged(self, trial: Trial) -> Trial:
+    def _merged(self, trial: Staircase) -> Staircase:
         """With each narrow step shared out between its neighbours."""
         widths = trial.widths()
         rises, kept = np.append(trial.gaps, trial.chi), widths > 4 * widths.min()
@@ -139,7 +139,7 @@ class _Follower:
         looks |= set(falling[replicons[falling] < _CLEARLY][:1].tolist())
         for point in (points[index] for index in sorted(looks)):
             found = Found(family.opened(family.trial(point.unknowns)), point.value)
-            search = Search(self.equations, point.parameters)
+            search = StateSearch(self.equations, point.parameters)
             while found.trial.steps < self.equations.breaking:
                 if (higher := search.higher(found, found.trial.steps + 1)) is None:
                     break

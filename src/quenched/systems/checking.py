@@ -181,7 +181,7 @@ def _as_derived(space: _Space, name: str, points: Array) -> Verdict | None:
     return Verdict(CHECKED, f"it agrees with the derived equation at {len(same)} random points, to 9 digits")
 
 
-class _Trial(NamedTuple):
+class _Attempt(NamedTuple):
     """An equation at each stationary point. `normal` is its unit gradient."""
 
     left: Array
@@ -191,13 +191,13 @@ class _Trial(NamedTuple):
     fails: Mask
 
 
-def _trial(space: _Space, name: str, points: Array) -> _Trial:
+def _trial(space: _Space, name: str, points: Array) -> _Attempt:
     values, slopes = space.linearised(f"claimed {name}", points)
     (left, right, size), normal = values.T, slopes[:, 0] - slopes[:, 1]
     miss, steepness = np.abs(left - right), np.linalg.norm(normal, axis=1)
     holds = (miss < _HOLDS * steepness) & (steepness > 1e-4 * size + 1e-8)
     fails = miss > np.maximum(_FAILS * steepness, 1e-7 * size + 1e-9)
-    return _Trial(left, right, normal / np.maximum(steepness, 1e-300)[:, None], holds, fails)
+    return _Attempt(left, right, normal / np.maximum(steepness, 1e-300)[:, None], holds, fails)
 
 
 def _at_solutions(space: _Space, points: Array, settled: Mapping[str, Verdict]) -> dict[str, Verdict]:
@@ -217,7 +217,7 @@ def _at_solutions(space: _Space, points: Array, settled: Mapping[str, Verdict]) 
     return verdicts
 
 
-def _judged(trial: _Trial, others: Sequence[_Trial], state: Mapping[str, Array], least: int) -> Verdict:
+def _judged(trial: _Attempt, others: Sequence[_Attempt], state: Mapping[str, Array], least: int) -> Verdict:
     holds, fails, count = trial.holds.sum(), trial.fails.sum(), len(trial.left)
     if fails >= least and not holds:
         worst = int(np.argmax(trial.fails))

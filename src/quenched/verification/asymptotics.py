@@ -19,7 +19,7 @@ from quenched.numerics.precise import Number
 from quenched.verification import proof
 from quenched.verification.comparison import Comparison, Missing, SideValues, paired, show
 from quenched.verification.isolation import cpu_budget
-from quenched.verification.sampling import INTERIOR, Point, position
+from quenched.verification.sampling import INTERIOR, SamplePoint, position
 from quenched.verification.sides import Path
 from quenched.verification.verdict import CHECKED, DIGITS, PROVED, REFUTED, UNDECIDED, Verdict
 
@@ -74,7 +74,7 @@ def _ratios(reading: SideValues) -> dict[Path, Number]:
         return {path: a / b if b else mp.inf if a else mp.one for path, (a, b) in reading.pairs.items()}
 
 
-def _read(comparison: Comparison, point: Point, digits: int) -> SideValues:
+def _read(comparison: Comparison, point: SamplePoint, digits: int) -> SideValues:
     """A reading with digits to spare beyond its deepest term, where that can be had."""
     reading = comparison.read(point, digits)
     if comparison.costly:
@@ -83,7 +83,7 @@ def _read(comparison: Comparison, point: Point, digits: int) -> SideValues:
     return comparison.read(point, 2 * reading.digits) if reading.cancelled else reading
 
 
-def _far_out(comparison: Comparison, approach: Approach, base: Point, offset: int) -> Verdict:
+def _far_out(comparison: Comparison, approach: Approach, base: SamplePoint, offset: int) -> Verdict:
     """Square the distance at each step, starting beyond every constant in the claim."""
     history: list[dict[Path, Number]] = []
     for exponent in _EXPONENTS:
@@ -102,7 +102,7 @@ def _far_out(comparison: Comparison, approach: Approach, base: Point, offset: in
     return Verdict(UNDECIDED, f"the ratio of the sides is {show(ratio)}{comparison.where(point)}, and still moving")
 
 
-def _is_final(comparison: Comparison, approach: Approach, base: Point, exponent: int) -> bool:
+def _is_final(comparison: Comparison, approach: Approach, base: SamplePoint, exponent: int) -> bool:
     """Whether, at a distance of 10^exponent, nothing that is written in the sides has yet to take over."""
     points = []
     for power in (exponent, 3 * exponent // 2, 2 * exponent):
@@ -120,10 +120,10 @@ def _is_final(comparison: Comparison, approach: Approach, base: Point, exponent:
     return False
 
 
-def _moved(comparison: Comparison, base: Point, variable: Symbol, x: Expr) -> Point:
+def _moved(comparison: Comparison, base: SamplePoint, variable: Symbol, x: Expr) -> SamplePoint:
     """The same object for the same place, so that a perturbed claim finds the first side's values cached."""
     place = {**base.place, variable: x}
-    return next((point for _, point, *_ in comparison.cache if point.place == place), Point(INTERIOR, place))
+    return next((point for _, point, *_ in comparison.cache if point.place == place), SamplePoint(INTERIOR, place))
 
 
 def _trend(ratios: list[Number]) -> str:
@@ -139,7 +139,7 @@ def _trend(ratios: list[Number]) -> str:
     return REFUTED if leaving else UNDECIDED
 
 
-def _along_sequence(comparison: Comparison, approach: Approach, base: Point) -> Verdict:
+def _along_sequence(comparison: Comparison, approach: Approach, base: SamplePoint) -> Verdict:
     points = [_moved(comparison, base, approach.variable, x) for x in approach.at or ()]
     readings = [_read(comparison, point, 50) for point in points]
     worst = mp.zero
@@ -156,7 +156,7 @@ def _along_sequence(comparison: Comparison, approach: Approach, base: Point) -> 
     return Verdict(CHECKED, f"{reason}, within the stated {approach.within:g}")
 
 
-def _refutation(comparison: Comparison, point: Point, path: Path, reading: SideValues, failing: str) -> Verdict:
+def _refutation(comparison: Comparison, point: SamplePoint, path: Path, reading: SideValues, failing: str) -> Verdict:
     found = comparison.refutation(point, path, *reading.pairs[path], reading.digits)
     reason = f"the ratio of the sides {failing}: it is {show(_ratios(reading)[path])}{comparison.where(point)}"
     return replace(found, reason=reason)

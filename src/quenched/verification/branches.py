@@ -15,14 +15,14 @@ from quenched.evaluation.intervals import Box, Search, enclose, search
 from quenched.evaluation.nodes import Values, evaluate
 from quenched.evaluation.operators import OVER_RANGES, Minimisation, is_costly, unnested
 from quenched.expressions.polynomials import tidy
-from quenched.verification.sampling import Place, Point, Sampler, coordinate, position
+from quenched.verification.sampling import Place, SamplePoint, Sampler, coordinate, position
 
 _MOST_CASES = 64
 _Range = tuple[Symbol, Expr, Expr, bool]  # a bound variable, its ends, and whether it is a whole number
 
 
 @dataclass(frozen=True)
-class Branch:
+class CaseBranch:
     """Where g > 0, for some value of the bound variables."""
 
     g: Expr
@@ -51,12 +51,12 @@ class Branch:
         return False
 
 
-def branches(node: Basic, ranges: tuple[_Range, ...] = ()) -> Iterator[Branch]:
+def branches(node: Basic, ranges: tuple[_Range, ...] = ()) -> Iterator[CaseBranch]:
     """Both sides of each kink."""
     for g in own_kinks(node) or _folds(node):
         if g.free_symbols and not g.has(sympy.I):
             needed = ranges if any(g.has(variable) for variable, *_ in ranges) else ()
-            yield from (Branch(side * g, needed) for side in (1, -1))
+            yield from (CaseBranch(side * g, needed) for side in (1, -1))
     if isinstance(node, OVER_RANGES):
         body, variable, low, high = unnested(node)
         yield from branches(body, (*ranges, (variable, low, high, not isinstance(node, sympy.Integral))))
@@ -90,11 +90,11 @@ def _folds(node: Basic) -> list[Expr]:
 class Coverage:
     """Yields points in each branch that no point of `passed` has taken. `unreached` is a kink that defeated it."""
 
-    def __init__(self, sampler: Sampler, passed: list[Point]) -> None:
+    def __init__(self, sampler: Sampler, passed: list[SamplePoint]) -> None:
         self.sampler, self.domain, self.passed = sampler, sampler.domain, passed
         self.unreached: Expr | None = None
 
-    def __iter__(self) -> Iterator[Point]:
+    def __iter__(self) -> Iterator[SamplePoint]:
         expressions = (part.xreplace(self.domain.solved) for part in self.sampler.expressions)
         for branch in dict.fromkeys(branch for part in expressions for branch in branches(part)):
             with mp.workdps(self.sampler.digits):
@@ -106,11 +106,11 @@ class Coverage:
                 if len(self.passed) == before:
                     self.unreached = branch.g
 
-    def _is_tested(self, branch: Branch) -> bool:
+    def _is_tested(self, branch: CaseBranch) -> bool:
         points = self.passed[:4] + self.passed[4:][-8:] if branch.ranges else self.passed
         return any(branch.is_taken(position(point.place)) for point in points)
 
-    def _find(self, branch: Branch) -> Place | None:
+    def _find(self, branch: CaseBranch) -> Place | None:
         """A point of the domain in the branch, first sought without the constraints, which make the search slow."""
         limits = [_limit(constraint.xreplace(self.domain.solved)) for constraint in self.domain.constraints]
         whole = [symbol for symbol, axis in self.domain.axes.items() if axis.whole]
@@ -125,7 +125,7 @@ class Coverage:
                 self.unreached = branch.g
         return None
 
-    def _boxes(self, branch: Branch) -> Iterator[tuple[Place, Box]]:
+    def _boxes(self, branch: CaseBranch) -> Iterator[tuple[Place, Box]]:
         """The domain, for each combination of the listed values in g if they are few."""
         axes = self.domain.axes
         spans = {s: (a.choices[0], a.choices[-1]) if a.choices else (a.low, a.high) for s, a in axes.items()}
@@ -136,7 +136,7 @@ class Coverage:
             ends = spans | {symbol: (x, x) for symbol, x in fixed.items()}
             yield fixed, {symbol: (evaluate(low, {}), evaluate(high, {})) for symbol, (low, high) in ends.items()}
 
-    def _place(self, branch: Branch, witness: Values, fixed: Place) -> Place | None:
+    def _place(self, branch: CaseBranch, witness: Values, fixed: Place) -> Place | None:
         """A point beside the witness, which is too round a number to be typical."""
         axes = self.domain.axes
         for digits, base in product((2, 6, 20, self.sampler.digits - 20), self.passed[:3]):
@@ -164,7 +164,7 @@ def _limit(constraint: Basic) -> Expr:
     return sympy.S.One
 
 
-def _excluded_by_slack(branch: Branch, box: Box, limits: list[Expr]) -> bool:
+def _excluded_by_slack(branch: CaseBranch, box: Box, limits: list[Expr]) -> bool:
     """No box follows a slanted edge such as a < b. But g may be a multiple of b - a, or be simple in s = b - a >= 0."""
     if not branch.ranges and any(enclose(tidy(branch.g / limit), box)[1] <= 0 for limit in limits):
         return True

@@ -12,7 +12,7 @@ from quenched.evaluation.arithmetic import Ledger
 from quenched.evaluation.failures import NoValue, Undefined, Unresolved
 from quenched.numerics.precise import Number, as_decimal
 from quenched.verification.domain import Domain
-from quenched.verification.sampling import BETWEEN, INTERIOR, Point, Sampler, position
+from quenched.verification.sampling import BETWEEN, INTERIOR, SamplePoint, Sampler, position
 from quenched.verification.sides import Path, Side
 from quenched.verification.verdict import DIGITS, REFUTED, Verdict
 
@@ -59,8 +59,8 @@ class Comparison:
     order: int = 0
     floats: bool = False
     seen: set[Hashable] = field(default_factory=set)  # the terms that some comparison has resolved
-    buried: dict[Hashable, tuple[float, Point]] = field(default_factory=dict)  # for the others, their best chance
-    cache: dict[tuple[Side, Point, int, bool], tuple[dict[Path, Number], Ledger]] = field(default_factory=dict)
+    buried: dict[Hashable, tuple[float, SamplePoint]] = field(default_factory=dict)  # for the others, their best chance
+    cache: dict[tuple[Side, SamplePoint, int, bool], tuple[dict[Path, Number], Ledger]] = field(default_factory=dict)
 
     @property
     def costly(self) -> bool:
@@ -76,7 +76,7 @@ class Comparison:
         gaps = [a - b for _, a, b in paired(first, second)] if self.order and not self.costly else []
         return Sampler(self.domain, [*first.values(), *second.values()], self.costly, seed, gaps)
 
-    def read(self, point: Point, digits: int, dither: bool = False) -> SideValues:
+    def read(self, point: SamplePoint, digits: int, dither: bool = False) -> SideValues:
         """Evaluate both sides, or raise `Missing`."""
         results, failures = [], {}
         for name, side in (("left", self.first), ("right", self.second)):
@@ -96,7 +96,7 @@ class Comparison:
             pairs = {path: (a, b * self.factor.p / self.factor.q) for path, a, b in paired(left, right)}
         return SideValues(digits, pairs, (left_ledger, right_ledger))
 
-    def test(self, point: Point, digits: int | None = None) -> Verdict | None:
+    def test(self, point: SamplePoint, digits: int | None = None) -> Verdict | None:
         """A refutation, or None if the claim holds at the point. Raises `Missing` if neither can be shown."""
         digits, before = digits or (50 if self.costly else 100), None
         while digits <= self.most_digits:
@@ -140,7 +140,7 @@ class Comparison:
         vanishes = size < max(abs(c), abs(d)) / 10**8 and size < mp.mpf(10) ** -DIGITS
         return bool(vanishes or (shrinks and gap <= size * mp.mpf(10) ** -DIGITS))
 
-    def _differs(self, path: Path, reading: SideValues, before: SideValues, point: Point) -> bool:
+    def _differs(self, path: Path, reading: SideValues, before: SideValues, point: SamplePoint) -> bool:
         """Whether the difference is the same at two precisions, and owes nothing to a total cancellation."""
         a, b = reading.pairs[path]
         others = [before.pairs[path]]
@@ -153,7 +153,7 @@ class Comparison:
         error = 1000 * max(ledger.error for ledger in reading.ledgers) * max(abs(a), abs(b))
         return abs(a - b) > error and all(abs((a - b) - (c - d)) < abs(a - b) / 10**6 for c, d in others)
 
-    def _account(self, point: Point, reading: SideValues) -> None:
+    def _account(self, point: SamplePoint, reading: SideValues) -> None:
         for ledger in reading.ledgers:
             for term, depth in ledger.shallowest.items():
                 if depth + MARGIN <= reading.digits:
@@ -161,20 +161,20 @@ class Comparison:
                 elif term not in self.buried or depth < self.buried[term][0]:
                     self.buried[term] = depth, point
 
-    def coordinates(self, point: Point) -> dict[str, sympy.Expr]:
+    def coordinates(self, point: SamplePoint) -> dict[str, sympy.Expr]:
         """The point for a user: exact where it is a fraction."""
         values = self.domain.complete(position(point.place))
         exact = {s: x for s, x in point.place.items() if isinstance(x, sympy.Expr)}
         return {symbol.name: exact.get(symbol, sympy.Float(x, mp.dps)) for symbol, x in values.items()}
 
-    def where(self, point: Point) -> str:
+    def where(self, point: SamplePoint) -> str:
         """The point in words, with a space in front; nothing for a claim without symbols."""
         with mp.workdps(50):
             named = (f"{name} = {show(x._to_mpmath(mp.prec), 15)}" for name, x in self.coordinates(point).items())
             return f" at {', '.join(named)}" if point.place else ""
 
     def refutation(
-        self, point: Point, path: Path, a: Number, b: Number, digits: int, gap: Number | None = None
+        self, point: SamplePoint, path: Path, a: Number, b: Number, digits: int, gap: Number | None = None
     ) -> Verdict:
         """The verdict for sides that are a and b at the point."""
         gap = a - b if gap is None else gap

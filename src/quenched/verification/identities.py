@@ -18,7 +18,7 @@ from quenched.verification import proof
 from quenched.verification.branches import Coverage
 from quenched.verification.comparison import MARGIN, Comparison, Missing, paired
 from quenched.verification.isolation import cpu_budget
-from quenched.verification.sampling import BETWEEN, EDGE, INTERIOR, KINK, Point, Sampler, nudged, position
+from quenched.verification.sampling import BETWEEN, EDGE, INTERIOR, KINK, SamplePoint, Sampler, nudged, position
 from quenched.verification.sides import Path, Side
 from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, Verdict
 
@@ -27,8 +27,8 @@ from quenched.verification.verdict import CHECKED, DIGITS, PROVED, UNDECIDED, Ve
 class PointFindings:
     """What testing the points found, short of a refutation."""
 
-    passed: list[Point] = field(default_factory=list)
-    skipped: list[Point] = field(default_factory=list)
+    passed: list[SamplePoint] = field(default_factory=list)
+    skipped: list[SamplePoint] = field(default_factory=list)
     removable: str = ""  # a point where one side has only a limit, in words
     undefined: str | None = None  # no proof can mend this
     unresolved: str | None = None
@@ -72,7 +72,7 @@ def decide(comparison: Comparison, points: int | None, seed: int, proof_seconds:
         yield from _remainder(comparison, *rest, survey)
 
 
-def _survey(comparison: Comparison, points: Iterator[Point], survey: PointFindings) -> Verdict | None:
+def _survey(comparison: Comparison, points: Iterator[SamplePoint], survey: PointFindings) -> Verdict | None:
     failures = 0
     for point in points:
         try:
@@ -127,11 +127,11 @@ def _probe(comparison: Comparison, sampler: Sampler, survey: PointFindings) -> V
                     return None
                 continue
             if not all(map(mp.isfinite, found.values())):
-                return _survey(comparison, iter([Point(INTERIOR, point.place)]), survey)
+                return _survey(comparison, iter([SamplePoint(INTERIOR, point.place)]), survey)
     return None
 
 
-def _is_removable(comparison: Comparison, point: Point, missing: Missing) -> bool:
+def _is_removable(comparison: Comparison, point: SamplePoint, missing: Missing) -> bool:
     """Whether the claim holds on either hand of the point, and the side with a value there is smooth.
 
     That is 0/0, as in sin(x)/x. It would also let a delta function pass for zero, so those are left out.

@@ -27,7 +27,7 @@ _MOST_BOXES = 700
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class SamplePoint:
     """A point of the domain. Only at an `EDGE` may a side have no value, and only at a `KINK` may both."""
 
     kind: str
@@ -39,14 +39,14 @@ def position(place: Place) -> dict[Symbol, Number]:
     return {symbol: _value(x) for symbol, x in place.items()}
 
 
-def nudged(point: Point, domain: Domain, direction: int, digits: int = 20) -> Point:
+def nudged(point: SamplePoint, domain: Domain, direction: int, digits: int = 20) -> SamplePoint:
     """A point about 10^-digits away. Each continuous coordinate moves by its own amount, to leave a line like a = b."""
     place = dict(point.place)
     for index, (symbol, x) in enumerate(position(point.place).items()):
         if symbol.name not in domain.whole:
             step = direction * sympy.sqrt(sympy.prime(index + 1)) / 10**digits
             place[symbol] = _rounded(x, mp.mpf(10) ** -(digits + 10)) + step
-    return Point(point.kind, place)
+    return SamplePoint(point.kind, place)
 
 
 def _value(x: Coordinate) -> Number:
@@ -82,15 +82,15 @@ class Sampler:
         self.sharp = set(self._usable(g for node in (*expressions, *domain.constraints) for g in breaks(node)))
         self.continuous = [symbol for symbol, axis in self.axes.items() if not axis.choices]
 
-    def __iter__(self) -> Iterator[Point]:
+    def __iter__(self) -> Iterator[SamplePoint]:
         return self._lazily(self._candidates())
 
-    def through(self, place: Place, g: Expr) -> Iterator[Point]:
+    def through(self, place: Place, g: Expr) -> Iterator[SamplePoint]:
         """A point, and the landmarks of g along each axis from there."""
         lines = (found for symbol in self.continuous for found in self._along(place, symbol, [g]))
         return self._lazily(chain([(BETWEEN, place)], lines))
 
-    def extremes(self, bases: list[Place]) -> Iterator[Point]:
+    def extremes(self, bases: list[Place]) -> Iterator[SamplePoint]:
         """Points just inside each end, far towards each infinite one, and in the corners that those make."""
         options = {symbol: self._extremes(self.axes[symbol], 12 + self.span) for symbol in self.continuous}
         singly = ({**base, symbol: x} for symbol, column in options.items() for x in column for base in bases[:2])
@@ -99,7 +99,7 @@ class Sampler:
         corners = ({**bases[0], **dict(zip(options, row, strict=True))} for row in rows)
         return self._lazily((BETWEEN, place) for place in chain(singly, corners, self._interior(40)))
 
-    def _lazily(self, candidates: Iterable[tuple[str, Place]]) -> Iterator[Point]:
+    def _lazily(self, candidates: Iterable[tuple[str, Place]]) -> Iterator[SamplePoint]:
         """Each point is made only when it is needed, and the caller's precision holds in between."""
         source = self._generate(candidates)
         while True:
@@ -109,13 +109,13 @@ class Sampler:
                 return
             yield point
 
-    def _generate(self, candidates: Iterable[tuple[str, Place]]) -> Iterator[Point]:
+    def _generate(self, candidates: Iterable[tuple[str, Place]]) -> Iterator[SamplePoint]:
         seen: set[tuple[Number, ...]] = set()
         for kind, place in candidates:
             values = position(place)
             if tuple(values.values()) not in seen and self.domain.contains(values):
                 seen.add(tuple(values.values()))
-                yield Point(EDGE if kind == KINK and self._on_edge(values) else kind, place)
+                yield SamplePoint(EDGE if kind == KINK and self._on_edge(values) else kind, place)
 
     def _candidates(self) -> Iterator[tuple[str, Place]]:
         bases = []

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quenched.errors import ConvergenceError
-from quenched.models.search.equations import CLOSED, FLOOR, SpinEquations, Trial
+from quenched.models.search.equations import CLOSED, FLOOR, SpinEquations, Staircase
 from quenched.numerics.flows import implicit_step, max_norm
 from quenched.support.arrays import Array, Numbers
 
@@ -28,12 +28,12 @@ class Collapse(ConvergenceError):
     """Two steps have merged, or the ascent is heading for a solution that is known already."""
 
 
-class Runaway(ConvergenceError):
+class Unbounded(ConvergenceError):
     """The spins grow without bound."""
 
 
 class Found(NamedTuple):
-    trial: Trial
+    trial: Staircase
     free_energy: float
 
 
@@ -43,7 +43,7 @@ class Ascent:
     If `held`, m and the self-overlap keep the values of the start.
     """
 
-    def __init__(self, equations: SpinEquations, parameters: Mapping[str, float], start: Trial, held: bool) -> None:
+    def __init__(self, equations: SpinEquations, parameters: Mapping[str, float], start: Staircase, held: bool) -> None:
         self.equations, self.parameters, self.start = equations, parameters, start
         self._magnetised = equations.magnetised and not held
         # No finite multiplier holds a self-overlap at the end of its range.
@@ -61,14 +61,14 @@ class Ascent:
         self.fast = len(self.origin)
         self.origin = np.append(self.origin, np.log(start.breakpoints))
 
-    def trial(self, z: Array) -> Trial:
+    def trial(self, z: Array) -> Staircase:
         start, count = self.start, len(self.start.gaps)
         m = start.m
         if self._magnetised:
             m = self._root * (np.sinh if self.equations.conjugated else np.tanh)(_STRIDE * z[count])
         diagonal = np.exp(z[self.fast - 1]) if self._stretching else start.diagonal
         shift = z[self.fast - 1] * self._pace if self._shifting else 0.0
-        return self.equations.fitted(Trial(np.exp(z[:count]), 1.0, np.exp(z[self.fast :]), m, diagonal, shift))
+        return self.equations.fitted(Staircase(np.exp(z[:count]), 1.0, np.exp(z[self.fast :]), m, diagonal, shift))
 
     def evaluate(self, z: Array) -> Array:
         """The flow of each fast coordinate, the slope of the free energy in each slow one, and the free energy."""
@@ -148,7 +148,7 @@ class Ascent:
                 "chi grows without bound, as where the ground state is not isolated, or a sphere has no disorder"
             )
         if self._stretching and self.trial(z).diagonal > 1e10 * self.equations.unit:
-            raise Runaway("the self-overlap grows without bound, so nothing keeps the spins finite")
+            raise Unbounded("the self-overlap grows without bound, so nothing keeps the spins finite")
 
     def cornered(self) -> str:
         if self.equations.frozen:

@@ -15,7 +15,7 @@ CLOSED = 1e-6  # and a gap below this share counts as none
 
 
 @dataclass(frozen=True)
-class Trial:
+class Staircase:
     """Order parameters with any number of steps. Each number may be a vector, for several trials at once.
 
     `gaps` are the rises of the overlaps, from 0, or from m^2 where there are no conjugates. `chi` is what remains up
@@ -94,17 +94,17 @@ class SpinEquations:
         """What the first gap rises from."""
         return 0 * m if self.conjugated else m**2
 
-    def fitted(self, trial: Trial) -> Trial:
+    def fitted(self, trial: Staircase) -> Staircase:
         """The trial with its gaps and chi in the same ratios, and of the size that the self-overlap leaves them."""
         scale = (trial.diagonal - self.base(trial.m)) / (trial.gaps.sum(axis=0) + (0 if self.frozen else trial.chi))
         return replace(trial, gaps=trial.gaps * scale, chi=trial.chi * scale)
 
-    def overlaps(self, trial: Trial) -> Array:
+    def overlaps(self, trial: Staircase) -> Array:
         overlaps = self.base(trial.m) + np.cumsum(trial.gaps, axis=0)
         overlaps[-1] = trial.diagonal - (0 if self.frozen else trial.chi)
         return np.minimum(overlaps, overlaps[-1])
 
-    def balance(self, trial: Trial, parameters: Mapping[str, float]) -> Balance:
+    def balance(self, trial: Staircase, parameters: Mapping[str, float]) -> Balance:
         """It is NaN where the equations are undefined."""
         k, shape = self.breaking, trial.gaps.shape[1:]
         with np.errstate(all="ignore"):
@@ -118,7 +118,7 @@ class SpinEquations:
         slopes = rows[2 * k + 8 :][: trial.steps]
         return Balance(gaps, chi, right[-2], right[-1] - left[-1], slopes, rows[3 * k + 8])
 
-    def described(self, trial: Trial, parameters: Mapping[str, float]) -> Report:
+    def described(self, trial: Staircase, parameters: Mapping[str, float]) -> Report:
         own = len(self.parameters) + 2 * self.breaking + 4
         with np.errstate(all="ignore"):
             arguments = self._arguments(trial, parameters)[: own + self.breaking + 3]
@@ -126,7 +126,7 @@ class SpinEquations:
         conjugates = np.array(arguments[own:], dtype=float)[: trial.steps + 3]
         return Report(self.overlaps(trial), conjugates, energy, entropy, mean, np.array(replicons[: trial.steps + 1]))
 
-    def _arguments(self, trial: Trial, parameters: Mapping[str, float]) -> list[Numbers]:
+    def _arguments(self, trial: Staircase, parameters: Mapping[str, float]) -> list[Numbers]:
         spare, overlaps = self.breaking - trial.steps, self.overlaps(trial)
         own = [
             trial.m,

@@ -7,7 +7,7 @@ import numpy as np
 
 from quenched.errors import ConvergenceError
 from quenched.models.search.ascent import Ascent, Collapse, Found
-from quenched.models.search.equations import CLOSED, SpinEquations, Trial
+from quenched.models.search.equations import CLOSED, SpinEquations, Staircase
 from quenched.models.search.starts import inner_starts, near_starts, symmetric_starts, top_starts, with_overlap
 
 # A replicon or an entropy below 0 by more than this is not rounding.
@@ -18,7 +18,7 @@ _MOST_RELEASES = 4
 _PUSH = 0.03
 
 
-class Search:
+class StateSearch:
     """At one value of the parameters. It adds a step at a time, with m and q_d held, and then lets those go."""
 
     def __init__(self, equations: SpinEquations, parameters: Mapping[str, float]) -> None:
@@ -26,7 +26,7 @@ class Search:
         self.failures: list[ConvergenceError] = []
         self._outer = equations.magnetised or equations.diagonal is None
 
-    def best(self, starts: Iterable[Trial] | None = None) -> Found:
+    def best(self, starts: Iterable[Staircase] | None = None) -> Found:
         """The lowest of the states that these symmetric trials lead to, or else all the usual ones."""
         wells: list[Found] = []
         for start in symmetric_starts(self.equations) if starts is None else starts:
@@ -47,13 +47,13 @@ class Search:
         assert best is not None
         return best
 
-    def beside(self, start: Trial) -> Found:
+    def beside(self, start: Staircase) -> Found:
         """The solution that these very overlaps lead to, with any further steps that it needs."""
         if (found := self.first([start], held=False)) is None:
             raise ConvergenceError(self._cause("the steps of init merge, or the equations are undefined there"))
         return self._broken(found, start.steps + 1)
 
-    def first(self, starts: Iterable[Trial], *, held: bool, known: Iterable[Found] = ()) -> Found | None:
+    def first(self, starts: Iterable[Staircase], *, held: bool, known: Iterable[Found] = ()) -> Found | None:
         """The solution from the first of these that has one."""
         for start in starts:
             if (ascent := self._defined(start, held)) is None:
@@ -68,11 +68,11 @@ class Search:
             return found
         return None
 
-    def _widened(self, start: Trial) -> Iterator[Trial]:
+    def _widened(self, start: Staircase) -> Iterator[Staircase]:
         yield start
         yield from (with_overlap(self.equations, start, share) for share in (0.99, 0.01))
 
-    def _defined(self, start: Trial, held: bool) -> Ascent | None:
+    def _defined(self, start: Staircase, held: bool) -> Ascent | None:
         """From the start, or from it with a weaker response: a Gaussian integral diverges past some strength."""
         for attempt in range(8):
             weaker = replace(start, chi=start.chi / 4**attempt, breakpoints=start.breakpoints / 4**attempt)
@@ -103,7 +103,7 @@ class Search:
         """The best solution of so many steps that is above this one, at its m and q_d. It has one fewer, or none."""
         equations, trial, others = self.equations, found.trial, list[Found]()
 
-        def look(starts: Iterable[Trial]) -> None:
+        def look(starts: Iterable[Staircase]) -> None:
             if (other := self.first(starts, held=True, known=others if steps else [found])) is not None:
                 others.append(other)
 
@@ -131,7 +131,7 @@ class Search:
             raise ConvergenceError(f"a broken state exists at a fixed m and q_d, but {self._cause()}")
         return free
 
-    def _let_go(self, trial: Trial) -> Trial:
+    def _let_go(self, trial: Staircase) -> Staircase:
         """By symmetry, m = 0 solves its equation even where it is a maximum. There it gets a push."""
         trial = trial if self.equations.multiplier else replace(trial, shift=0.0)
         if self.equations.magnetised and abs(float(trial.m)) < CLOSED:
@@ -157,7 +157,7 @@ class Search:
         return max(causes, key=causes.count, default=otherwise)
 
 
-def rounded(equations: SpinEquations, trial: Trial) -> Trial:
+def rounded(equations: SpinEquations, trial: Staircase) -> Staircase:
     """With 0 for what only its floor, or rounding, keeps from being 0."""
     least = CLOSED * equations.unit / 100
     m = 0.0 if abs(float(trial.m)) < least / np.sqrt(equations.unit) else float(trial.m)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from quenched.errors import ConvergenceError, InputError
-from quenched.models.search.ascent import Runaway
-from quenched.models.search.equations import SpinEquations, Trial
-from quenched.models.search.physical import NEGLIGIBLE, Search, rounded
+from quenched.models.search.ascent import Unbounded
+from quenched.models.search.equations import SpinEquations, Staircase
+from quenched.models.search.physical import NEGLIGIBLE, StateSearch, rounded
 from quenched.models.search.starts import symmetric_starts, with_overlap
 from quenched.support.arrays import Array
 from quenched.support.checks import by_name, finite_array, positive_number, real_number
@@ -37,14 +37,14 @@ class Solved(NamedTuple):
 Start = Mapping[str, object] | Solved | None
 
 
-def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: Start) -> tuple[Trial, list[str]]:
+def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: Start) -> tuple[Staircase, list[str]]:
     """The physical solution, or the one that `init` picks, and any doubt about that choice."""
     if isinstance(init, Solved):
         fits = len(init.breakpoints) <= equations.breaking and (init.entropy is None) == equations.frozen
         init = {name: getattr(init, name) for name in _STARTS[: 4 if fits else 2]}
     given, search = (
         by_name(init, "init", "names to starts, as in {'magnetisation': 0.95}"),
-        Search(equations, parameters),
+        StateSearch(equations, parameters),
     )
     starts = _starts(equations, given)
     try:
@@ -55,7 +55,7 @@ def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: 
     doubts, asked = [], real_number(given.get("magnetisation", 0), "magnetisation")
     if asked and asked * rounded(equations, trial).m <= 0 and equations.magnetised:
         doubts.append(f"no state has a magnetisation like {asked:g}: it went to {rounded(equations, trial).m:.6g}")
-    if any(isinstance(failure, Runaway) for failure in search.failures):
+    if any(isinstance(failure, Unbounded) for failure in search.failures):
         doubts.append("from another start the spins grow without bound, so this state may be only metastable")
     return trial, doubts
 
@@ -66,7 +66,7 @@ def solve_state(equations: SpinEquations, parameters: Mapping[str, float], init:
     return state._replace(warnings=doubts + state.warnings)
 
 
-def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: Trial) -> Solved:
+def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: Staircase) -> Solved:
     """The numbers of a solution."""
     exact = rounded(equations, trial)
     free_energy, report = (
@@ -100,7 +100,7 @@ def describe(equations: SpinEquations, parameters: Mapping[str, float], trial: T
     )
 
 
-def named_unknowns(equations: SpinEquations, trial: Trial, conjugates: Array) -> dict[str, float]:
+def named_unknowns(equations: SpinEquations, trial: Staircase, conjugates: Array) -> dict[str, float]:
     overlaps, frozen, free = equations.overlaps(trial), equations.frozen, equations.diagonal is None
     named = [("m", trial.m)] * equations.magnetised + [("q_d", trial.diagonal)] * free
     named += [(f"q_{level}", q) for level, q in enumerate(overlaps[: len(overlaps) - frozen])]
@@ -113,7 +113,7 @@ def named_unknowns(equations: SpinEquations, trial: Trial, conjugates: Array) ->
     return {name: float(value) for name, value in named}
 
 
-def _starts(equations: SpinEquations, given: Mapping[str, object]) -> list[Trial]:
+def _starts(equations: SpinEquations, given: Mapping[str, object]) -> list[Staircase]:
     """The usual starts, with what `init` says put in."""
     if strangers := [str(name) for name in given if name not in _STARTS]:
         raise InputError(f"init names {strangers[0]!r}, but it can give only {', '.join(_STARTS)}.")
@@ -144,7 +144,7 @@ def _starts(equations: SpinEquations, given: Mapping[str, object]) -> list[Trial
     return list(starts.values())
 
 
-def _with_overlaps(equations: SpinEquations, start: Trial, given: Mapping[str, object]) -> Trial:
+def _with_overlaps(equations: SpinEquations, start: Staircase, given: Mapping[str, object]) -> Staircase:
     overlaps, x = (np.ravel(finite_array(given.get(name, ()), f"The {name} of init")) for name in _STARTS[2:])
     if len(overlaps) != len(x) + 1 or len(x) > equations.breaking:
         raise InputError(

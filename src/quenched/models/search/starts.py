@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from quenched.models.search.equations import SpinEquations, Trial
+from quenched.models.search.equations import SpinEquations, Staircase
 from quenched.support.arrays import Array
 
 
-def symmetric_starts(equations: SpinEquations) -> Iterator[Trial]:
+def symmetric_starts(equations: SpinEquations) -> Iterator[Staircase]:
     """One for each sign of the magnetisation and for none, and for large and small spins, as far as those can vary."""
     spins, unit = equations.spins or (-1.0, 1.0), equations.unit
     least = min(value**2 for value in equations.spins) if equations.spins else 0.0
@@ -17,17 +17,17 @@ def symmetric_starts(equations: SpinEquations) -> Iterator[Trial]:
     for diagonal in diagonals if equations.diagonal is None else [equations.diagonal]:
         ends = np.clip([spins[-1], spins[0]], -np.sqrt(diagonal), np.sqrt(diagonal))
         for m in np.array([[0.99, 0.01], [0.5, 0.5], [0.01, 0.99]]) @ ends if equations.magnetised else [0.0]:
-            yield with_overlap(equations, Trial(np.ones(1), 1.0, np.empty(0), float(m), diagonal), 0.5)
+            yield with_overlap(equations, Staircase(np.ones(1), 1.0, np.empty(0), float(m), diagonal), 0.5)
 
 
-def with_overlap(equations: SpinEquations, trial: Trial, share: float) -> Trial:
+def with_overlap(equations: SpinEquations, trial: Staircase, share: float) -> Staircase:
     """A symmetric trial whose overlap is this share of the way from m^2 to the self-overlap."""
     chi = (1 - share) * max(trial.diagonal - trial.m**2, 1e-3 * trial.diagonal)
     gap = trial.diagonal - equations.base(trial.m) - (0 if equations.frozen else chi)
     return replace(trial, gaps=np.array([gap]), chi=chi, breakpoints=np.empty(0))
 
 
-def near_starts(equations: SpinEquations, trial: Trial, replicons: Array) -> Iterator[Trial]:
+def near_starts(equations: SpinEquations, trial: Staircase, replicons: Array) -> Iterator[Staircase]:
     """A continuous solution branches off where a replicon is negative. First the same steps, spread over one more."""
     if trial.steps > 1 and (replicons < 0).all():
         overlaps, logs, steps = np.cumsum(trial.gaps), np.log(trial.breakpoints), trial.steps
@@ -47,21 +47,23 @@ def near_starts(equations: SpinEquations, trial: Trial, replicons: Array) -> Ite
             yield _inserted(equations, trial, int(level), below, above, place)
 
 
-def top_starts(equations: SpinEquations, trial: Trial) -> Iterator[Trial]:
+def top_starts(equations: SpinEquations, trial: Staircase) -> Iterator[Staircase]:
     """A discontinuous solution has a new overlap far from the others. A highest one sets in at a breakpoint of 1."""
     if not equations.frozen:
         for share in (0.9, 0.999)[: 2 - bool(trial.steps)]:
             yield _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), 0.98)
 
 
-def inner_starts(equations: SpinEquations, trial: Trial, between: bool) -> Iterator[Trial]:
+def inner_starts(equations: SpinEquations, trial: Staircase, between: bool) -> Iterator[Staircase]:
     """Or it lies in a wide gap: `between` two overlaps, or else also near 0."""
     for level in reversed(range(between, trial.steps + 1)):
         if trial.gaps[level] > 0.1 * trial.diagonal:
             yield _inserted(equations, trial, level, (0.6 if level else 0.98) * trial.gaps[level], 0.0, 0.7)
 
 
-def _inserted(equations: SpinEquations, trial: Trial, level: int, below: float, above: float, place: float) -> Trial:
+def _inserted(
+    equations: SpinEquations, trial: Staircase, level: int, below: float, above: float, place: float
+) -> Staircase:
     """One overlap becomes two, `below` and `above` it. Their breakpoint is at `place` between its neighbours."""
     gaps = np.append(trial.gaps, trial.chi)
     gaps[level : level + 2] -= below, above

@@ -22,7 +22,7 @@ from quenched.verification.expansions.ratios import follow
 from quenched.verification.expansions.reading import Truncated, beside, exponents, joined, truncated
 from quenched.verification.expansions.routes import OrderClaim, Route
 from quenched.verification.expansions.terms import expand_sides
-from quenched.verification.sampling import EDGE, INTERIOR, KINK, Place, Point, Sampler
+from quenched.verification.sampling import EDGE, INTERIOR, KINK, Place, SamplePoint, Sampler
 from quenched.verification.sides import Path, Side, canonical
 from quenched.verification.verdict import CHECKED, PROVED, REFUTED, UNDECIDED, Verdict
 
@@ -207,7 +207,7 @@ def _decide(claim: OrderClaim, effort: _Effort) -> Verdict:
 def _survey(claim: OrderClaim, effort: _Effort, holds: str, expandable: bool) -> Verdict:
     """`expandable` says that the numbers have borne out the general series, so that each point's need no check."""
     sampler = _sampler(claim, effort.seed)
-    passed: list[Point] = []
+    passed: list[SamplePoint] = []
     coverage, problem = Coverage(sampler, passed), ""
     for point in chain(islice(sampler, effort.points), _once_passed(coverage, passed)):
         if not (routes := claim.routes(point.place)):
@@ -235,7 +235,7 @@ def _survey(claim: OrderClaim, effort: _Effort, holds: str, expandable: bool) ->
     return Verdict(CHECKED, f"{holds}: its ratio to the order stays bounded{count}")
 
 
-def _once_passed(coverage: Coverage, passed: list[Point]) -> Iterator[Point]:
+def _once_passed(coverage: Coverage, passed: list[SamplePoint]) -> Iterator[SamplePoint]:
     if passed:
         yield from coverage
 

@@ -18,7 +18,7 @@ from quenched.evaluation.regimes import Samples, without_waves
 from quenched.numerics.precise import Number
 from quenched.verification.comparison import Missing, SideValues, show
 from quenched.verification.expansions.routes import OrderClaim, Route
-from quenched.verification.sampling import Place, Point, position
+from quenched.verification.sampling import Place, SamplePoint, position
 from quenched.verification.verdict import CHECKED, REFUTED, UNDECIDED, Verdict
 
 _MOST_LOGS = 4
@@ -48,7 +48,7 @@ class _Ladder:
     def __init__(self, claim: OrderClaim, route: Route, base: Place, scale: Callable[[int], Expr]) -> None:
         self.claim, self.route, self.base, self.scale = claim, route, base, scale
 
-    def point(self, k: int) -> Point:
+    def point(self, k: int) -> SamplePoint:
         return self.claim.point(self.route, self.base, self.scale(k))
 
     def ratio(self, k: int, places: int) -> tuple[Number, SideValues]:
@@ -108,7 +108,7 @@ def _on_scale(ladder: _Ladder, offset: int) -> Verdict:
     return Verdict(UNDECIDED, f"the difference over the order is {show(ratios[-1], 4)}{where}, and has no clear trend")
 
 
-def refutation(claim: OrderClaim, route: Route, point: Point, reading: SideValues, evidence: str) -> Verdict:
+def refutation(claim: OrderClaim, route: Route, point: SamplePoint, reading: SideValues, evidence: str) -> Verdict:
     with mp.workdps(reading.digits + 10):
         ((a, b),) = reading.pairs.values()
         found = claim.comparison.refutation(point, (), a, b, reading.digits)

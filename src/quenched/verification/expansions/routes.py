@@ -17,7 +17,7 @@ from quenched.numerics.precise import Number
 from quenched.verification.comparison import Comparison, Missing
 from quenched.verification.domain import Domain
 from quenched.verification.expansions.reading import Targets, beside, exponents, reaches
-from quenched.verification.sampling import INTERIOR, Place, Point, position
+from quenched.verification.sampling import INTERIOR, Place, SamplePoint, position
 
 _MOST_VARIABLES = 3
 step = Dummy("t", positive=True)
@@ -120,7 +120,7 @@ class OrderClaim:
                         return False
         return True
 
-    def point(self, route: Route, base: Place, distance: Expr) -> Point:
+    def point(self, route: Route, base: Place, distance: Expr) -> SamplePoint:
         place = dict(base)
         for x, path in route.path.items():
             here = path.xreplace({step: distance})
@@ -128,9 +128,9 @@ class OrderClaim:
                 here = 2 * sympy.floor(here / 2) + route.parity
             # A target may be a parameter, whose value is known only at each precision.
             place[x] = (lambda here=here: evaluate(here, position(base))) if here.free_symbols else here
-        return Point(INTERIOR, place)
+        return SamplePoint(INTERIOR, place)
 
-    def gauge(self, point: Point, gauges: tuple[Expr, ...] = ()) -> Number:
+    def gauge(self, point: SamplePoint, gauges: tuple[Expr, ...] = ()) -> Number:
         """The size of the order, or of other `gauges`, at the current precision."""
         try:
             values = self.domain.complete(position(point.place))
