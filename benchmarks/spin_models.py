@@ -3,8 +3,8 @@
 python benchmarks/spin_models.py [--write]
 
 The baseline is Parisi's formula at two steps, typed in with one Gauss-Hermite rule within another, and given to
-`scipy.optimize.minimize`. It has the fewest nodes, of a ladder, with which it finds the free energy to 1e-9 and the order
-parameters to 1e-4. Finding that number is not timed, and nor is deriving or compiling our equations.
+`scipy.optimize.minimize`. It has the fewest nodes, of a ladder, with which it finds the free energy to 1e-9 and the
+order parameters to 1e-4. Finding that number is not timed, and nor is deriving or compiling our equations.
 """
 
 import compileall

@@ -165,7 +165,6 @@ def test_small_variances_far_from_a_kink():
     assert function_of([Cascade(spin(0, -1, 1, frozen=1), 2.5, [1e-7, 1e-4], [0, 0.4])])() == pytest.approx([2.50002])
 
 
-@pytest.mark.xfail(strict=True, reason="the tabulation gives NaN")
 def test_a_small_variance_over_a_frozen_kink():
     leaf, plain, _ = LEAVES["a frozen hinge"]
     found = function_of([Cascade(leaf, 0.2, [0.3, 0.5, 1e-14], [0.1, 0.6, 0.8])])()
