@@ -11,13 +11,13 @@ from scipy.special import roots_hermitenorm
 from sympy.core.function import AppliedUndef
 
 import quenched as qn
-from quenched.models.derivation.notation import ChainMean
 from quenched.replicas import GaussianAverage
 from quenched.replicas.cascade import LevelGain
 from quenched.systems.scalars import ScalarSystem
 from quenched.typesetting.abbreviating import relations_of
 from quenched.typesetting.arranging import under_measure
 from quenched.typesetting.blocks import Normal
+from quenched.typesetting.cascades import ChainMean
 
 SK = qn.Model([-1, 1], couplings="q^2/2", site="-field*s")
 THREE = qn.Model([-1, 0, 1], couplings="J^2*q^2/2", site="D*s^2", signal="-m^2/2", patterns="-f^2/8")

@@ -6,12 +6,11 @@ from typing import NamedTuple
 from sympy import Dummy, Expr, S, Symbol, Tuple, ordered
 
 from quenched.models.derivation import notation as nt
-from quenched.models.derivation.breaking import outermost
 from quenched.models.derivation.chain import ModelDerivation
 from quenched.models.derivation.notation import Ansatz
 from quenched.models.derivation.stationarity import magnetisation
 from quenched.models.search.equations import SpinEquations
-from quenched.replicas.cascade import Cascade
+from quenched.replicas.cascade import Cascade, outermost
 from quenched.systems.scalars import ScalarSystem
 
 

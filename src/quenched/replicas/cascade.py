@@ -226,6 +226,11 @@ class ThermalAverage(Recursive):
         return self.cascade.chained(self.cascade.last, lambda h: self.cascade.leaf.thermal(self.args[1], h))
 
 
+def outermost(expr: Basic) -> set[Recursive]:
+    """The cascades and their averages in an expression, without the cascades that the averages hold."""
+    return {expr} if isinstance(expr, Recursive) else set().union(*map(outermost, expr.args))
+
+
 class GaussianCascade:
     """A cascade on a parabola. Each phi_l is one too, with the scale lambda_l = lambda_(l+1) - bend x_l v_l.
 

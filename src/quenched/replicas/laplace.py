@@ -3,6 +3,7 @@
 from sympy import Add, Expr, Mul, Symbol, exp
 
 from quenched.errors import InputError
+from quenched.expressions.kinks import find_kinks, switches, unsolved_switches
 from quenched.replicas.gaussian import BindsVariable, GaussianAverage
 from quenched.replicas.limits import replica_limit
 
@@ -24,7 +25,14 @@ class Minimum(BindsVariable):
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         # The envelope theorem: the minimiser's own motion does not change the minimum to first order.
-        return self.expr.diff(symbol).xreplace({self.variable: Minimiser(*self.args)})
+        # But it may rest on a kink, and is then carried along with that.
+        cost, x = self.args
+        moving = any(switch.has(symbol) and switch.has(x) for switch in switches([cost]))
+        speeds = {kink.diff(symbol) for kink in find_kinks(cost, x)} if moving else set()
+        if len(speeds) > 1 or (moving and unsolved_switches(cost, x)):
+            raise InputError(f"Cannot differentiate a minimum by {symbol}, which moves its kinks apart. A System can.")
+        rate = cost.diff(symbol) + speeds.pop() * cost.diff(x) if speeds else cost.diff(symbol)
+        return rate.xreplace({x: Minimiser(*self.args)})
 
 
 def laplace_limit(average: GaussianAverage, temperature: Symbol) -> Expr:

@@ -16,6 +16,7 @@ from quenched.replicas.gaussian import line_integral, normal_density
 from quenched.sites.energies import Susceptibility
 from quenched.typesetting.arranging import is_algebraic, quotient, size
 from quenched.typesetting.blocks import Abbreviated
+from quenched.typesetting.cascades import name_cascades
 from quenched.typesetting.cases import Between
 from quenched.typesetting.names import Names, name_latex
 from quenched.typesetting.repeats import name_repeats
@@ -45,10 +46,11 @@ class _Ratio(Expr):
 def shown(free_energy: Expr, equations: Sequence[Eq], ranges: Mapping[Symbol, tuple[Expr, Expr]]) -> Abbreviated:
     """The free energy, the equations and the ranges."""
     whole = Tuple(free_energy, *equations, *ranges.values())
-    names = Names(whole)
-    label = Reserved(names.one("F"), 14, real=True)
-    sides = [_opened(plain(side)) for side in (free_energy, *(side for line in equations for side in line.args))]
-    where: dict[Expr, Expr] = {}
+    cascades, recursions = name_cascades(whole, whole.free_symbols, functions=True, chain=True)
+    names = Names(whole, *recursions)
+    sides = [free_energy, *(side for line in equations for side in line.args)]
+    sides = [_opened(plain(substituted(side, cascades))) for side in sides]
+    label, where = Reserved(names.one("F"), 14, real=True), dict[Expr, Expr]()
     for node in dict.fromkeys(sympy.postorder_traversal(Tuple(*sides))):
         if isinstance(node, Minimiser | Susceptibility) and not _in_a_sum(node, whole):
             letters = "PTY" if isinstance(node, Minimiser) else ["chi"]
@@ -60,7 +62,7 @@ def shown(free_energy: Expr, equations: Sequence[Eq], ranges: Mapping[Symbol, tu
     conditions = tuple(found for x, ends in ranges.items() if (found := _range(x, *ends)) is not None)
     return Abbreviated(
         tuple(Eq(*pair, evaluate=False) for pair in pairs),
-        {name: _as_integrals(value) for name, value in where.items()},
+        {name: _as_integrals(value) for name, value in where.items()} | recursions,
         conditions,
         _text_names={x: x.name for x in whole.atoms(Symbol)},
         _latex_names=_latex_names(whole),

@@ -8,7 +8,7 @@ from quenched.models.derivation import notation as nt
 from quenched.models.derivation.notation import Ansatz, beta
 from quenched.models.hamiltonian import Hamiltonian
 from quenched.replicas import Parisi, gaussian_trace, replica_limit, sphere_trace, spin_trace
-from quenched.replicas.cascade import Cascade, LevelAverage, Recursive
+from quenched.replicas.cascade import Cascade, LevelAverage, Recursive, outermost
 from quenched.replicas.leaves import SpinLeaf
 
 _eps = Dummy("eps", positive=True)
@@ -76,11 +76,6 @@ def frozen_limit(expr: Expr, diagonal: Expr, ansatz: Ansatz) -> Expr:
     frozen = {node: _frozen(node.xreplace(scaling)) for node in masks}
     scaled = expr.xreplace(scaling | {node: masks[node] * _eps ** frozen[node][1] for node in masks})
     return _limit(scaled).xreplace({masks[node]: frozen[node][0] for node in masks})
-
-
-def outermost(expr: Expr) -> set[Recursive]:
-    """The cascades and their averages in an expression, without the cascades that the averages hold."""
-    return {expr} if isinstance(expr, Recursive) else set().union(*map(outermost, expr.args))
 
 
 def _limit(expr: Expr) -> Expr:

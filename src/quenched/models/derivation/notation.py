@@ -110,9 +110,3 @@ class LogDeterminant(_Operator):
     """Of the matrix with these entries."""
 
     _text_format, _latex_format = "log(det({}))", r"\ln \det\left({}\right)"
-
-
-class ChainMean(_Operator):
-    """An average over the chain of fields of a cascade."""
-
-    _text_format, _latex_format = "<{}>", r"\left\langle {} \right\rangle"

@@ -8,8 +8,9 @@ from sympy import Add, Dummy, Eq, Expr, Mul, S, factor_terms, log, sift
 from quenched.derivation.steps import equation
 from quenched.expressions.rebuilding import rebuilt
 from quenched.expressions.symbols import n
-from quenched.models.derivation.notation import ChainMean, LinearSum
+from quenched.models.derivation.notation import LinearSum
 from quenched.replicas.cascade import LevelGain
+from quenched.typesetting.cascades import ChainMean
 
 
 def tidy_line(line: Eq, shown: Mapping[Expr, Expr], rises: set[Expr]) -> Eq:

@@ -7,9 +7,8 @@ from sympy import Add, Dummy, Eq, Expr, S, Symbol, Tuple, cancel, expand_mul, or
 
 from quenched.derivation.steps import equation, label
 from quenched.models.derivation import notation as nt
-from quenched.models.derivation.breaking import outermost
 from quenched.models.derivation.notation import Ansatz, beta
-from quenched.replicas.cascade import Cascade, LevelAverage
+from quenched.replicas.cascade import Cascade, LevelAverage, outermost
 from quenched.replicas.leaves import FieldLeaf, OriginLeaf
 
 
