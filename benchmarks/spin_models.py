@@ -9,6 +9,7 @@ order parameters to 1e-4. Finding that number is not timed, and nor is deriving 
 
 import compileall
 import json
+import math
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ from functools import partial
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from pages import markdown, rewrite
+from scipy.integrate import quad
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
@@ -78,17 +80,32 @@ def by_scipy(beta: float, nodes: int) -> tuple[float, np.ndarray]:
     return -found.fun, unpacked(found.x)
 
 
+def by_quad(beta: float, q0: float, q1: float, q2: float, x1: float, x2: float) -> float:
+    """The site term alone, with one adaptive integral within another."""
+
+    def average(function: Callable[[float], float], h: float, gap: float) -> float:
+        width = beta * math.sqrt(gap)
+        total = quad(lambda z: math.exp(-z * z / 2) * function(h + width * z), -9, 9, epsabs=0, epsrel=1e-9)[0]
+        return total / math.sqrt(2 * math.pi)
+
+    def middle(h: float) -> float:
+        return average(lambda u: (2 * math.cosh(u)) ** x2, h, q2 - q1) ** (x1 / x2)
+
+    return average(lambda h: math.log(average(middle, h, q1 - q0)) / x1, 0.0, q0)
+
+
 def cold_solve(beta: float) -> tuple[object, ...]:
     theory = SK.derive(breaking=2)
     state = theory.solve({"beta": beta})
     ours = seconds(partial(theory.solve, {"beta": beta}), 3)
+    once = seconds(partial(by_quad, beta, *state.overlaps.tolist(), *state.breakpoints.tolist()), 1)
     for nodes in NODES:
         start = time.process_time()
         free_energy, others = by_scipy(beta, nodes)
         theirs = time.process_time() - start
         error = np.abs(others - [*state.overlaps, *state.breakpoints]).max()
         if abs(free_energy - state.free_energy) < 1e-9 and error < 1e-4:
-            return beta, nodes, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"
+            return beta, nodes, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.1f}", f"{once:.1f}"
     raise SystemExit(f"The baseline does not reach the accuracy at beta = {beta}.")
 
 
@@ -96,12 +113,19 @@ def tables() -> dict[str, str]:
     steps = np.arange(1, 11)
     times = np.array([evaluation(int(breaking)) for breaking in steps])
     costs = markdown(["Steps", *map(str, steps)], [["Time, over that of one", *(f"{t:.1f}" for t in times / times[0])]])
-    headers = ["beta", "Nodes a level", "Seconds, `solve`", "Seconds, `minimize`", "Ratio"]
+    headers = [
+        "beta",
+        "Nodes a level",
+        "Seconds, `solve`",
+        "Seconds, `minimize`",
+        "Ratio",
+        "Seconds, one value by `quad`",
+    ]
     command = [sys.executable, "-c", FRESH_PROCESS]
     runs = sorted(json.loads(subprocess.run(command, capture_output=True, check=True).stdout) for _ in range(5))
     return {
         "steps": costs,
-        "cold": markdown(headers, [cold_solve(beta) for beta in (2, 3, 5)]),
+        "cold": markdown(headers, [cold_solve(beta) for beta in (2, 3, 5, 8)]),
         "deriving": f"Deriving and printing two steps takes {runs[2]:.1f} times as long as `import sympy`.",
     }
 

@@ -112,6 +112,6 @@ def test_refusals(call, message):
 @pytest.mark.parametrize(("field", "place", "slope"), [(-2, -1, 1), (-0.25, 0, 0.25), (1, 1, 0)])
 def test_a_minimiser_that_rests_on_a_kink_is_carried_along_with_it(field, place, slope):
     """The envelope of a hinge at k is k - w - 1/2, then (k - w)^2 / 2, and then 0."""
-    f, k = sympy.symbols("f k", real=True)
-    rate = Minimum(sympy.Max(0, k - f) + (f - field) ** 2 / 2, f).diff(k)
+    f, k = sp.symbols("f k", real=True)
+    rate = Minimum(sp.Max(0, k - f) + (f - field) ** 2 / 2, f).diff(k)
     assert float(rate.xreplace(dict.fromkeys(rate.atoms(Minimiser), place)).subs(k, 0)) == slope
