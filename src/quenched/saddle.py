@@ -25,7 +25,7 @@ from quenched.replicas import GaussianAverage
 from quenched.replicas.wick import degree
 from quenched.solvers.problem import Settings
 from quenched.solvers.spectrum.problem import SpectrumProblem
-from quenched.studies.branches import Init, Teaching
+from quenched.studies.branches import Init, TeacherFamily, Teaching, check_student
 from quenched.support.checks import by_name, finite_array, positive_number, real_number
 from quenched.support.parallel import Progress
 from quenched.systems.averages import LabelAverage, ShownAverage
@@ -157,6 +157,10 @@ class SaddlePoint(System):
         name = str(getattr(name, "name", name))
         return self._teaching().follow(name, span, parameters, self._start(init), progress)
 
+    def value(self, values: object) -> NoReturn:
+        """Refused: the free energy is known only at a solution."""
+        raise InputError("This system has its free energy only at a solution: use solve(...).value.")
+
     def verify(self, equations: object, **options: object) -> NoReturn:
         """Refused: it needs the free energy as a formula."""
         raise InputError(
@@ -181,21 +185,29 @@ class SaddlePoint(System):
         """Left side less right side of each equation, at `values`.
 
         `values` is a `Solution` or a `Point`, or maps each unknown to a number. A key is a role, with the signs of
-        a `Solution`, or one of this system's symbols or its name.
+        a `Solution`, or one of this system's symbols or its name. A `Point` brings its size and its parameters.
         """
         if self.spectrum is None:
             raise InputError("A residual needs numbers for the spectrum. Pass a Spectrum to saddle_point.")
-        if not isinstance(values, Mapping):
+        spectrum = self.spectrum
+        if isinstance(values, Point):
+            if not isinstance(values.family, TeacherFamily):
+                raise InputError("This Point solves another kind of system. Give the unknowns as a mapping.")
+            own = values.family.by_owner(values.parameters)
+            size = own["size"]["size"] if size is None else size
+            parameters = own["likelihood"] if parameters is None else parameters
+            spectrum = spectrum.replace(**own["data"]) if own["data"] else spectrum
+        elif not isinstance(values, Mapping):
             size = getattr(values, "size", None) if size is None else size
         if size is None:
             raise InputError("Give the size at which the values hold, as size=.")
-        numbers = self._read(values)
-        problem = SpectrumProblem(self.theory.compile(parameters), self.spectrum, Settings(tolerance=1e-9))
+        numbers = self._read(values, spectrum)
+        problem = SpectrumProblem(self.theory.compile(parameters), spectrum, Settings(tolerance=1e-9))
         with np.errstate(all="ignore"):
             right = problem.right_sides(positive_number(size, "size"), numbers)
         if not self.equations["overlap_hat"].has(self._names["response_hat"]):
             # The closed form has response_hat replaced by its own right side.
-            slope = numbers["overlap"] / (self.spectrum.teacher_power or math.inf)
+            slope = numbers["overlap"] / (spectrum.teacher_power or math.inf)
             right["overlap_hat"] += slope * (right["response_hat"] - numbers["response_hat"])
         left = numbers | {"intercept": 0.0}
         return {role: self._names.sign(role) * (left[role] - right[role]) for role in numbers}
@@ -213,11 +225,9 @@ class SaddlePoint(System):
     def _start(self, init: Init) -> Init:
         if init is None or isinstance(init, Solution | Point):
             return init
-        numbers = self._by_role(by_name(init, "init", "unknowns to numbers, or be a Solution or a Point"))
-        self._check_student(numbers)
-        return numbers or None
+        return self._by_role(by_name(init, "init", "unknowns to numbers, or be a Solution or a Point")) or None
 
-    def _read(self, values: Solution | Point | Mapping[str | Symbol, float]) -> dict[str, float]:
+    def _read(self, values: Solution | Point | Mapping[str | Symbol, float], spectrum: Spectrum) -> dict[str, float]:
         if isinstance(values, Point):
             values = {role: values[role] for role in self._roles}
         elif not isinstance(values, Mapping):
@@ -225,7 +235,7 @@ class SaddlePoint(System):
         numbers = self._by_role(values)
         if missing := [f"{role} ({self._names.symbols[role].name})" for role in self._roles if role not in numbers]:
             raise InputError(f"No value is given for {', '.join(missing)}.")
-        self._check_student(numbers)
+        check_student(numbers, spectrum)
         return {role: numbers[role] for role in self._roles}
 
     def _by_role(self, values: Mapping[str | Symbol, float]) -> dict[str, float]:
@@ -237,12 +247,6 @@ class SaddlePoint(System):
                 raise InputError(f"{name!r} is not an unknown of this system. The unknowns are {', '.join(keys)}.")
             numbers[keys[name][0]] = keys[name][1] * real_number(finite_array(value, str(name)), str(name))
         return numbers
-
-    def _check_student(self, numbers: Mapping[str, float]) -> None:
-        assert self.spectrum is not None
-        least = numbers.get("overlap", 0.0) ** 2 / (self.spectrum.teacher_power or math.inf)
-        if numbers.get("response", 1.0) <= 0 or numbers.get("norm", least) < least * (1 - 1e-12):
-            raise InputError("No student has these values: the response must be above 0, and norm >= overlap^2 / rho.")
 
     def _notation(self) -> dict[Symbol, Expr]:
         """What each symbol of the system is written as."""

@@ -81,6 +81,14 @@ def test_a_parameter_of_the_data_is_followed_in_the_systems_notation():
     )
 
 
+def test_a_point_brings_its_parameters_to_residuals_and_formulas():
+    system = qn.saddle_point("gaussian", isotropic(noise=0.2))
+    point = system.solve({"alpha": 2, "noise": 1, "ridge": 3, "signal": 4}, init={"m": 2, "q": 1.5})
+    assert max(map(abs, system.residual(point).values())) < 1e-8
+    assert abs(system.residual(point, size=3)["response_hat"]) > 0.1
+    assert [point[text] for text in ("rho", "lambda*Delta/alpha", "1/V - V_hat")] == pytest.approx([4, 0.3, 3])
+
+
 def test_every_kind_of_start_gives_the_solution():
     data = isotropic(0.5, labels="sign(f - 0.8)")
     system, solution = (
@@ -146,6 +154,8 @@ def phase_retrieval(noise):
         (lambda system: system.follow("ridge", (1, 0), parameters={"size": 1, "noise": 1}), "ridge of 0"),
         (lambda system: qn.saddle_point("step").follow("size", (1, 2)), "Pass a Spectrum"),
         (lambda system: system.verify({"m": "q"}), "only equations"),
+        (lambda system: system.solve({"size": 1, "noise": 1})["intercept"], "There is 'intercept'"),
+        (lambda system: system.value({}), "only at a solution"),
         (lambda system: system.emit(), "cannot be exported"),
     ],
 )

@@ -75,6 +75,14 @@ def test_a_first_order_transition_lies_between_a_branch_and_the_one_that_it_meet
     assert branch.stable[[0, -1]].all() and not branch.stable[branch["m"] ** 2 < 0.3][0]
 
 
+@pytest.mark.parametrize("ends", [LINE, (0, np.inf)], ids=["pitchfork", "bound"])
+@pytest.mark.parametrize("b", [0.003, 0.01, 0.02])
+def test_a_fold_beside_a_tricritical_point_is_not_stepped_over(ends, b):
+    branch = follow(sextic(ends), "a", (-1, 1), {"b": b}, {"m": 1})
+    assert (branch.folds, branch.bifurcations) == (close([b**2 / 3]), close([0]))
+    assert not branch.stable.all()
+
+
 @pytest.mark.parametrize("noise", [0, 1e-10])
 def test_the_spin_glass_goes_on_as_a_paramagnet(noise):
     branch = follow(sherrington_kirkpatrick(noise), "beta", (3, 0.5), {"h": 0}, {"q": 0.7})

@@ -53,6 +53,10 @@ CASES = {
         "GaussianAverage(Piecewise((z^2, Abs(b*z + 1) > a), (0, True)), z)",
         lambda a, b: average(lambda z: z * z * (abs(b * z + 1) > a), (a - 1) / b, (-a - 1) / b),
     ),
+    "a pole with no jump": (
+        "GaussianAverage(Max(0, 1 - 1/Abs(a + b*z))*(a + b*z), z)",
+        lambda a, b: average(lambda z: max(0, a + b * z - 1) + min(0, a + b * z + 1), (1 - a) / b, (-1 - a) / b),
+    ),
     "seamless pieces": (
         "GaussianAverage(Piecewise(((b*z)^2/2, Abs(b*z) < a), (a*Abs(b*z) - a^2/2, True)), z)",
         lambda a, b: average(lambda z: min(abs(b * z), a) * (abs(b * z) - min(abs(b * z), a) / 2), -a / b, a / b),
@@ -141,6 +145,8 @@ def test_a_node_of_another_kind_is_differentiated_by_its_own_rule():
         ("GaussianAverage(floor(q*z), z)", "floor"),
         ("GaussianAverage(Heaviside(q - tanh(z)), z)", "this jump"),
         ("GaussianAverage(log(GaussianAverage(1 + u^2*Heaviside(z - q), u)), z)", "this jump"),
+        ("GaussianAverage(Abs(z - q)/(z - q), z) + q^2", "jumps where"),
+        ("GaussianAverage(z*atan(2/(q*z - 1)), z)", "jumps where"),
         ("Envelope(Abs(f + sin(f) - q), f, 0, 1)", "moves a kink"),
         ("Heaviside(q)", "0 everywhere"),
     ],

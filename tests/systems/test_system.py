@@ -257,12 +257,30 @@ def test_names_stay_text_in_an_emitted_module(tmp_path):
         solver["solve"]({"np": 2})
 
 
-def test_ready_made_equations_are_shown_and_solved():
-    x, c = sp.Dummy("x", real=True), sp.Dummy("c", real=True)
-    system = qn.System._of(x**2, {x: (0, 1)}, {"x": sp.Eq(x, c * sp.cos(x))})
-    assert "x = c*cos(x)" in system.text()
-    assert system.solve({"c": 1})["x"] == pytest.approx(brentq(lambda x: x - np.cos(x), 0, 1))
-    assert system.verify({"x": "acos(x/c)"})["x"]
+def test_an_unknown_may_have_the_name_of_a_column():
+    branch = qn.System("value^2/2 - 2*stable*value", {"value": (None, None)}).follow("stable", (0, 1))
+    last = {name: column[-1] for name, column in branch.to_dict()["columns"].items()}
+    assert last == pytest.approx({"stable": 1, "value": 2, "value1": -2, "stable1": True})
+
+
+@pytest.mark.parametrize(("free_energy", "ends"), [("m + log(cosh(m))", (-50, 50)), ("Phi(m)", (0, 100))])
+def test_a_slope_that_is_lost_in_rounding_gets_a_warning(free_energy, ends):
+    with pytest.warns(qn.TheoryWarning, match="do not fix m"):
+        qn.System(free_energy, {"m": ends}).solve()
+
+
+def test_blume_capel_has_the_equation_of_the_textbooks():
+    system = qn.System("m^2/2 - log(1 + 2*exp(-beta*D)*cosh(beta*m))/beta", {"m": (-1, 1)})
+    typed = "2*exp(-beta*D)*sinh(beta*m)/(1 + 2*exp(-beta*D)*cosh(beta*m))"
+    assert system.verify({"m": typed})["m"].status == "proved"
+
+
+@pytest.mark.parametrize(
+    ("equation", "status"),
+    [("Min(a, 20)", "undecided"), ("Max(a, 1/50)", "undecided"), ("Abs(a)", "checked"), ("Max(a, m - 9)", "checked")],
+)
+def test_a_case_that_is_seldom_met_is_tested(equation, status):
+    assert qn.System("m^2/2 - a*m", {"m": (None, None)}).verify({"m": equation})["m"].status == status
 
 
 @pytest.mark.parametrize(

@@ -36,8 +36,10 @@ Init: TypeAlias = Solution | Point | Values | None
 _Items: TypeAlias = tuple[tuple[str, float], ...]
 
 _SIZE = Target("size", "size")
+# The parameter that a role of the system's symbols stands for.
+_GIVEN = {"size": _SIZE, "label_noise": Target("data", "noise"), "ridge": Target("data", "ridge")}
 # What comes with a fixed point, and what needs an average over new examples.
-_NUMBERS, _AVERAGES = (*UNKNOWNS, "intercept", "replicon", "free_energy"), ("test_error", "margin")
+_NUMBERS, _AVERAGES = (*UNKNOWNS, "replicon", "free_energy", "teacher_power"), ("test_error", "margin")
 
 
 @dataclass(frozen=True)
@@ -81,15 +83,21 @@ class Teaching:
 
     def problem(self, targets: Mapping[str, Target], values: Values, tolerance: float | None = None) -> SpectrumProblem:
         """The problem at these values, which are checked."""
-        owned: dict[str, dict[str, float]] = {"size": {}, "likelihood": {}, "data": {}}
-        for key, value in values.items():
-            owned[targets[key].owner][targets[key].name] = value
+        owned = self.by_owner(targets, values)
         for size in owned["size"].values():
             positive_number(size, "size")
-        changes = {name: value for name, value in owned["data"].items() if value != self.spectrum.parameters[name]}
-        spectrum = self.spectrum.replace(**changes) if changes else self.spectrum
+        spectrum = self.spectrum.replace(**owned["data"]) if owned["data"] else self.spectrum
         model = compile_model(self.derivation, owned["likelihood"])
         return SpectrumProblem(model, spectrum, Settings(tolerance=tolerance, intercept=self.intercept))
+
+    def by_owner(self, targets: Mapping[str, Target], values: Values) -> dict[str, dict[str, float]]:
+        """The values that belong to "size" and to "likelihood", and those of "data" that change the spectrum."""
+        owned: dict[str, dict[str, float]] = {"size": {}, "likelihood": {}, "data": {}}
+        for key, value in values.items():
+            owner, name = targets[key]
+            if owner != "data" or value != self.spectrum.parameters[name]:
+                owned[owner][name] = value
+        return owned
 
     def _read(self, parameters: Values | None, varied: Values) -> tuple[dict[str, Target], dict[str, float]]:
         """What each parameter is, and its value, by the name that results use. The spectrum's own have defaults."""
@@ -103,7 +111,7 @@ class Teaching:
 
         def target(key: str, preferred: str) -> Target:
             role = key if key in names else self.aliases.get(key, (key,))[0]
-            spelled = {"label_noise": "data.noise", "ridge": "data.ridge"}.get(role, role) if role != key else key
+            spelled = ".".join(_GIVEN[role]) if role != key and role in _GIVEN else role
             return find_targets([spelled], owners, preferred)[spelled]
 
         values = {Target("data", name): value for name, value in data.items()}
@@ -143,6 +151,7 @@ class Teaching:
     def _history(self, problem: SpectrumProblem, size: float, init: Init) -> list[FixedPoint]:
         if init is None or isinstance(init, Solution | Point):
             return starts(init if isinstance(init, Solution) else None)
+        check_student(init, problem.spectrum)
         return [NamedEquations(problem, Scale()).guess(size, init)]
 
 
@@ -169,6 +178,10 @@ class TeacherFamily(Family):
         """The equations at these parameters, which serve any size."""
         return self._equations(tuple(item for item in parameters.items() if self._targets[item[0]] != _SIZE))
 
+    def by_owner(self, parameters: Values) -> dict[str, dict[str, float]]:
+        """As `Teaching.by_owner`."""
+        return self._teaching.by_owner(self._targets, parameters)
+
     def bounds(self, name: str, earlier: Columns, parameters: Values) -> tuple[float, float]:
         return self.at(parameters).bounds(name)
 
@@ -185,11 +198,12 @@ class TeacherFamily(Family):
     def measure(self, text: str) -> Measure:
         formula, aliases = as_expression(text, f"the quantity {text!r}"), self._teaching.aliases
         symbols = sorted(formula.free_symbols, key=str)
-        own = (*_NUMBERS, *_AVERAGES)
+        own = (*_NUMBERS, *_AVERAGES, *["intercept"] * self._teaching.intercept)
         meanings = {name: (name, 1) for name in own} | {"value": ("free_energy", 1)}
-        size = next(key for key, target in self._targets.items() if target == _SIZE)
+        keys = {target: key for key, target in self._targets.items()}
         meanings |= {name: (role, sign) for name, (role, sign) in aliases.items() if role in own}
-        meanings |= {name: (size, 1) for name, (role, _) in (*aliases.items(), ("size", ("size", 1))) if role == "size"}
+        roles = {name: role for name, (role, _) in aliases.items()} | {"size": "size"}
+        meanings |= {name: (keys[_GIVEN[role]], 1) for name, role in roles.items() if _GIVEN.get(role) in keys}
         meanings |= {key: (key, 1) for key in self._targets}
         if strangers := [x.name for x in symbols if x.name not in meanings]:
             raise InputError(f"There is {strangers[0]!r} in {text!r}, but the names are: {', '.join(meanings)}.")
@@ -198,6 +212,7 @@ class TeacherFamily(Family):
 
         def measured(unknowns: Values, parameters: Values) -> float:
             known = {**self._numbers(tuple(unknowns.items()), tuple(parameters.items()), averaged), **parameters}
+            known["teacher_power"] = self.at(parameters).problem.spectrum.teacher_power
             return float(function(*(sign * known.get(name, math.nan) for name, sign in needed)))
 
         return measured
@@ -222,6 +237,13 @@ class TeacherFamily(Family):
 
     def __reduce__(self) -> tuple[object, ...]:
         return TeacherFamily, self._arguments
+
+
+def check_student(numbers: Values, spectrum: Spectrum) -> None:
+    """Refuse order parameters, by role, that no student has. Any may be left out."""
+    least = numbers.get("overlap", 0.0) ** 2 / (spectrum.teacher_power or math.inf)
+    if numbers.get("response", 1.0) <= 0 or numbers.get("norm", least) < least * (1 - 1e-12):
+        raise InputError("No student has these values: the response must be above 0, and norm >= overlap^2 / rho.")
 
 
 def _size(targets: Mapping[str, Target], values: Values) -> float:

@@ -18,7 +18,7 @@ from quenched.systems.boundary import Boundary, Transition, follow_threshold
 from quenched.systems.continuation import onward, trace
 from quenched.systems.crossings import find_crossings
 from quenched.systems.newton import listed
-from quenched.systems.point import Point, Quantity, is_noise, point_columns, reader, solve_point, spaced_rows
+from quenched.systems.point import Point, Quantity, heading, is_noise, point_columns, reader, solve_point, spaced_rows
 from quenched.systems.seam import Family, Values
 from quenched.systems.segment import Ending, Segment, doubts
 from quenched.systems.stability import is_relative, stable_steps
@@ -218,7 +218,8 @@ class Branch(Result):
         )
 
     def _columns(self) -> list[tuple[str, ColumnValues]]:
-        return [(self.parameter, self[self.parameter]), *point_columns(self.points), ("stable", self.stable)]
+        stable = heading("stable", self.points), self.stable
+        return [(self.parameter, self[self.parameter]), *point_columns(self.points), stable]
 
     def _title(self) -> str:
         fixed = f" at {listed(self.parameters)}" if self.parameters else ""

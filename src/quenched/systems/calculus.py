@@ -15,7 +15,7 @@ from quenched.codegen.functions import Indicator, Larger, Magnitude, Signum, pie
 from quenched.errors import InputError
 from quenched.evaluation.features import STAIRS, own_kinks
 from quenched.evaluation.operators import unnested
-from quenched.expressions.kinks import find_kinks, unsolved_switches
+from quenched.expressions.kinks import find_kinks, find_poles, unsolved_switches
 from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.rebuilding import rebuilt, substituted
 from quenched.expressions.special import NormalPdf, Phi
@@ -59,6 +59,7 @@ def _derivative(expr: Expr, symbol: Symbol, deltas: bool) -> Expr:
     if symbol not in expr.free_symbols:
         return S.Zero
     if isinstance(expr, GaussianAverage):
+        _refuse_hidden_jumps(expr.expr, expr.variable, symbol)
         inner = _derivative(expr.expr, symbol, True)
         found = average(inner, expr.variable)
         return found if deltas else found.replace(DiracDelta, lambda *_: S.Zero)
@@ -77,6 +78,24 @@ def _derivative(expr: Expr, symbol: Symbol, deltas: bool) -> Expr:
     return substituted(total, {mask: node for node, mask in masks.items()})
 
 
+def _refuse_hidden_jumps(integrand: Expr, z: Symbol, symbol: Symbol) -> None:
+    """|x| / x and atan(1 / x) jump with no step to show it. So look at both sides of each pole that `symbol` moves."""
+    for power in integrand.atoms(sympy.Pow):
+        if not (power.exp.is_negative and power.base.has(z) and power.base.has(symbol)):
+            continue
+        plain = substituted(integrand, {node: Dummy(real=True) for node in operators(integrand)})
+        others = sympy.ordered(plain.free_symbols - {z})
+        plain = plain.xreplace(numbers := {x: S(7 + k) / (17 + 3 * k) for k, x in enumerate(others)})
+        for pole in (pole for pole in find_poles(power, z) if not pole.is_number):
+            if (place := pole.xreplace(numbers)).is_number and place.is_real:
+                below, above = (plain.xreplace({z: place.evalf(80) + side * S(10) ** -40}) for side in (-1, 1))
+                if (gap := abs(above - below).evalf()).is_Float and gap > 1e-9:
+                    raise InputError(
+                        f"Cannot differentiate an average that jumps where {power.base} is 0, which {symbol.name} "
+                        "moves. Write a jump with sign or Heaviside."
+                    )
+
+
 def _partial(expr: Expr, x: Symbol, deltas: bool) -> Expr:
     """The derivative of a formula with no operator in it."""
     if any(stair.has(x) for stair in expr.atoms(*STAIRS)):
@@ -89,12 +108,21 @@ def _partial(expr: Expr, x: Symbol, deltas: bool) -> Expr:
             if expr.has(sympy.cosh(u.args[0])) and not expr.has(u)
         }
     )
+    slope = slope.replace(lambda node: node.is_Mul and node.has(sympy.tanh), _with_sinh)
     if not (deltas and expr.has(Heaviside, sign, Piecewise)):
         return slope
     spikes = terms_of(jumps.derivative(expr, x), lambda part: part.has(DiracDelta))
     return slope + Add(
         *(spike * size for spike, size in spikes.items() if spike != 1 and not _is_seamless(spike, size))
     )
+
+
+def _with_sinh(product: Expr) -> Expr:
+    """cosh(u) tanh(u) as sinh(u) again, where no other power of the cosh has joined it."""
+    for u in (factor.args[0] for factor in product.args if isinstance(factor, sympy.tanh)):
+        if [x for x in product.args if x.as_base_exp()[0] == sympy.cosh(u)] == [sympy.cosh(u)]:
+            product *= sympy.sinh(u) / (sympy.cosh(u) * sympy.tanh(u))
+    return product
 
 
 def _as_usual(node: Basic) -> Basic:

@@ -15,8 +15,10 @@ from scipy.special import expit
 from sympy import Add, Eq, Expr
 
 from quenched.errors import InputError
+from quenched.expressions.kinks import switches
 from quenched.support.arrays import Array, Mask
 from quenched.support.checks import by_name, positive_number, real_number, whole_number
+from quenched.systems.calculus import operators
 from quenched.systems.compiling import CompiledFamily, Definition
 from quenched.systems.newton import listed
 from quenched.systems.reading import Reader
@@ -25,6 +27,7 @@ from quenched.verification.verdict import CHECKED, PROVED, REFUTED, UNDECIDED, V
 
 _STARTS, _ROUNDS, _STEPS = 12, 16, 30
 _WANTED, _ENOUGH = 8, 4  # stationary points
+_CLOUD = 500  # points among which rare cases are sought
 _DIFFERENCE = 1e-5
 _FAR = 7.0  # a coordinate beyond which a point counts as on its bound, or at infinity
 # Distances from an equation's solutions, in those coordinates. Between the two there is no verdict.
@@ -53,7 +56,7 @@ def check_equations(
             verdicts[name] = Verdict(PROVED, "it is the derived equation")
     if len(verdicts) < len(claims):
         space = _Space(definition, claims, ours, ranges)
-        anywhere = rng.normal(size=(len(space.free), 2 * _STARTS))
+        anywhere = space.draw(rng, 2 * _STARTS)
         verdicts = {name: found for name in claims if (found := _as_derived(space, name, anywhere))} | verdicts
         if len(verdicts) < len(claims):
             verdicts = _at_solutions(space, space.solutions(rng, deadline), verdicts)
@@ -112,8 +115,21 @@ class _Space:
         for name, sides in claims.items():
             size = Add(*(sympy.Abs(term, evaluate=False) for side in sides for term in Add.make_args(side)))
             functions |= {f"claimed {name}": [*sides, size], f"derived {name}": [ours[name]]}
+        known, cases = set(definition.symbols.values()), switches(side for sides in claims.values() for side in sides)
+        functions["cases"] = [x for x in cases if x.free_symbols <= known and not any(operators(x))]
+        self.has_cases = bool(functions["cases"])
         self.family, self.names, self.ranges = CompiledFamily(definition, functions), list(claims), ranges
         self.free = [*(name for name, (low, high) in ranges.items() if low < high), *self.family.unknowns]
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """`count` points of moderate size, and some more in each case of a Max, Abs or Piecewise that those neglect."""
+        points = rng.normal(size=(len(self.free), count))
+        if self.has_cases:
+            cloud = rng.uniform(-_FAR, _FAR, (len(self.free), _CLOUD)) * np.linspace(0.3, 1, _CLOUD)
+            met, far = (self.family.call("cases", self.state(part)) for part in (points, cloud))
+            for near, wide in zip(np.vstack([met, -met]) > 0, np.vstack([far, -far]) > 0, strict=True):
+                points = np.hstack([points, cloud[:, wide][:, : _WANTED * (near.sum() < _ENOUGH)]])
+        return points
 
     def state(self, points: Array) -> dict[str, Array]:
         state = {name: np.full(points.shape[1:], low) for name, (low, _) in self.ranges.items()}
@@ -137,7 +153,7 @@ class _Space:
         """Stationary points that are isolated, inside the ranges, and have no unknown at 0."""
         found: list[Array] = []
         for _ in range(_ROUNDS):
-            found += self._descend(rng.normal(size=(len(self.free), _STARTS)), deadline)
+            found += self._descend(self.draw(rng, _STARTS), deadline)
             # With no parameter free, many starts end at one point.
             found = [x for k, x in enumerate(found) if all(np.abs(x - other).max() > 1e-4 for other in found[:k])]
             if len(found) >= _WANTED:

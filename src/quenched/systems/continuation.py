@@ -12,6 +12,7 @@ from quenched.errors import ConvergenceError, InputError, Interrupted
 from quenched.numerics.flows import max_norm
 from quenched.support.parallel import Progress
 from quenched.systems.limits import Runaway
+from quenched.systems.newton import NOISE
 from quenched.systems.point import Point
 from quenched.systems.segment import Ending, Segment, inner_node, locate
 from quenched.systems.track import LENGTH, Node, Span, Track, checked_span
@@ -261,4 +262,8 @@ def _bifurcation(track: Track, a: Node, b: Node) -> Node:
         root = brentq(chebyshev.chebval, -1, 1, args=(determinant,))
     y, tangent = (np.asarray(chebyshev.chebval(root, series)) for series in (path, chebyshev.chebder(path)))
     y = np.append(track.chart.settled(y[:-1]), y[-1])
+    # A step over a subcritical pitchfork can hold both its folds too. The parameter then overshoots on the way.
+    approach = np.sign(a.tangent[-1]) * (chebyshev.chebval(np.linspace(-1, root, 50), path[:, -1]) - y[-1])
+    if approach.max() > NOISE / 10:
+        raise ConvergenceError("it has a fold beside a bifurcation")
     return Node(y, tangent / np.linalg.norm(tangent), track.point(y), mark="bifurcation")

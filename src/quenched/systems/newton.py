@@ -41,6 +41,14 @@ def find_root(equations: Equations, parameters: Values, start: Values) -> dict[s
     raise ConvergenceError(f"No solution was found{where}: {causes}. There may be none, or try another start.")
 
 
+def idle_unknowns(equations: Equations, parameters: Values, root: Values) -> list[str]:
+    """Those that change no residual, although they are free to move near the solution `root`."""
+    chart = Chart(equations, parameters, root)
+    idle = ~chart.linearise(chart.start, parameters)[1].any(axis=0)
+    idle &= np.abs(np.diag(chart.stretch(chart.start, parameters))) > NOISE
+    return [chart.names[row] for row in np.flatnonzero(idle)]
+
+
 def listed(values: Values) -> str:
     """Such as "q = 0.5, m = 1"."""
     return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from quenched.codegen.listing import unused_name
 from quenched.errors import InputError
 from quenched.support.checks import by_name, real_number
 from quenched.support.results import Cells, ColumnValues, Record, Result
@@ -119,7 +120,13 @@ def point_columns(points: Sequence[Point]) -> list[tuple[str, ColumnValues]]:
     others = dict.fromkeys(name for point in points for name in point.quantities if name not in names)
     rows = [point.quantities | point.unknowns for point in points]
     columns = [(name, np.array([row.get(name, math.nan) for row in rows])) for name in (*names, *others)]
-    return [*columns[: len(names)], ("value", np.array([point.value for point in points])), *columns[len(names) :]]
+    value = heading("value", points), np.array([point.value for point in points])
+    return [*columns[: len(names)], value, *columns[len(names) :]]
+
+
+def heading(wish: str, points: Sequence[Point]) -> str:
+    """The name of a column of ours, with a number after it if an unknown or a parameter has that name."""
+    return unused_name(wish, {name for point in points for name in (*point.unknowns, *point.parameters)})
 
 
 def is_noise(values: ColumnValues) -> bool:

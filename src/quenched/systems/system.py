@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import sympy
 from sympy import Eq, Expr, Symbol, Tuple, oo
 
-from quenched.errors import InputError
+from quenched.errors import InputError, warn
 from quenched.support.checks import by_name, parameter_values, real_number
 from quenched.support.files import write_source
 from quenched.support.parallel import Progress
@@ -18,7 +18,7 @@ from quenched.systems.branch import Branch, follow
 from quenched.systems.checking import check_equations
 from quenched.systems.compiling import CompiledFamily, Definition
 from quenched.systems.emitting import module_source
-from quenched.systems.newton import listed
+from quenched.systems.newton import idle_unknowns, listed
 from quenched.systems.point import Point
 from quenched.systems.reading import Reader, symbol_named
 from quenched.systems.showing import shown
@@ -49,31 +49,17 @@ class System:
         free_energy = reader.read(free_energy, "the free energy")
         self._define(free_energy, _ranges(unknowns, free_energy, reader), reader=reader)
 
-    @classmethod
-    def _of(
-        cls,
-        free_energy: Expr,
-        ranges: Mapping[Symbol, tuple[Expr | float, Expr | float]],
-        equations: Mapping[str, Eq] | None = None,
-        gradient: Mapping[Symbol, Expr] | None = None,
-    ) -> Self:
-        """A system of expressions that are taken as they are. A subclass's constructor calls `_define` itself."""
-        system = cls.__new__(cls)
-        system._define(free_energy, ranges, equations, gradient)
-        return system
-
     def _define(
         self,
         free_energy: Expr,
         ranges: Mapping[Symbol, tuple[Expr | float, Expr | float]],
         equations: Mapping[str, Eq] | None = None,
-        gradient: Mapping[Symbol, Expr] | None = None,
         reader: Reader | None = None,
     ) -> None:
-        """`equations` are by the name of their unknown. With no `gradient`, left less right side is what is solved."""
+        """`equations` are by the name of their unknown. If given, they are solved in place of the gradient."""
         self.free_energy, self._reader = free_energy, reader or Reader()
         self._ranges = {x: (sympy.S(low), sympy.S(high)) for x, (low, high) in ranges.items()}
-        self._given = equations, gradient
+        self._given = dict(equations or {})
 
     @property
     def unknowns(self) -> dict[str, tuple[Expr, Expr]]:
@@ -83,24 +69,24 @@ class System:
     @property
     def parameters(self) -> dict[str, Symbol]:
         """The symbols of the other names."""
-        given = [part for mapping in self._given if mapping for part in mapping.values()]
-        symbols = Tuple(self.free_energy, *self._ranges.values(), *given).free_symbols - self._ranges.keys()
+        symbols = (
+            Tuple(self.free_energy, *self._ranges.values(), *self._given.values()).free_symbols - self._ranges.keys()
+        )
         return {x.name: x for x in sorted(symbols, key=lambda x: x.name)}
 
     @cached_property
     def _gradient(self) -> Mapping[Symbol, Expr]:
-        equations, gradient = self._given
-        if gradient is None and equations is not None:
-            return {x: equations[x.name].lhs - equations[x.name].rhs for x in self._ranges}
+        if self._given:
+            return {x: self._given[x.name].lhs - self._given[x.name].rhs for x in self._ranges}
         positive: list[Symbol] = []
         for x, (low, _) in self._ranges.items():
             positive += [x] * bool(low in positive or low.is_nonnegative)
-        return gradient or gradient_of(self.free_energy, list(self._ranges), positive)
+        return gradient_of(self.free_energy, list(self._ranges), positive)
 
     @cached_property
     def equations(self) -> dict[str, Eq]:
         """Unknown -> equation. Each is a derivative of the free energy, solved for the unknown if it can be."""
-        return dict(self._given[0] or {x.name: line for x, line in equations_of(self._gradient).items()})
+        return self._given or {x.name: line for x, line in equations_of(self._gradient).items()}
 
     @cached_property
     def _definition(self) -> Definition:
@@ -129,7 +115,14 @@ class System:
         """
         values = self._family.read(parameters)
         start = init.unknowns if isinstance(init, Point) else init
-        return Point(self._family, self._family.root(values, start), values)
+        point = Point(self._family, self._family.root(values, start), values)
+        if idle := idle_unknowns(self._family, values, point.unknowns):
+            point.warnings.append(
+                f"The equations do not fix {', '.join(idle)} at {listed(point.unknowns)}: the free energy is flat "
+                "there, or its derivatives are lost in rounding. Start elsewhere for an isolated solution."
+            )
+        warn(point.warnings)
+        return point
 
     def follow(
         self,
