@@ -10,7 +10,6 @@ import subprocess
 import sys
 from functools import cache
 
-import numpy as np
 import pytest
 import sympy as sp
 from scipy.integrate import quad
