@@ -80,8 +80,10 @@ def test_three_states_with_biased_couplings_are_stationary_in_the_typed_formula(
     assert state.free_energy > solve(model, 0, beta=beta, D=cost, J=bias).free_energy + 1e-6
 
 
-def test_a_discontinuous_second_step_on_the_sphere_is_the_greatest_of_the_typed_formula():
-    beta, xi = 20.0, lambda q: 5 * q**3 / 6 + q**16 / 6
+@pytest.mark.parametrize(("c", "beta"), [(1 / 6, 20), (0.25, 10)], ids=["above", "beneath"])
+def test_a_discontinuous_second_step_on_the_sphere_is_the_greatest_of_the_typed_formula(c, beta):
+    def xi(q):
+        return (1 - c) * q**3 + c * q**16
 
     def typed(u):
         q1, q2, x1, x2 = np.concatenate([np.cumsum(np.exp(part)) / (1 + np.exp(part).sum()) for part in (u[:2], u[2:])])
@@ -91,11 +93,18 @@ def test_a_discontinuous_second_step_on_the_sphere_is_the_greatest_of_the_typed_
 
     starts = np.random.default_rng(0).normal([3, 2, -3, -3], 1, (8, 4))
     best = -min(minimize(typed, start, method="BFGS", options={"gtol": 1e-9}).fun for start in starts)
-    model = qn.Model("spherical", couplings="5*q^3/6 + q^16/6")
-    state = model.derive(2).solve({"beta": beta})
+    model = qn.Model("spherical", couplings="(1 - c)*q^3 + c*q^16")
+    state = model.derive(2).solve({"beta": beta, "c": c})
     assert state.free_energy == pytest.approx(best, abs=1e-9)
     assert len(state.breakpoints) == 2
-    assert state.free_energy > solve(model, 1, beta=beta).free_energy + 1e-6
+    assert state.free_energy > solve(model, 1, beta=beta, c=c).free_energy + 1e-6
+
+
+def test_a_second_step_that_merges_as_m_is_let_go_does_not_take_the_first_with_it():
+    model = qn.Model("spherical", couplings="(1 - c)*q^2 + c*q^4", site="-h*s")
+    one, two = (solve(model, breaking, beta=9, c=0.459, h=0) for breaking in (1, 2))
+    assert two.free_energy == pytest.approx(one.free_energy, abs=1e-10)
+    assert len(one.breakpoints) == 1
 
 
 def test_the_three_spin_model_against_published_values():

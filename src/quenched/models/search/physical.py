@@ -88,14 +88,17 @@ class StateSearch:
 
     def _broken(self, well: Found, fewest: int = 0) -> Found:
         """The greatest free energy in this well of m and q_d, among it and the solutions of at least `fewest` steps."""
-        found = well
-        for steps in range(fewest, self.equations.breaking + 1):
-            for _ in range(_MOST_RELEASES):
-                if (higher := self.higher(found, steps)) is None:
-                    break
-                before, found = found, self._released(higher)
-                if found.trial.steps == steps and (steps or self._same(before, found) or not self._outer):
-                    break
+        found, steps, falls = well, fewest, [0] * (self.equations.breaking + 1)
+        while steps <= self.equations.breaking:
+            if falls[steps] == _MOST_RELEASES or (higher := self.higher(found, steps)) is None:
+                steps += 1
+                continue
+            before, found = found, self._released(higher)
+            if found.trial.steps == steps and (steps or self._same(before, found) or not self._outer):
+                steps += 1
+            else:  # Steps that were lost as m and q_d moved are sought again, from the lowest.
+                falls[steps] += 1
+                steps = min(steps, found.trial.steps + 1)
         self._refuse_unphysical(found)
         return found
 

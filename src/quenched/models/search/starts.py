@@ -55,10 +55,12 @@ def top_starts(equations: SpinEquations, trial: Staircase) -> Iterator[Staircase
 
 
 def inner_starts(equations: SpinEquations, trial: Staircase, between: bool) -> Iterator[Staircase]:
-    """Or it lies in a wide gap: `between` two overlaps, or else also near 0."""
+    """Or it lies in a wide gap: `between` two overlaps, or else also near 0, and beneath a known breakpoint."""
     for level in reversed(range(between, trial.steps + 1)):
         if trial.gaps[level] > 0.1 * trial.diagonal:
             yield _inserted(equations, trial, level, (0.6 if level else 0.98) * trial.gaps[level], 0.0, 0.7)
+            if level and not between:
+                yield _inserted(equations, trial, level - 1, 0.0, 0.75 * trial.gaps[level], 0.9)
 
 
 def _inserted(
