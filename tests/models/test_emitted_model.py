@@ -97,6 +97,7 @@ def test_bad_input_gets_the_library_s_errors_and_a_result_is_a_start(tmp_path):
     [
         ("a*q^2 + b*q^p", [(1, 1, 3), (1, -1, 2), (1, 0, 2.5)], [(1, -1, 3), (1, 1, 2.5), (1, 1, -1), (-1, 1, 4)]),
         ("exp(a*q) - b*q - p", [(1, 1, 1), (0.5, 0, 0)], [(1, 1.1, 0), (-1, -2, 0), (1, 0, 2)]),
+        ("a/(1 - b*q) + p", [(1, 0.5, 0), (1, 0.001, 0)], [(1, 1, 0), (1, 2, 0)]),
     ],
 )
 def test_couplings_are_checked_at_the_values_of_their_parameters(couplings, good, bad, tmp_path):

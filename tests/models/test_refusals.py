@@ -18,14 +18,19 @@ GOOD = {"beta": 1, "a": 1, "p": 2}
         ([1, 1.0, 0], {}, "a value twice"),
         (["a", 1], {}, "finite real numbers"),
         ("real", {"couplings": "q^2"}, "Nothing keeps real spins finite"),
-        (ISING, {"couplings": "-q^2/2"}, r"not a covariance.*q\^2 has the coefficient -1/2"),
+        (ISING, {"couplings": "-q^2/2"}, r"not a covariance.*q\^2 has the coefficient -0.5"),
         (ISING, {"couplings": "sin(q)"}, r"not a covariance.*q\^3"),
         (ISING, {"couplings": "Abs(q)"}, "not a covariance"),
         (ISING, {"couplings": "q^2.5"}, "not a covariance"),
+        (ISING, {"couplings": "sinh(q)/q"}, "no such series"),
+        (ISING, {"couplings": "1/(1 - 2*q)"}, "does not converge"),
+        ("spherical", {"couplings": "-log(1 - q)"}, "does not converge"),
+        ([-2, 2], {"couplings": "1/(3 - q)"}, "does not converge"),
         (ISING, {"couplings": "s^2"}, "holds s, which is the variable of site"),
         (ISING, {"site": "h"}, "must be a function of s"),
         (ISING, {"site": "beta*s"}, "holds beta"),
         (ISING, {"site": "q_0*s"}, "names a part of the solution"),
+        ("spherical", {"site": "s^4 - multiplier*s"}, "names a part of the solution"),
         ([0, 1], {"site": "log(s)"}, "at the spin 0"),
         (ISING, {"patterns": "__import__('os')"}, "Cannot read"),
     ],
@@ -34,6 +39,14 @@ GOOD = {"beta": 1, "a": 1, "p": 2}
 def test_a_bad_model(spins, terms, cause):
     with pytest.raises(qn.InputError, match=cause):
         qn.Model(spins, **terms)
+
+
+@pytest.mark.parametrize("signal", ["-Heaviside(m - 1/2)", "Piecewise((-1, m > 1/2), (0, True))"])
+def test_a_signal_that_jumps_can_only_be_enumerated(signal):
+    model = qn.Model(ISING, signal=signal)
+    assert model.enumerate([4], ground_state=True).energy == [-1]
+    with pytest.raises(qn.InputError, match="jumps"):
+        model.derive()
 
 
 @pytest.mark.parametrize("breaking", [11, -1, 1.5, "1", True])

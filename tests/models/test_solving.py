@@ -173,6 +173,11 @@ def test_breaking_can_change_which_well_wins():
     assert solve(model, 1, beta=3.56).overlaps.round(4).tolist() == [0, 0.9546]
 
 
+def test_a_start_that_fails_is_warned_of_since_it_may_hide_the_lowest_well():
+    with pytest.warns(qn.TheoryWarning, match="may be only metastable, since from another start"):
+        qn.Model("spherical", signal="Abs(m - 0.2) - 0.7*m^8").derive().solve({"beta": 40})
+
+
 def test_a_ground_state_leaves_a_saturated_self_overlap_when_it_breaks():
     model = qn.Model([-1, 0, 1], couplings="q^2/2", site="0.3*s^2")
     assert [solve(model, breaking).self_overlap < 0.99 for breaking in (0, 1)] == [False, True]

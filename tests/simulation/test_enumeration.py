@@ -8,11 +8,15 @@ from scipy import special, stats
 
 import quenched as qn
 from quenched.simulation import enumeration
-from quenched.simulation.enumeration import enumerate_spins
 
 s, q, m, f, field, p = sympy.symbols("s q m f field p", real=True)
 ISING = [-1, 1]
 HARD = -sympy.log(sympy.Heaviside(f))
+
+
+def enumerate_spins(spins, sizes, parameters, **options):
+    terms = {name: options.pop(name, None) for name in ("site", "couplings", "signal", "patterns")}
+    return qn.Model(spins, **terms).enumerate(sizes, parameters, **options)
 
 
 def normal_mean(function):
@@ -109,16 +113,15 @@ def test_a_size_does_not_depend_on_the_others():
         ({"sizes": [20], "couplings": q**5}, "42,504"),
         ({"patterns": f, "parameters": {"beta": 1, "alpha": 1e6}}, "20,000 patterns"),
         ({"spins": "spherical"}, "continuous"),
-        ({"spins": [1, 1]}, "different values"),
+        ({"spins": [1, 1]}, "a value twice"),
         ({"couplings": sympy.exp(q)}, "polynomial"),
-        ({"couplings": sympy.sqrt(q)}, "polynomial"),
-        ({"couplings": 1 / q}, "polynomial"),
-        ({"couplings": q**2 - q**4}, r"not a covariance: its coefficient of q\^4 is -1"),
-        ({"site": sympy.sqrt(s)}, "is nan at s = -1"),
+        ({"couplings": q**21}, "degree at most 20"),
+        ({"couplings": q**2 - q**4}, r"not a covariance.* q\^4 has the coefficient -1"),
+        ({"signal": sympy.sqrt(m)}, "is nan at m = -1"),
         ({"signal": sympy.log(m**2)}, "is -inf at m = 0"),
         ({"site": s / field, "parameters": {"beta": 1, "field": 0}}, "no value at these parameters"),
-        ({"site": field * s, "patterns": f}, "No value is given for alpha, field"),
-        ({"ground_state": True}, "no parameter 'beta'"),
+        ({"site": field * s, "patterns": f}, "missing a value for alpha, field"),
+        ({"ground_state": True}, "no parameter beta"),
         ({"parameters": {"beta": 0}}, "above 0"),
     ],
 )

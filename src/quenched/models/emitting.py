@@ -1,18 +1,16 @@
 """Writing a model's theory as a module that needs only NumPy and SciPy."""
 
 import os
-from collections.abc import Iterator
 from string import Template
 
-from sympy import Add, Dummy, Expr, Mul, S, Symbol, expand
+from sympy import Dummy, S, Symbol
 
 from quenched.codegen.listing import function_source, listing, quoted
 from quenched.errors import InputError
-from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import user_symbol
 from quenched.models.compiling import programs, traits
+from quenched.models.covariance import power_series
 from quenched.models.derivation.chain import ModelDerivation
-from quenched.models.hamiltonian import _HIGHEST_POWER, _ORDERS_CHECKED, _taylor
 from quenched.models.search import equations, standalone
 from quenched.sites.runtime import sites
 from quenched.sites.staging import SUPPLIER, Staged
@@ -26,8 +24,11 @@ _SUMMARIES = {
     "conjugates": "The conjugates of m, of the self-overlap and of each overlap, and then the averages that need none.",
     "sides": "The left and the right sides of the equations, the slopes in the breakpoints, F, and what must be > 0.",
     "report": "The energy, the entropy, the mean spin and the replicons.",
-    "couplings_series": "The power of q and the coefficient of each term of the couplings.",
+    "couplings_series": "The power of q and the coefficient of each term of the couplings, and then of the rest.",
 }
+_CHECK = """
+    with np.errstate(all="ignore"):
+        check_series(couplings_series(*map(np.float64, values.values())))"""
 
 _MODULE = Template('''\
 """The replica equations of one spin model. Written by quenched; it needs only NumPy and SciPy.
@@ -76,7 +77,11 @@ def emit_model(derivation: ModelDerivation, text: str, path: str | os.PathLike[s
     wanted = [(sites.__name__, "TIGHT_TOLERANCE"), ("functools", "partial")]
     if varies := couplings is not None and not couplings.free_symbols <= {user_symbol("q")}:
         arguments = argument_names([user_symbol(x.name) for x in derivation.parameters])
-        series = [part for term in _series(couplings) for part in term]
+        if S.NaN in (series := power_series(couplings, derivation.model.greatest_overlap)):
+            raise InputError(
+                f"Cannot export this theory: the power series of couplings = {couplings}, which shows whether it "
+                "is a covariance, has no formula in the parameters. Write numbers in their place."
+            )
         sources.append(function_source("couplings_series", [_SUMMARIES["couplings_series"]], arguments, [], series))
         names.append("check_series")
     wanted = [*((standalone.__name__, name) for name in names), *wanted]
@@ -87,7 +92,7 @@ def emit_model(derivation: ModelDerivation, text: str, path: str | os.PathLike[s
     source = _MODULE.substitute(
         module_parts(stage, sources, text, wanted, tolerance="TIGHT_TOLERANCE", leading=_LOADED_FIRST),
         patterns=derivation.model.patterns is not None,
-        check="\n    check_series(couplings_series, values)" * varies,
+        check=_CHECK * varies,
         constants="\n".join(constants),
     )
     return write_source(source, path)
@@ -98,23 +103,3 @@ def _names(arguments: list[Symbol]) -> dict[Symbol, str]:
     handed = [x for x in arguments if type(x) is Dummy]
     names = argument_names([x for x in arguments if x not in handed])
     return {x: f"_average{handed.index(x)}" if x in handed else names[x] for x in arguments}
-
-
-def _series(couplings: Expr) -> Iterator[tuple[Expr, Expr]]:
-    """(power, coefficient) as formulas in the parameters, as far as `check_covariance` looks. Powers may repeat."""
-    q, terms = user_symbol("q"), list[tuple[Expr, Expr]]()
-    limit = S.Infinity
-    for term in Add.make_args(expand(couplings, log=False)):
-        powers = [factor for factor in Mul.make_args(term) if factor.as_base_exp()[0] == q]
-        rest = Mul(*(factor for factor in Mul.make_args(term) if factor not in powers))
-        lowest = Add(*(factor.as_base_exp()[1] for factor in powers))
-        if (polynomial := coefficients(rest, q, _HIGHEST_POWER)) is None:
-            limit = _ORDERS_CHECKED
-        for order, part in enumerate(polynomial or _taylor(rest, q)):
-            if lowest.has(q) or part.has(S.NaN, S.ComplexInfinity):
-                raise InputError(
-                    f"Cannot export this theory: the power series of couplings = {couplings}, which shows whether it "
-                    "is a covariance, has no formula in the parameters. Write numbers in their place."
-                )
-            terms += [(lowest + order, part)] * (part != 0)
-    return ((power, part) for power, part in terms if not (power - limit).is_extended_positive)

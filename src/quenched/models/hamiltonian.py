@@ -3,27 +3,25 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-import sympy
-from sympy import Expr, Max, Min, Piecewise, S, Symbol, factorial
+from sympy import Expr, S
 from sympy.core.function import AppliedUndef
 
 from quenched.errors import InputError
 from quenched.expressions import as_expression
-from quenched.expressions.polynomials import coefficients
 from quenched.expressions.symbols import user_symbol
+from quenched.models.covariance import check_covariance
 from quenched.models.search.standalone import model_values
 from quenched.replicas.traces import spin_values
 from quenched.support.checks import one_of
 
 VARIABLES = {"site": "s", "couplings": "q", "signal": "m", "patterns": "f"}
 MOST_SPINS = 64
-_ORDERS_CHECKED, _HIGHEST_POWER = 12, 100
 _TAKEN = re.compile(
     r"(q|q_hat|x|y)_(\d+|d)|m_hat|chi|value|free_energy|energy|entropy|replicon|magnetisation|self_overlap"
+    r"|multiplier|steps"
 )
-_ROUGH = (sympy.Abs, sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling, Max, Min, Piecewise)
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,11 @@ class Hamiltonian:
         """Those of one spin. There are none where it is continuous."""
         return () if isinstance(self.spins, str) else self.spins
 
+    @property
+    def greatest_overlap(self) -> Expr | None:
+        """Real spins have none."""
+        return None if self.spins == "real" else max((value**2 for value in self.values), default=S.One)
+
     @cached_property
     def constants(self) -> list[str]:
         """The parameters, but for beta."""
@@ -59,7 +62,7 @@ class Hamiltonian:
         values = model_values(parameters, self.names(ground_state), self.patterns is not None)
         if self.couplings is not None:
             own = {x: as_expression(values[x.name]) for x in self.couplings.free_symbols if x.name != "q"}
-            check_covariance(self.couplings.xreplace(own))
+            check_covariance(self.couplings.xreplace(own), self.greatest_overlap)
         return values
 
     def describe(self) -> str:
@@ -79,7 +82,7 @@ def read_hamiltonian(spins: Iterable[float | Expr] | str, terms: Mapping[str, ob
             raise InputError(f"spins must list from 2 to {MOST_SPINS} values, not {len(kind)}.")
     model = Hamiltonian(kind, *(None if terms[name] is None else _term(name, terms[name]) for name in VARIABLES))
     if model.couplings is not None and model.couplings.free_symbols <= {user_symbol("q")}:
-        check_covariance(model.couplings)
+        check_covariance(model.couplings, model.greatest_overlap)
     for value in model.values if model.site is not None else ():
         if (energy := model.terms["site"].subs(user_symbol("s"), value)).is_number and not energy.is_real:
             raise InputError(f"site is {energy} at the spin {value}. Leave out of spins a value that is barred.")
@@ -103,29 +106,3 @@ def _term(name: str, given: object) -> Expr:
     if term != 0 and not term.has(user_symbol(own)):
         raise InputError(f"{name} must be a function of {own}, but {term} does not hold it.")
     return term
-
-
-@lru_cache(maxsize=256)
-def check_covariance(couplings: Expr) -> None:
-    """A function of the overlap is a covariance at every N only if its power series has no negative term (Schoenberg).
-
-    A polynomial is checked whole, and anything else to the order 12.
-    """
-    q = user_symbol("q")
-    terms = coefficients(couplings, q, _HIGHEST_POWER) or _taylor(couplings, q)
-    for power, term in enumerate(terms):
-        if not (term.is_real and term >= 0):
-            cause = f"its term in q^{power} has the coefficient {term}" if term.is_real else "it has no such series"
-            raise InputError(
-                f"couplings = {couplings} is not a covariance. That needs a power series in q with no negative "
-                f"coefficient, and {cause}."
-            )
-
-
-def _taylor(function: Expr, q: Symbol) -> Iterable[Expr]:
-    roots = (power.base.subs(q, 0) == 0 for power in function.atoms(sympy.Pow) if not power.exp.is_Integer)
-    if any(part.has(q) for part in function.atoms(*_ROUGH)) or any(roots):
-        yield S.NaN
-    for order in range(_ORDERS_CHECKED + 1):
-        yield function.subs(q, 0) / factorial(order)
-        function = sympy.expand_mul(function.diff(q))

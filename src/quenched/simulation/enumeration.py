@@ -8,7 +8,7 @@ independent standard normal J. Its covariance is then N c q^p exactly, at every 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 
@@ -22,14 +22,7 @@ from quenched.errors import InputError, Interrupted, warn
 from quenched.expressions.symbols import Reserved
 from quenched.simulation.result import statistics
 from quenched.support.arrays import Array, Indices
-from quenched.support.checks import (
-    number_list,
-    parameter_values,
-    positive_number,
-    real_number,
-    true_or_false,
-    whole_number,
-)
+from quenched.support.checks import number_list, whole_number
 from quenched.support.parallel import Progress
 from quenched.support.results import Cells, ColumnValues, Record, Result
 
@@ -93,9 +86,9 @@ class Enumeration(Result):
 
 
 def enumerate_spins(
-    spins: ArrayLike,
+    spins: Sequence[float] | str,
     sizes: ArrayLike,
-    parameters: Mapping[str, float] | None = None,
+    parameters: Mapping[str, float],
     *,
     site: Expr | None = None,
     couplings: Expr | None = None,
@@ -108,22 +101,19 @@ def enumerate_spins(
 ) -> Enumeration:
     """Sum over all configurations of N `spins`, for each N in `sizes` and for `repeats` draws of the disorder.
 
-    The four terms are expressions in symbols named s, q, m and f. `parameters` gives their other symbols, `alpha` if
-    there are patterns, and `beta` unless it is the `ground_state`, whose entropy counts the configurations that tie.
+    The spins, the four terms and the `parameters` are those that a `Model` has checked. The entropy of a `ground_state`
+    counts the configurations that tie.
     Where alpha N is not whole, each repeat is interpolated linearly between the two whole numbers of patterns around
     it. A repeat's disorder depends only on the seed and on N, so it is the same at every beta.
     """
     if isinstance(spins, str):
         raise InputError(f"Enumeration needs a list of spin values, and {spins!r} spins are continuous.")
-    values = number_list(spins, "spins")
-    if len(values) < 2 or len(set(values)) < len(values):
-        raise InputError(f"spins must be two or more different values, not {values.tolist()}.")
+    values, numbers = np.array(spins, float), dict(parameters)
     counts = [whole_number(size, "A size") for size in number_list(sizes, "sizes").tolist()]
     repeats = whole_number(repeats, "repeats")
     seed = whole_number(np.random.SeedSequence().entropy if seed is None else seed, "seed", minimum=0)
     given = {"site": site, "couplings": couplings, "signal": signal, "patterns": patterns}
-    terms = {name: sympy.sympify(term, strict=True) for name, term in given.items() if term is not None}
-    numbers = _numbers(terms, parameters, true_or_false(ground_state, "ground_state"))
+    terms = {name: term for name, term in given.items() if term is not None}
     model = _NumericTerms(values, {name: _in_x(name, term, numbers) for name, term in terms.items()}, numbers)
     model.check_size(max(counts))
     settings = {"spins": values.tolist(), **{name: str(term) for name, term in terms.items()}}
@@ -143,23 +133,6 @@ def enumerate_spins(
     result = _summary(counts, done, model, seed, settings)
     warn(result.warnings)
     return result
-
-
-def _numbers(terms: Mapping[str, Expr], parameters: Mapping[str, float] | None, ground_state: bool) -> dict[str, float]:
-    needed = {x.name for name, term in terms.items() for x in term.free_symbols if x.name != _VARIABLES[name]}
-    needed |= {*["beta"] * (not ground_state), *["alpha"] * ("patterns" in terms)}
-    numbers = {str(name): real_number(value, str(name)) for name, value in parameter_values(parameters).items()}
-    if missing := sorted(needed - numbers.keys()):
-        raise InputError(f"No value is given for {', '.join(missing)}.")
-    if unknown := sorted(numbers.keys() - needed):
-        raise InputError(
-            f"There is no parameter {unknown[0]!r} here. There are: {', '.join(sorted(needed)) or 'none'}."
-        )
-    if not ground_state:
-        positive_number(numbers["beta"], "beta")
-    if "patterns" in terms:
-        positive_number(numbers["alpha"], "alpha", allow_zero=True)
-    return numbers
 
 
 def _in_x(name: str, term: Expr, numbers: Mapping[str, float]) -> Expr:
@@ -202,11 +175,6 @@ def _powers(couplings: Expr) -> dict[int, float]:
                 f" {HIGHEST_POWER}. Use the first terms of its series."
             )
         found[int(power)] = found.get(int(power), 0) + coefficient
-    for power, coefficient in found.items():
-        if not coefficient.is_nonnegative:
-            raise InputError(
-                f"couplings is not a covariance: its coefficient of q^{power} is {coefficient}, and must be at least 0."
-            )
     return {power: float(found[power]) for power in sorted(found) if not found[power].is_zero}
 
 

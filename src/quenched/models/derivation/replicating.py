@@ -3,16 +3,21 @@
 from sympy import Add, Eq, Expr, S, Tuple, log, pi
 
 from quenched.derivation.steps import equation
+from quenched.errors import InputError
 from quenched.expressions.polynomials import quadratic
 from quenched.expressions.spelling import respell
 from quenched.expressions.symbols import n, user_symbol
 from quenched.models.derivation import notation as nt
 from quenched.models.derivation.notation import N, alpha, beta
 from quenched.models.hamiltonian import Hamiltonian
+from quenched.replicas.jumps import jumps_at, switches
 
 
 def write_energy(model: Hamiltonian) -> Tuple:
     """H, and the covariance of its Gaussian part."""
+    m = user_symbol("m")
+    if model.signal is not None and any(jumps_at(model.signal, g, m) for g in switches(model.signal, m)):
+        raise InputError(f"signal = {model.signal} jumps, and no saddle point lies on a jump. Smooth it, as by tanh.")
     letters = {user_symbol(name): x for name, x in zip("sqmf", (nt.s_i, nt.q, nt.m, nt.f_mu), strict=True)}
     terms = {name: respell(term).xreplace(letters) for name, term in model.terms.items() if term != 0}
     forms = {"site": nt.OverSites, "couplings": lambda _: nt.H_J, "signal": N.__mul__, "patterns": nt.OverPatterns}

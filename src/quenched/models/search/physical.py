@@ -24,6 +24,7 @@ class StateSearch:
     def __init__(self, equations: SpinEquations, parameters: Mapping[str, float]) -> None:
         self.equations, self.parameters = equations, parameters
         self.failures: list[ConvergenceError] = []
+        self.strays: list[ConvergenceError] = []  # of the starts that led to no well, and so may hide the lowest
         self._outer = equations.magnetised or equations.diagonal is None
 
     def best(self, starts: Iterable[Staircase] | None = None) -> Found:
@@ -32,8 +33,12 @@ class StateSearch:
         for start in symmetric_starts(self.equations) if starts is None else starts:
             # The overlap relaxes first, or its own errors could push m and q_d into another well.
             relaxed = self.first(self._widened(start), held=True) if self._outer else None
+            earlier = len(self.failures)
             found = self.first([*([self._let_go(relaxed.trial)] if relaxed else []), *self._widened(start)], held=False)
-            wells += [] if found is None else [found]
+            if found is None:
+                self.strays += self.failures[earlier:]
+            else:
+                wells.append(found)
         if not wells:
             raise ConvergenceError(self._cause("the equations are undefined at each start"))
         best = None

@@ -57,6 +57,8 @@ def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: 
         doubts.append(f"no state has a magnetisation like {asked:g}: it went to {rounded(equations, trial).m:.6g}")
     if any(isinstance(failure, Unbounded) for failure in search.failures):
         doubts.append("from another start the spins grow without bound, so this state may be only metastable")
+    elif search.strays:
+        doubts.append(f"this state may be only metastable, since from another start {search.strays[0]}")
     return trial, doubts
 
 

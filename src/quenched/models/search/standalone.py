@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from quenched.errors import InputError, TheoryWarning
 from quenched.models.search.equations import SpinEquations
 from quenched.models.search.solving import Solved, Start, solve_state
 from quenched.support.checks import parameter_values, positive_number, real_number
-
-Series = Callable[..., Sequence[float]]
 
 
 def model_values(parameters: Mapping[str, float] | None, needed: Sequence[str], patterns: bool) -> dict[str, float]:
@@ -32,20 +30,25 @@ def model_values(parameters: Mapping[str, float] | None, needed: Sequence[str], 
     return values
 
 
-def check_series(series: Series, values: Mapping[str, float]) -> None:
-    """Refuse couplings that are no covariance. `series` gives the power of q and the coefficient of each term."""
-    with np.errstate(all="ignore"):
-        flat = series(*map(np.float64, values.values()))
+def check_series(series: Sequence[float]) -> None:
+    """Refuse couplings that are no covariance. `series` has the power of q and the coefficient of each term in turn."""
     terms = defaultdict(list)
-    for power, coefficient in zip(flat[::2], flat[1::2], strict=True):
+    for power, coefficient in zip(series[::2], series[1::2], strict=True):
         terms[float(power)].append(float(coefficient))
     for power, parts in sorted(terms.items()):
         total, size = sum(parts), sum(map(abs, parts))
-        if not np.isfinite(size) or (abs(total) > 1e-15 * size and (total < 0 or power < 0 or power % 1)):
-            raise InputError(
-                "couplings is not a covariance. That needs a power series in q with no negative coefficient, and its "
-                f"term in q^{power:g} has the coefficient {total:g}."
-            )
+        negative = total < -1e-14 * size
+        if power == np.inf and (negative or not np.isfinite(size)):
+            cause = "its series does not converge to it at the greatest overlap of these spins"
+        elif not np.isfinite(size):
+            cause = "it has no such series"
+        elif negative or (total > 1e-14 * size and power < np.inf and (power < 0 or power % 1)):
+            cause = f"its term in q^{power:g} has the coefficient {total:g}"
+        else:
+            continue
+        raise InputError(
+            f"couplings is not a covariance. That needs a power series in q with no negative coefficient, and {cause}."
+        )
 
 
 def solve_alone(equations: SpinEquations, values: Mapping[str, float], init: Start) -> Solved:
