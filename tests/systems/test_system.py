@@ -268,6 +268,12 @@ def test_a_slope_that_is_lost_in_rounding_gets_a_warning(free_energy, ends):
         qn.System(free_energy, {"m": ends}).solve()
 
 
+@pytest.mark.parametrize("pole", ["1/Abs(z)", "1/z^2", "1/z", "Heaviside(z)/z", "1/Abs(z - 1)"])
+def test_an_average_that_diverges_has_no_value(pole):
+    with pytest.raises(qn.InputError, match="not finite"):
+        qn.System(f"a^2/2 - a*GaussianAverage({pole}, z)", {"a": (None, None)}).solve()
+
+
 def test_blume_capel_has_the_equation_of_the_textbooks():
     system = qn.System("m^2/2 - log(1 + 2*exp(-beta*D)*cosh(beta*m))/beta", {"m": (-1, 1)})
     typed = "2*exp(-beta*D)*sinh(beta*m)/(1 + 2*exp(-beta*D)*cosh(beta*m))"

@@ -152,8 +152,8 @@ def integrate_panels(
     """Halve panels until each errs by less than `tolerance` times (the integral of the size + `floor`).
 
     `function(x, owner)` maps nodes of shape (nodes, panels) to values of shape (functions, nodes, panels). `floor` and
-    the result have shape (functions, integrals). A panel narrower than `resolution` is at the limit of rounding, and is
-    kept. An integral that does not settle is NaN.
+    the result have shape (functions, integrals). A panel narrower than `resolution` is at the limit of rounding. An
+    integral that does not settle, as at a pole, is NaN.
     """
     total, settled = np.zeros(floor.shape), np.array(floor, dtype=float)
     count = len(tolerance)
@@ -162,8 +162,9 @@ def integrate_panels(
         owner, left, right = panels
         value, size, error = _evaluate_panels(function, panels, rule)
         scale = (settled + _sum_by_owner(size, owner, count))[:, owner]
-        rough = (error > 0.3 * tolerance[owner] * scale).any(axis=0) & (right - left > resolution[owner])
-        spent = (np.bincount(owner[rough], minlength=count)[owner] > _MAX_PANELS / 2) | (depth == _MAX_HALVINGS)
+        rough = (error > 0.3 * tolerance[owner] * scale).any(axis=0)
+        spent = (right - left <= resolution[owner]) | (depth == _MAX_HALVINGS)
+        spent |= np.bincount(owner[rough & ~spent], minlength=count)[owner] > _MAX_PANELS / 2
         # Rounding noise in the integrand also uses up the panels, but it leaves only a small error.
         value[:, rough & spent & (error > np.maximum(tolerance[owner], 1e-8) * scale).any(axis=0)] = np.nan
         rough &= ~spent
