@@ -82,8 +82,8 @@ def test_a_branch_is_shown_but_not_saved_after_ctrl_c_or_a_misspelt_quantity(com
     words = ("model", "--spins", "-1,1", "--site", "-s", "--follow", "beta=0.5:1", "--output", "branch.csv")
     follow, branches = library.follow_model, []
 
-    def once(*arguments):
-        branches[:] = branches or [follow(*arguments)]
+    def once(*arguments, **options):
+        branches[:] = branches or [follow(*arguments, **options)]
         return branches[0]
 
     monkeypatch.setattr(library, "follow_model", once)

@@ -69,6 +69,16 @@ def test_hysteresis_passes_through_no_magnetisation():
     assert branch.at(0.5)[0]["m"] == pytest.approx(brentq(lambda m: m - np.tanh(2 * m + 1), 0, 1), abs=1e-9)
 
 
+def test_a_lower_well_that_the_branch_never_reaches_is_warned_of():
+    theory = qn.Model("spherical", signal="-m^4").derive()
+    with pytest.warns(qn.TheoryWarning, match="the lowest state at beta = 3 is not on this branch"):
+        hot = theory.follow("beta", (0.5, 3))
+    with pytest.warns(qn.TheoryWarning, match="at beta = 0.5 is not on this branch"):
+        cold = theory.follow("beta", (3, 0.5))
+    square = brentq(lambda u: u / (4 * (1 - u)) + np.log(1 - u) / 2, 0.6, 0.9)
+    assert hot.join(cold).crossings == pytest.approx([1 / (4 * square * (1 - square))], abs=1e-8)
+
+
 def test_what_cannot_be_followed():
     with pytest.raises(qn.InputError, match="Cannot follow 'T': the parameters are: beta"):
         THREE_SPIN.follow("T", (1, 2))

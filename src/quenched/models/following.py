@@ -29,11 +29,18 @@ def follow_model(
     span: Span,
     parameters: Mapping[str, float],
     progress: Progress | None,
+    *,
+    lowest: bool,
 ) -> Branch:
-    """The branch from a solution at the first end of `span`, where the parameters have these values."""
+    """The branch from a solution at the first end of `span`, where the parameters have these values.
+
+    If that is the `lowest` state, a warning says when the lowest at the other end is not on the branch.
+    """
     follower, segments = _Follower(equations, name, progress), list[Segment]()
     try:
         follower.extend(segments, follower.solved(start, parameters), span)
+        if lowest and (equations.magnetised or equations.diagonal is None):
+            follower.compare(segments, {**parameters, name: span[1]})
     except KeyboardInterrupt as interruption:
         segments += [interruption.partial] if isinstance(interruption, Interrupted) else []
         raise Interrupted(Branch(segments) if segments else None) from None
@@ -74,6 +81,19 @@ class _Follower:
             else:
                 return
         self.doubts.append(f"the branch was left after {_MOST_SEGMENTS} changes in its number of steps")
+
+    def compare(self, segments: list[Segment], parameters: Mapping[str, float]) -> None:
+        """Another well of m and q_d may have become the lowest, with no solutions that lead to it."""
+        try:
+            lowest = StateSearch(self.equations, parameters).best().free_energy
+        except ConvergenceError:
+            return
+        at = parameters[self.name]
+        if all(point.value > lowest + 1e-7 * (1 + abs(lowest)) for one in segments for point in one.at(at)):
+            self.doubts.append(
+                f"the lowest state at {self.name} = {at:g} is not on this branch, so its crossings may miss the "
+                "transition. Follow from that end too, and join the two"
+            )
 
     def _descent(self, point: Point, span: Span, progress: Progress | None, above: int = -1) -> Iterator[Segment]:
         """The segments from a point, through each loss of steps, while there are more of those than `above`."""

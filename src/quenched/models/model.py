@@ -168,7 +168,7 @@ class ModelTheory:
         equations = compile_equations(self._derivation)
         start, doubts = find_trial(equations, values, _plain(init))
         warn(doubts)
-        branch = follow_model(equations, start, name, span, values, progress)
+        branch = follow_model(equations, start, name, span, values, progress, lowest=not init)
         branch.warnings[:0] = doubts
         return branch
 
