@@ -92,7 +92,7 @@ def test_a_branch_is_shown_but_not_saved_after_ctrl_c_or_a_misspelt_quantity(com
     shown = command(*words, "--zeros", "replicom", code=2)
     assert "Branch in beta" in shown.out and "'replicom'" in shown.err and "replicon" in shown.err
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         raise qn.Interrupted(branches[0])
 
     monkeypatch.setattr(library, "follow_model", interrupted)
