@@ -86,3 +86,22 @@ def test_what_cannot_be_followed():
         THREE_SPIN.follow("beta", (2, 0))
     with pytest.raises(qn.InputError, match="holds 'nothing'"):
         THREE_SPIN.follow("beta", (2, 3)).zeros("nothing - 1")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
+def test_branches_that_share_a_bifurcation_cross_where_solve_jumps():
+    theory = qn.Model([-1, 0, 1], couplings="q^2/2", site="D*s^2").derive()
+    one, other = (theory.follow("D", span, parameters={"beta": 5}) for span in ((0.5, 1.3), (1.3, 0.5)))
+    at, _ = sorted(one.join(other).crossings)  # the second is between unstable parts
+    before, after = (theory.solve({"beta": 5, "D": at + shift}).overlaps[0] for shift in (-1e-4, 1e-4))
+    assert before > 0.3 and after < 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
+def test_a_step_that_begins_past_a_fold_keeps_the_order_of_the_branch():
+    theory = qn.Model("spherical", couplings="q^3/2", signal="-J*m^3").derive(1)
+    branch = theory.follow("J", (2, 0), parameters={"beta": 3})
+    assert (steps_of(branch), branch.ending.kind, branch.stable[0]) == ([0, 1], "returned", True)
+    assert branch.folds == pytest.approx([np.sqrt(2 / 3)])

@@ -192,10 +192,10 @@ def test_zeros_that_signs_at_the_nodes_do_not_show():
 
 def test_segments_of_two_families_are_spliced_at_a_margin():
     first = Typed({"x": LINE}, lambda x, a: x - a, margins=lambda x, a: {"room": 2 - x**2})
-    second = Typed({"y": LINE}, lambda y, a: y - a**2)
+    second = Typed({"y": LINE}, lambda y, a: y - a**2, margins=lambda y, a: {"height": y - 2})
     head = trace(solve_point(first, {"a": 0}), "a", (0, 3))
     assert (head.ending.kind, head.ending.name, head.ending.at) == ("margin", "room", close(math.sqrt(2)))
-    tail = trace(solve_point(second, {"a": 3}), "a", (3, 0)).cut(lambda point: point["y"] - 2).reversed()
+    tail = trace(solve_point(second, {"a": 3}), "a", (3, 0)).reversed()
     branch = Branch([head, tail])
     assert branch.zeros("room") == branch.zeros(lambda point: point["a"] ** 2 - 2) == close([math.sqrt(2)])
     assert branch.zeros(lambda point: point["y"] - 4) == close([2]) and np.isnan(branch["y"][0])

@@ -39,6 +39,9 @@ def follow_model(
     follower, segments = _Follower(equations, name, progress), list[Segment]()
     try:
         follower.extend(segments, follower.solved(start, parameters), span)
+        if (end := segments[-1].ending).kind in ("complete", "returned"):  # of a segment whose span may be reversed
+            kind = "complete" if abs(end.at - span[1]) < abs(end.at - span[0]) else "returned"
+            segments[-1] = replace(segments[-1], ending=replace(end, kind=kind))
         if lowest and (equations.magnetised or equations.diagonal is None):
             follower.compare(segments, {**parameters, name: span[1]})
     except KeyboardInterrupt as interruption:
@@ -70,10 +73,13 @@ class _Follower:
                 if (higher := self._higher(segment)) is None:
                     segments.append(segment)
                     continue
-                point, back = higher, list[Segment]()
+                (index, point), back = higher, list[Segment]()
+                if segment.nodes[index].tangent[-1] < 0:  # past a fold
+                    span = span[::-1]
                 for earlier in self._descent(point, span[::-1], None, above=_family(segment.points[0]).steps):
                     back.insert(0, earlier.reversed())
-                segments += [*self._up_to(segment, back[0].beginning.at), *(one for one in back if len(one.nodes) > 1)]
+                segments += self._up_to(segment, index, back[0].beginning.at)
+                segments += [one for one in back if len(one.nodes) > 1]
                 if point[self.name] == span[1]:
                     segments[-1] = replace(segments[-1], ending=segment.ending)
                     return
@@ -146,8 +152,8 @@ class _Follower:
             rises = np.delete(rises, level)
         return replace(trial, gaps=rises[:-1], chi=rises[-1], breakpoints=trial.breakpoints[kept])
 
-    def _higher(self, segment: Segment) -> Point | None:
-        """A solution of more steps and a greater free energy: where the replicon asks for one, or at a few places."""
+    def _higher(self, segment: Segment) -> tuple[int, Point] | None:
+        """A node and a better solution there, of more steps: where the replicon asks for one, or at a few places."""
         points = segment.points
         family = _family(points[0])
         if family.steps == self.equations.breaking or len(points) < 2:
@@ -157,7 +163,8 @@ class _Follower:
         # The first points may be where steps have just merged, and are unstable for that reason alone.
         falling = np.flatnonzero(np.diff(replicons, prepend=-np.inf) < 0)
         looks |= set(falling[replicons[falling] < _CLEARLY][:1].tolist())
-        for point in (points[index] for index in sorted(looks)):
+        for index in sorted(looks):
+            point = points[index]
             found = Found(family.opened(family.trial(point.unknowns)), point.value)
             search = StateSearch(self.equations, point.parameters)
             while found.trial.steps < self.equations.breaking:
@@ -168,19 +175,23 @@ class _Follower:
                 continue
             try:
                 if _family(best := self.solved(found.trial, point.parameters)).steps > family.steps:
-                    return best
+                    return index, best
             except ConvergenceError:
                 self.doubts.append(
                     f"at {self.name} = {point[self.name]:.6g}, a solution of more steps cannot be followed"
                 )
         return None
 
-    def _up_to(self, segment: Segment, value: float) -> list[Segment]:
-        """What comes before the parameter first has this value."""
-        if value == segment.beginning.at:
+    def _up_to(self, segment: Segment, index: int, value: float) -> list[Segment]:
+        """What comes before the parameter has this value, at the place that is nearest the node `index`."""
+        zeros = list(segment.zeros(lambda point: point[self.name] - value))
+        count, node = min(zeros, key=lambda zero: (zero[0] > index, abs(zero[0] - index)), default=(0, None))
+        if not count and value == segment.beginning.at:
             return []
-        cut = segment.cut(lambda point: point[self.name] - value)
-        return [replace(cut, ending=Ending("cut", value, f"a step begins at {self.name} = {value:.8g}"))]
+        nodes = segment.nodes if node is None else [*segment.nodes[:count], node]
+        return [
+            replace(segment, nodes=nodes, ending=Ending("cut", value, f"a step begins at {self.name} = {value:.8g}"))
+        ]
 
 
 def _family(point: Point) -> Stepped:

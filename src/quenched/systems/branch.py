@@ -164,13 +164,14 @@ class Branch(Result):
         return self._distinct(found)
 
     def _distinct(self, thresholds: Iterable[Transition]) -> list[Transition]:
-        """Without a second sighting of one from the next segment."""
+        """Without a second sighting of one from another segment."""
         kept: list[Transition] = []
         for one in thresholds:
             track = one.segment.track
             close = 1e-6 * (abs(one.at) if track.logarithmic else abs(track.span[1] - track.span[0]))
-            again = kept and abs(one.at - kept[-1].at) < close
-            if not (again and (one.segment is not kept[-1].segment or one.kind in ("end", "crossing"))):
+            earlier = kept if one.kind == "crossing" else kept[-1:]
+            again = [other for other in earlier if abs(one.at - other.at) < close]
+            if not (again and (one.segment is not again[0].segment or one.kind in ("end", "crossing"))):
                 kept.append(one)
         return kept
 

@@ -9,8 +9,7 @@ A branch of several families is spliced from segments, each traced from a point 
 
     segment = continuation.trace(point, "beta", (3, 0.5))        # from point["beta"] towards 0.5, within the span
     segment.points, segment.ending                               # ending.kind, .name, .at and .message
-    segment.reversed(), segment.cut("replicon")                  # a cut keeps what comes before the first zero
-    branch = branch.Branch([segment, other])
+    branch = branch.Branch([segment, other.reversed()])
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -61,14 +61,6 @@ class Segment:
         if self.track.family is not later.track.family:
             return math.isclose(one.point.value, other.point.value, rel_tol=1e-8, abs_tol=1e-10)
         return all(math.isclose(one.point[name], other.point[name], rel_tol=1e-6, abs_tol=1e-8) for name in shared)
-
-    def cut(self, quantity: Quantity) -> "Segment":
-        """What comes before the first zero of a quantity, or all of it if there is none."""
-        for index, node in self.zeros(quantity):
-            name, at = quantity if isinstance(quantity, str) else "the quantity", self.parameter(node)
-            ending = Ending("cut", at, f"{name} reaches 0 at {self.track.parameter} = {self.track.shown(at)}", name)
-            return replace(self, nodes=[*self.nodes[:index], node], ending=ending)
-        return self
 
     def at(self, value: float) -> list[Point]:
         """Each solution at which the parameter has this value."""

@@ -101,7 +101,7 @@ class Track:
 
     def correct(self, guess: Array, normal: Array, reach: float = 1.0) -> Array:
         """The solution within `reach` of `guess`, in the plane through it that has this normal."""
-        y = guess = guess.clip(self.low, self.high)
+        y = guess = np.append(self.chart.settled(guess[:-1]), np.clip(guess[-1], 0, LENGTH))
         last, fresh = np.inf, True
         for count in range(16):
             if fresh:
