@@ -80,7 +80,7 @@ def test_three_states_with_biased_couplings_are_stationary_in_the_typed_formula(
     assert state.free_energy > solve(model, 0, beta=beta, D=cost, J=bias).free_energy + 1e-6
 
 
-@pytest.mark.parametrize(("c", "beta"), [(1 / 6, 20), (0.25, 10)], ids=["above", "beneath"])
+@pytest.mark.parametrize(("c", "beta"), [(1 / 6, 20), (0.25, 10), (0.5, 2)], ids=["above", "beneath", "hot"])
 def test_a_discontinuous_second_step_on_the_sphere_is_the_greatest_of_the_typed_formula(c, beta):
     def xi(q):
         return (1 - c) * q**3 + c * q**16
@@ -98,6 +98,23 @@ def test_a_discontinuous_second_step_on_the_sphere_is_the_greatest_of_the_typed_
     assert state.free_energy == pytest.approx(best, abs=1e-9)
     assert len(state.breakpoints) == 2
     assert state.free_energy > solve(model, 1, beta=beta, c=c).free_energy + 1e-6
+
+
+def test_of_two_discontinuous_first_steps_the_higher_is_taken():
+    def typed(at):
+        q, x = at
+        return (2.6**2 * (2 - (1 - x) * (q**3 + q**16)) / 4 + np.log(1 - q) + np.log(1 + x * q / (1 - q)) / x) / 5.2
+
+    near, far = (-minimize(typed, [q, 0.9], bounds=[(0.5, 0.99)] * 2, tol=1e-14).fun for q in (0.7, 0.92))
+    state = solve(qn.Model("spherical", couplings="q^3/4 + q^16/4"), 1, beta=2.6)
+    assert state.free_energy == pytest.approx(near, abs=1e-9)
+    assert near > far + 1e-4
+
+
+def test_a_ground_state_whose_step_is_too_narrow_to_find_is_given_with_warnings():
+    state = solve(HOPFIELD, 1, {"magnetisation": 0.97}, alpha=0.05)
+    assert state.energy == pytest.approx(-(1 + 0.05) / 2, abs=1e-6)
+    assert [message[:18] for message in state.warnings] == ["the steps collapse", "the replicon is -i"]
 
 
 def test_a_second_step_that_merges_as_m_is_let_go_does_not_take_the_first_with_it():
@@ -127,7 +144,7 @@ def test_a_site_that_is_not_quadratic_on_the_sphere_needs_a_multiplier():
 def test_real_spins_give_the_gaussian_integral():
     """The resolvent of a semicircle at 3 is (3 - sqrt(5)) / 2."""
     state, g = solve(qn.Model("real", couplings="q^2/2", site="3*s^2/2 - s"), beta=1), (3 - 5**0.5) / 2
-    assert state.magnetisation == pytest.approx(g, abs=1e-9)
+    assert (state.magnetisation, state.warnings) == (pytest.approx(g, abs=1e-9), [])
     assert state.free_energy == pytest.approx(-(np.log(2 * np.pi * g) - g**2 / 2 + g) / 2, abs=1e-9)
 
 
@@ -178,6 +195,12 @@ def test_a_start_that_fails_is_warned_of_since_it_may_hide_the_lowest_well():
         qn.Model("spherical", signal="Abs(m - 0.2) - 0.7*m^8").derive().solve({"beta": 40})
 
 
+@pytest.mark.parametrize("term", [{"signal": "m^3/100"}, {"couplings": "q^3/100"}], ids=str)
+def test_real_spins_whose_integral_diverges_are_warned_of(term):
+    with pytest.warns(qn.TheoryWarning, match="Z diverges"):
+        qn.Model("real", site="s^2", **term).derive().solve({"beta": 1})
+
+
 def test_a_ground_state_leaves_a_saturated_self_overlap_when_it_breaks():
     model = qn.Model([-1, 0, 1], couplings="q^2/2", site="0.3*s^2")
     assert [solve(model, breaking).self_overlap < 0.99 for breaking in (0, 1)] == [False, True]
@@ -203,7 +226,7 @@ def test_an_unphysical_solution_is_warned_of():
     assert [str(warning.message)[:15] for warning in caught] == ["the replicon is", "the entropy is "]
     with pytest.warns(qn.TheoryWarning) as caught:
         HOPFIELD.derive().solve({"beta": 5, "alpha": 0.2}, init={"magnetisation": 0.95})
-    assert "no state has a magnetisation like 0.95" in str(caught[0].message)
+    assert "no state was found with a magnetisation like 0.95" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Expr, S
+import numpy as np
+from sympy import Expr, S, Tuple
 from sympy.core.function import AppliedUndef
 
+from quenched.codegen import vectorise
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.symbols import user_symbol
@@ -18,6 +20,7 @@ from quenched.support.checks import one_of
 
 VARIABLES = {"site": "s", "couplings": "q", "signal": "m", "patterns": "f"}
 MOST_SPINS = 64
+_FAR = 1e20
 _TAKEN = re.compile(
     r"(q|q_hat|x|y)_(\d+|d)|m_hat|chi|value|free_energy|energy|entropy|replicon|magnetisation|self_overlap"
     r"|multiplier|steps"
@@ -64,6 +67,18 @@ class Hamiltonian:
             own = {x: as_expression(values[x.name]) for x in self.couplings.free_symbols if x.name != "q"}
             check_covariance(self.couplings.xreplace(own), self.greatest_overlap)
         return values
+
+    def doubts(self, parameters: Mapping[str, float]) -> list[str]:
+        """Whether very large real spins have a negative energy. H_J can lower it by about its deviation."""
+        if self.spins != "real" or self.patterns is not None:
+            return []
+        far = {"s": _FAR * np.array([-1, 1]), "m": _FAR * np.array([-1, 1]), "q": _FAR**2}
+        terms = [term or S.Zero for term in (self.site, self.signal, self.couplings)]
+        symbols = sorted(Tuple(*terms).free_symbols, key=str)
+        site, signal, variance = vectorise(terms, symbols)(*({**parameters, **far}[x.name] for x in symbols))
+        with np.errstate(all="ignore"):
+            falls = np.any(site + signal < np.sqrt(variance) / 10)
+        return ["the energy is negative for very large spins, so Z diverges and this state is metastable"] * bool(falls)
 
     def describe(self) -> str:
         spins = repr(self.spins) if isinstance(self.spins, str) else str(list(self.spins))

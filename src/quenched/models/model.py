@@ -145,6 +145,7 @@ class ModelTheory:
         """
         values = self._derivation.model.checked(parameters, self.ground_state)
         solved = solve_state(compile_equations(self._derivation), values, _plain(init))
+        solved.warnings.extend(self._derivation.model.doubts(values))
         warn(solved.warnings)
         return State(solved, values, self.breaking)
 
@@ -167,6 +168,7 @@ class ModelTheory:
         values, _ = (model.checked({**parameter_values(parameters), name: end}, self.ground_state) for end in span)
         equations = compile_equations(self._derivation)
         start, doubts = find_trial(equations, values, _plain(init))
+        doubts += model.doubts(values)
         warn(doubts)
         branch = follow_model(equations, start, name, span, values, progress, lowest=not init)
         branch.warnings[:0] = doubts

@@ -102,7 +102,7 @@ class Ascent:
 
     def _change(self, z: Array, step: Array) -> float:
         """How far a step of the fast coordinates moves the order parameters, with a bound on their logarithms."""
-        a, b = self.trial(z), self.trial(z + np.append(step, np.zeros(len(z) - self.fast)))
+        a, b = self.trial(z), self.trial(z + np.append(step.clip(-_FARTHEST, _FARTHEST), np.zeros(len(z) - self.fast)))
         sizes = [*(b.gaps - a.gaps) / a.diagonal, (b.chi - a.chi) / max(a.chi, a.diagonal), *step[len(a.gaps) :]]
         return max(max_norm(np.array(sizes)), max_norm(step) ** 3 / 100 if max_norm(step) > 1e-3 else 0)
 

@@ -7,8 +7,16 @@ import numpy as np
 
 from quenched.errors import ConvergenceError
 from quenched.models.search.ascent import Ascent, Collapse, Found
-from quenched.models.search.equations import CLOSED, SpinEquations, Staircase
-from quenched.models.search.starts import inner_starts, near_starts, symmetric_starts, top_starts, with_overlap
+from quenched.models.search.equations import CLOSED, Report, SpinEquations, Staircase
+from quenched.models.search.starts import (
+    inner_starts,
+    near_starts,
+    peak_starts,
+    symmetric_starts,
+    top_starts,
+    with_overlap,
+)
+from quenched.support.arrays import Array
 
 # A replicon or an entropy below 0 by more than this is not rounding.
 NEGLIGIBLE = 1e-7
@@ -119,13 +127,18 @@ class StateSearch:
             for share in (0.995, 0.005):
                 look([with_overlap(equations, trial, share)])
         elif trial.steps == steps - 1:
-            look(near_starts(equations, trial, equations.described(trial, self.parameters).replicons + NEGLIGIBLE))
+            replicons = self._replicons(trial, equations.described(trial, self.parameters))
+            look(near_starts(equations, trial, replicons + NEGLIGIBLE))
             # A continuous solution of three steps has already moved its overlaps into any gap that would take one.
             # With no start from above, a ground state's first step is also sought from an overlap near 0.
             between = bool(others) and (steps > 1 or not equations.frozen)
             gaps = [] if others and steps > 2 else list(inner_starts(equations, trial, between))
             for start in (*top_starts(equations, trial), *gaps):
                 look([start])
+            if not others or steps < 3:
+                known = [equations.overlaps(other.trial) for other in others]
+                for start in peak_starts(equations, trial, self.parameters, known):
+                    look([start])
         best = max(others, key=lambda other: other.free_energy, default=None)
         margin = -_TIE if steps else 1e-9
         return best if best and best.free_energy > found.free_energy + margin * (1 + abs(found.free_energy)) else None
@@ -151,13 +164,20 @@ class StateSearch:
         """A state that needs one more step, and may take it, must not pass for one that has collapsed."""
         if found.trial.steps < self.equations.breaking:
             report = self.equations.described(found.trial, self.parameters)
-            unstable = report.replicons.min() < -_UNRESOLVED
+            unstable = self._replicons(found.trial, report).min() < -_UNRESOLVED
             if unstable or (self.equations.spins and report.entropy < -_UNRESOLVED):
                 fault = "is unstable" if unstable else "has a negative entropy"
                 steps = found.trial.steps
                 raise ConvergenceError(
                     f"the solution at breaking={steps} {fault}, but with one step more {self._cause()}"
                 )
+
+    def _replicons(self, trial: Staircase, report: Report) -> Array:
+        """Spins that flip at a threshold ask for a step as wide as their response squared, which may be too slight."""
+        own = self.equations
+        flipping = own.frozen and own.spins and not trial.steps
+        slight = flipping and trial.chi**2 * report.conjugates[-1] < 10 * CLOSED * own.unit
+        return np.zeros(1) if slight else report.replicons
 
     def _cause(self, otherwise: str = "every start falls back onto it") -> str:
         """The commonest failure."""

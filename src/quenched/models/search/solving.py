@@ -54,7 +54,9 @@ def find_trial(equations: SpinEquations, parameters: Mapping[str, float], init: 
         raise ConvergenceError(f"No solution was found{' at ' * bool(where)}{where}: {error}.") from None
     doubts, asked = [], real_number(given.get("magnetisation", 0), "magnetisation")
     if asked and asked * rounded(equations, trial).m <= 0 and equations.magnetised:
-        doubts.append(f"no state has a magnetisation like {asked:g}: it went to {rounded(equations, trial).m:.6g}")
+        doubts.append(
+            f"no state was found with a magnetisation like {asked:g}: it went to {rounded(equations, trial).m:.6g}"
+        )
     if any(isinstance(failure, Unbounded) for failure in search.failures):
         doubts.append("from another start the spins grow without bound, so this state may be only metastable")
     elif search.strays:

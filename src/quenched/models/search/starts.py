@@ -1,12 +1,16 @@
 """Where to look for a solution: with no steps, and with one step more than a known solution has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from quenched.models.search.equations import SpinEquations, Staircase
 from quenched.support.arrays import Array
+
+_WIDE = 0.1  # of the self-overlap
+_SLIGHT = 0.005  # of a neighbour's weight
+_SHARES = 1 / (1 + np.exp(-np.linspace(-2.5, 5, 13)))  # of the way across a gap
 
 
 def symmetric_starts(equations: SpinEquations) -> Iterator[Staircase]:
@@ -50,17 +54,41 @@ def near_starts(equations: SpinEquations, trial: Staircase, replicons: Array) ->
 def top_starts(equations: SpinEquations, trial: Staircase) -> Iterator[Staircase]:
     """A discontinuous solution has a new overlap far from the others. A highest one sets in at a breakpoint of 1."""
     if not equations.frozen:
-        for share in (0.9, 0.999)[: 2 - bool(trial.steps)]:
-            yield _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), 0.98)
+        for share, place in ((0.9, 0.98), (0.999, 0.98), (0.6, 0.85))[: 1 if trial.steps else 3]:
+            yield _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), place)
 
 
 def inner_starts(equations: SpinEquations, trial: Staircase, between: bool) -> Iterator[Staircase]:
-    """Or it lies in a wide gap: `between` two overlaps, or else also near 0, and beneath a known breakpoint."""
+    """Or it lies in a wide gap: `between` two overlaps, or else also near 0."""
     for level in reversed(range(between, trial.steps + 1)):
-        if trial.gaps[level] > 0.1 * trial.diagonal:
+        if trial.gaps[level] > _WIDE * trial.diagonal:
             yield _inserted(equations, trial, level, (0.6 if level else 0.98) * trial.gaps[level], 0.0, 0.7)
-            if level and not between:
-                yield _inserted(equations, trial, level - 1, 0.0, 0.75 * trial.gaps[level], 0.9)
+
+
+def peak_starts(
+    equations: SpinEquations, trial: Staircase, parameters: Mapping[str, float], known: Sequence[Array]
+) -> Iterator[Staircase]:
+    """Or it lies where a slight weight on a new overlap raises the free energy most. That gain may have several peaks.
+
+    A peak needs no start if one of the `known` overlaps lies between the troughs beside it.
+    """
+    ends = np.array([equations.base(trial.m), *equations.overlaps(trial), trial.diagonal])
+
+    def probe(level: int, share: float) -> Staircase:
+        if level > trial.steps:
+            return _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), 1 - _SLIGHT)
+        return _inserted(equations, trial, level, (1 - share) * trial.gaps[level], 0.0, _SLIGHT)
+
+    for level in np.flatnonzero(np.diff(ends) > _WIDE * trial.diagonal).tolist():
+        sign, places = -1 if level > trial.steps else 1, ends[level] + _SHARES * (ends[level + 1] - ends[level])
+        slopes = [equations.balance(probe(level, share), parameters).slopes for share in _SHARES]
+        gains = np.nan_to_num(sign * np.array(slopes)[:, min(level, trial.steps)], nan=-np.inf)
+        padded = np.pad(gains, 1)  # The overlaps on either side have their weights already, and gain nothing.
+        troughs = places[(gains < padded[:-2]) & (gains < padded[2:])]
+        basins = np.searchsorted(troughs, [q for qs in known for q in qs if ends[level] < q < ends[level + 1]])
+        for peak in np.flatnonzero((gains > padded[:-2]) & (gains > padded[2:])):
+            if np.searchsorted(troughs, places[peak]) not in basins:
+                yield probe(level, _SHARES[peak])
 
 
 def _inserted(
