@@ -102,6 +102,7 @@ def test_branches_that_share_a_bifurcation_cross_where_solve_jumps():
 @pytest.mark.filterwarnings("ignore::quenched.TheoryWarning")
 def test_a_step_that_begins_past_a_fold_keeps_the_order_of_the_branch():
     theory = qn.Model("spherical", couplings="q^3/2", signal="-J*m^3").derive(1)
-    branch = theory.follow("J", (2, 0), parameters={"beta": 3})
+    branch = theory.follow("J", (2, 0), parameters={"beta": 2})  # One look for a step ends on a closed one.
     assert (steps_of(branch), branch.ending.kind, branch.stable[0]) == ([0, 1], "returned", True)
     assert branch.folds == pytest.approx([np.sqrt(2 / 3)])
+    assert (np.diff(branch["m"]) < 1e-3).all()

@@ -64,7 +64,9 @@ class _Follower:
         """The solution beside a trial, without any step that is too narrow to follow."""
         if trial.steps and trial.widths().min() < 1.001 * NARROWEST:
             return self.solved(self._merged(trial), parameters)
-        return self.families[trial.steps].point(trial, parameters)
+        point = self.families[trial.steps].point(trial, parameters)
+        found = _family(point).trial(point.unknowns)
+        return self.solved(found, parameters) if found.widths().min(initial=1) < NARROWEST else point
 
     def extend(self, segments: list[Segment], point: Point, span: Span) -> None:
         """Go on from a point. If a stretch has a better solution of more steps, trace that back to where it begins."""
@@ -163,6 +165,7 @@ class _Follower:
         # The first points may be where steps have just merged, and are unstable for that reason alone.
         falling = np.flatnonzero(np.diff(replicons, prepend=-np.inf) < 0)
         looks |= set(falling[replicons[falling] < _CLEARLY][:1].tolist())
+        lost = []
         for index in sorted(looks):
             point = points[index]
             found = Found(family.opened(family.trial(point.unknowns)), point.value)
@@ -177,9 +180,8 @@ class _Follower:
                 if _family(best := self.solved(found.trial, point.parameters)).steps > family.steps:
                     return index, best
             except ConvergenceError:
-                self.doubts.append(
-                    f"at {self.name} = {point[self.name]:.6g}, a solution of more steps cannot be followed"
-                )
+                lost.append(f"at {self.name} = {point[self.name]:.6g}, a solution of more steps cannot be followed")
+        self.doubts += lost
         return None
 
     def _up_to(self, segment: Segment, index: int, value: float) -> list[Segment]:
