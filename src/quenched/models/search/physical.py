@@ -133,10 +133,10 @@ class StateSearch:
             # With no start from above, a ground state's first step is also sought from an overlap near 0.
             between = bool(others) and (steps > 1 or not equations.frozen)
             gaps = [] if others and steps > 2 else list(inner_starts(equations, trial, between))
-            for start in (*top_starts(equations, trial), *gaps):
+            for start in (*top_starts(equations, trial, bool(others)), *gaps):
                 look([start])
             if not others or steps < 3:
-                known = [equations.overlaps(other.trial) for other in others]
+                known = [overlap for other in others for overlap in equations.overlaps(other.trial)]
                 for start in peak_starts(equations, trial, self.parameters, known):
                     look([start])
         best = max(others, key=lambda other: other.free_energy, default=None)

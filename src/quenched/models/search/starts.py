@@ -9,7 +9,7 @@ from quenched.models.search.equations import SpinEquations, Staircase
 from quenched.support.arrays import Array
 
 _WIDE = 0.1  # of the self-overlap
-_SLIGHT = 0.005  # of a neighbour's weight
+_WEIGHT = 0.005  # of a new overlap, as a share of its neighbour's
 _SHARES = 1 / (1 + np.exp(-np.linspace(-2.5, 5, 13)))  # of the way across a gap
 
 
@@ -51,10 +51,13 @@ def near_starts(equations: SpinEquations, trial: Staircase, replicons: Array) ->
             yield _inserted(equations, trial, int(level), below, above, place)
 
 
-def top_starts(equations: SpinEquations, trial: Staircase) -> Iterator[Staircase]:
-    """A discontinuous solution has a new overlap far from the others. A highest one sets in at a breakpoint of 1."""
+def top_starts(equations: SpinEquations, trial: Staircase, continuous: bool) -> Iterator[Staircase]:
+    """A discontinuous solution has a new overlap far from the others. A highest one sets in at a breakpoint of 1.
+
+    Where no `continuous` solution is known, there may be two such, and the lower is sought too.
+    """
     if not equations.frozen:
-        for share, place in ((0.9, 0.98), (0.999, 0.98), (0.6, 0.85))[: 1 if trial.steps else 3]:
+        for share, place in ((0.9, 0.98), (0.999, 0.98), (0.6, 0.85))[: 1 if trial.steps else 3 - continuous]:
             yield _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), place)
 
 
@@ -66,29 +69,25 @@ def inner_starts(equations: SpinEquations, trial: Staircase, between: bool) -> I
 
 
 def peak_starts(
-    equations: SpinEquations, trial: Staircase, parameters: Mapping[str, float], known: Sequence[Array]
+    equations: SpinEquations, trial: Staircase, parameters: Mapping[str, float], known: Sequence[float]
 ) -> Iterator[Staircase]:
-    """Or it lies where a slight weight on a new overlap raises the free energy most. That gain may have several peaks.
-
-    A peak needs no start if one of the `known` overlaps lies between the troughs beside it.
-    """
+    """Or it lies where a slight weight on a new overlap raises the free energy most, in a gap with none `known`."""
     ends = np.array([equations.base(trial.m), *equations.overlaps(trial), trial.diagonal])
 
     def probe(level: int, share: float) -> Staircase:
         if level > trial.steps:
-            return _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), 1 - _SLIGHT)
-        return _inserted(equations, trial, level, (1 - share) * trial.gaps[level], 0.0, _SLIGHT)
+            return _inserted(equations, trial, trial.steps, 0.0, share * float(trial.chi), 1 - _WEIGHT)
+        return _inserted(equations, trial, level, (1 - share) * trial.gaps[level], 0.0, _WEIGHT)
 
     for level in np.flatnonzero(np.diff(ends) > _WIDE * trial.diagonal).tolist():
-        sign, places = -1 if level > trial.steps else 1, ends[level] + _SHARES * (ends[level + 1] - ends[level])
+        if any(ends[level] < overlap < ends[level + 1] for overlap in known):
+            continue
+        sign = -1 if level > trial.steps else 1
         slopes = [equations.balance(probe(level, share), parameters).slopes for share in _SHARES]
         gains = np.nan_to_num(sign * np.array(slopes)[:, min(level, trial.steps)], nan=-np.inf)
         padded = np.pad(gains, 1)  # The overlaps on either side have their weights already, and gain nothing.
-        troughs = places[(gains < padded[:-2]) & (gains < padded[2:])]
-        basins = np.searchsorted(troughs, [q for qs in known for q in qs if ends[level] < q < ends[level + 1]])
         for peak in np.flatnonzero((gains > padded[:-2]) & (gains > padded[2:])):
-            if np.searchsorted(troughs, places[peak]) not in basins:
-                yield probe(level, _SHARES[peak])
+            yield probe(level, _SHARES[peak])
 
 
 def _inserted(
