@@ -153,19 +153,23 @@ class _Space:
         """Stationary points that are isolated, inside the ranges, and have no unknown at 0."""
         found: list[Array] = []
         for _ in range(_ROUNDS):
-            found += self._descend(self.draw(rng, _STARTS), deadline)
+            starts = self.draw(rng, _STARTS)
+            found += self._descend(starts, deadline, 0)
+            # Parameters that are free to move would leave their rare case.
+            found += self._descend(starts[:, _STARTS:], deadline, len(self.free) - len(self.family.unknowns))
             # With no parameter free, many starts end at one point.
             found = [x for k, x in enumerate(found) if all(np.abs(x - other).max() > 1e-4 for other in found[:k])]
             if len(found) >= _WANTED:
                 break
         return np.array(found).reshape(-1, len(self.free)).T
 
-    def _descend(self, points: Array, deadline: float) -> Iterator[Array]:
-        """The shortest steps that cancel the gradient to first order."""
+    def _descend(self, points: Array, deadline: float, held: int) -> Iterator[Array]:
+        """The shortest steps that cancel the gradient to first order, with the first `held` coordinates fixed."""
         for _ in range(_STEPS):
             if not points.size or time.monotonic() > deadline:
                 return
             gradient, jacobian = self.linearised("gradient", points)
+            jacobian[:, :, :held] = 0
             scale = np.abs(jacobian).max(axis=2)
             alive = (scale > 0).all(axis=1)
             points, gradient, jacobian, scale = points[:, alive], gradient[alive], jacobian[alive], scale[alive]
@@ -197,7 +201,7 @@ def _as_derived(space: _Space, name: str, points: Array) -> Verdict | None:
     return Verdict(CHECKED, f"it agrees with the derived equation at {len(same)} random points, to 9 digits")
 
 
-class _Attempt(NamedTuple):
+class _Residuals(NamedTuple):
     """An equation at each stationary point. `normal` is its unit gradient."""
 
     left: Array
@@ -207,13 +211,13 @@ class _Attempt(NamedTuple):
     fails: Mask
 
 
-def _trial(space: _Space, name: str, points: Array) -> _Attempt:
+def _trial(space: _Space, name: str, points: Array) -> _Residuals:
     values, slopes = space.linearised(f"claimed {name}", points)
     (left, right, size), normal = values.T, slopes[:, 0] - slopes[:, 1]
     miss, steepness = np.abs(left - right), np.linalg.norm(normal, axis=1)
     holds = (miss < _HOLDS * steepness) & (steepness > 1e-4 * size + 1e-8)
     fails = miss > np.maximum(_FAILS * steepness, 1e-7 * size + 1e-9)
-    return _Attempt(left, right, normal / np.maximum(steepness, 1e-300)[:, None], holds, fails)
+    return _Residuals(left, right, normal / np.maximum(steepness, 1e-300)[:, None], holds, fails)
 
 
 def _at_solutions(space: _Space, points: Array, settled: Mapping[str, Verdict]) -> dict[str, Verdict]:
@@ -233,7 +237,7 @@ def _at_solutions(space: _Space, points: Array, settled: Mapping[str, Verdict]) 
     return verdicts
 
 
-def _judged(trial: _Attempt, others: Sequence[_Attempt], state: Mapping[str, Array], least: int) -> Verdict:
+def _judged(trial: _Residuals, others: Sequence[_Residuals], state: Mapping[str, Array], least: int) -> Verdict:
     holds, fails, count = trial.holds.sum(), trial.fails.sum(), len(trial.left)
     if fails >= least and not holds:
         worst = int(np.argmax(trial.fails))

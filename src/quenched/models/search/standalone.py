@@ -21,7 +21,8 @@ def model_values(parameters: Mapping[str, float] | None, needed: Sequence[str], 
         raise InputError(f"The model has no parameter {', '.join(surplus)}.{why} {known}")
     if missing := [name for name in needed if name not in given]:
         example = ", ".join(f"{name!r}: ..." for name in needed)
-        raise InputError(f"The model is missing a value for {', '.join(missing)}. Pass {{{example}}}.")
+        hint = " Write a constraint as -log(Heaviside(...))." * bool({"oo", "inf"} & set(missing))
+        raise InputError(f"The model is missing a value for {', '.join(missing)}. Pass {{{example}}}.{hint}")
     values = {name: real_number(given[name], f"The parameter {name}") for name in needed}
     if "beta" in needed:
         positive_number(values["beta"], "beta")
