@@ -15,5 +15,5 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left alone with one at the end."""
-    first = ("test_ledger_without_fork.py", "test_derivations.py", "test_notebooks.py", "test_traps.py")
+    first = ("test_derivations.py", "test_notebooks.py", "test_traps.py")
     items.sort(key=lambda item: first.index(item.path.name) if item.path.name in first else len(first))

@@ -15,11 +15,12 @@ from quenched.verification.deciding import CLAIM, PRINTED, decide
 from quenched.verification.sides import flatten
 
 ROOT = Path(__file__).parents[2]
-# Every run decides these files' claims, in test_ledger_without_fork.py. To perturb them too takes minutes.
-SLOW = ("j01_", "j16_", "j35_", "j60_", "ja_", "jb01_", "jd_", "n_")
+# Every run decides these files' claims. To perturb them too takes minutes.
+SLOW = ("j01_", "j09_", "j16_", "j35_", "j60_", "ja_", "jb01_", "jb12_", "jd_", "n_")
+PATHS = sorted((ROOT / "derivations").glob("[!_]*.py"))
 FILES = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * path.name.startswith(SLOW))
-    for path in sorted((ROOT / "derivations").glob("[!_]*.py"))
+    *(pytest.param(path, True, id=path.stem, marks=[pytest.mark.slow] * path.name.startswith(SLOW)) for path in PATHS),
+    *(pytest.param(path, False, id=f"{path.stem}, unperturbed") for path in PATHS if path.name.startswith(SLOW)),
 ]
 MISPRINTS = {
     *("J13", "J43", "J45", "J57", "J63", "JA.3", "JA.6", "JA.7", "JA.8", "JB.4", "JB.5", "JB.6", "JB.10"),
@@ -27,18 +28,18 @@ MISPRINTS = {
 }
 
 
-@pytest.mark.parametrize("path", FILES)
-def test_every_claim_holds_and_every_perturbation_is_refuted(path, monkeypatch):
+@pytest.mark.parametrize(("path", "perturb"), FILES)
+def test_every_claim_holds_and_every_perturbation_is_refuted(path, perturb, monkeypatch):
     def patiently(claim, perturb=False):
         """A time limit runs on the clock, which a loaded machine uses up."""
         return decide(replace(claim, time_limit=1200), perturb)
 
     monkeypatch.setattr(claims, "decide", patiently)
-    entries = claims.run(path, perturb=True)
+    entries = claims.run(path, perturb=perturb)
     assert entries
     assert [entry for entry in entries if not entry] == []
     for entry in entries:
-        if entry.status != "definition" and not entry.expect_refuted:
+        if perturb and entry.status != "definition" and not entry.expect_refuted:
             assert {verdict.status for verdict in entry.perturbed.values()} == {"refuted"}, entry
 
 

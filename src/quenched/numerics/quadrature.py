@@ -163,10 +163,12 @@ def integrate_panels(
         value, size, error = _evaluate_panels(function, panels, rule)
         scale = (settled + _sum_by_owner(size, owner, count))[:, owner]
         rough = (error > 0.3 * tolerance[owner] * scale).any(axis=0)
-        spent = (right - left <= resolution[owner]) | (depth == _MAX_HALVINGS)
-        spent |= np.bincount(owner[rough & ~spent], minlength=count)[owner] > _MAX_PANELS / 2
+        narrow = right - left <= resolution[owner]
+        spent = narrow | (np.bincount(owner[rough & ~narrow], minlength=count)[owner] > _MAX_PANELS / 2)
+        spent |= depth == _MAX_HALVINGS
         # Rounding noise in the integrand also uses up the panels, but it leaves only a small error.
-        value[:, rough & spent & (error > np.maximum(tolerance[owner], 1e-8) * scale).any(axis=0)] = np.nan
+        noise = np.maximum(tolerance[owner], np.where(narrow, 1e-5, 1e-8))
+        value[:, rough & spent & (error > noise * scale).any(axis=0)] = np.nan
         rough &= ~spent
         total[:] += _sum_by_owner(value[:, ~rough], owner[~rough], count)
         settled[:] += _sum_by_owner(size[:, ~rough], owner[~rough], count)
