@@ -16,6 +16,11 @@ def reference(name):
     return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text(encoding="utf-8"))
 
 
+def sample(cases, step):
+    """The same parameters, of which all but one in `step` are marked slow."""
+    return [case if k % step == 0 else pytest.param(*case, marks=pytest.mark.slow) for k, case in enumerate(cases)]
+
+
 def data_path(name):
     if not (DATA / name).exists():
         pytest.skip(f"{name} is not in the data folder: set QUENCHED_DATA")

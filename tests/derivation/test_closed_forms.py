@@ -366,6 +366,7 @@ def test_divergence_at_given_parameters_is_refused():
         forms.at({"a": -0.5})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

@@ -3,6 +3,7 @@
 import mpmath as mp
 import pytest
 import sympy as sp
+from helpers import sample
 
 import quenched as qn
 from quenched.replicas import GaussianAverage
@@ -35,7 +36,9 @@ def by_quadrature(expr, breaks, at):
     return mp.quad(lambda x: function(x) * mp.npdf(x, mean, width), edges)
 
 
-@pytest.mark.parametrize(("expr", "breaks"), CASES, ids=lambda case: "" if isinstance(case, list) else str(case))
+@pytest.mark.parametrize(
+    ("expr", "breaks"), sample(CASES, 3), ids=lambda case: "" if isinstance(case, list) else str(case)
+)
 def test_derivatives_against_differences_of_a_quadrature(expr, breaks):
     average, step = GaussianAverage(expr, z, h, V), sp.Rational(1, 10**7)
     with mp.workdps(30):

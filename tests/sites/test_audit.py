@@ -47,6 +47,7 @@ points = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=14, deadline=None)
 @given(energies, st.sampled_from(["bayes", "map"]), points)
 def test_energies_from_the_grammar_agree_with_mpmath(h, estimator, point):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from energies import ENERGIES, VALUES, theory_of
+from helpers import sample
 from scipy.special import loggamma, ndtr
 
 import quenched as qn
@@ -69,7 +70,7 @@ def check(theory):
                 assert value(side, at) == pytest.approx(value(theory.equations[key], at), rel=1e-12), key
 
 
-@pytest.mark.parametrize(("energy", "estimator"), ENERGIES)
+@pytest.mark.parametrize(("energy", "estimator"), sample(ENERGIES, 2))
 def test_putting_the_abbreviations_back_gives_the_equations(energy, estimator):
     with np.errstate(all="ignore"):
         check(theory_of(energy, estimator))
@@ -114,7 +115,7 @@ def test_the_text_of_a_closed_form_reads_back(energy, estimator):
         assert {key: float(found[key]) for key in expected} == pytest.approx(expected, rel=1e-11)
 
 
-@pytest.mark.parametrize(("energy", "estimator"), ENERGIES)
+@pytest.mark.parametrize(("energy", "estimator"), sample(ENERGIES, 2))
 def test_text_is_short_and_plain(energy, estimator):
     theory = theory_of(energy, estimator)
     for text in (theory.text(), theory.text(steps=False), repr(theory)):

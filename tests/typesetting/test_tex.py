@@ -5,6 +5,7 @@ import shutil
 import pytest
 import sympy as sp
 from energies import ENERGIES, theory_of
+from helpers import sample
 from pages import article, complaints
 
 import quenched as qn
@@ -13,7 +14,7 @@ from quenched.cli import main
 pytestmark = pytest.mark.skipif(shutil.which("pdflatex") is None, reason="pdflatex is not installed")
 
 
-@pytest.mark.parametrize(("energy", "estimator"), ENERGIES)
+@pytest.mark.parametrize(("energy", "estimator"), sample(ENERGIES, 2))
 def test_every_page_compiles_and_fits(energy, estimator, tmp_path):
     theory = theory_of(energy, estimator)
     system = qn.saddle_point(theory)

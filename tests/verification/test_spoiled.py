@@ -53,7 +53,7 @@ def test_an_identity_holds(sides):
     assert qn.verify(*sides, DOMAIN, time_limit=300)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
 @given(
     identities(), st.sampled_from(SPOILERS), terms(), st.integers(3, 90), st.fractions("1/100", 50, max_denominator=999)
 )

@@ -9,6 +9,7 @@ NOISY = qn.Density("1 + x", (0, 1), teacher="sin(5*x)", noise=0.04)
 PROBLEM = {"kernel": RBF(0.2), "parameters": {"noise": 0.04}}
 
 
+@pytest.mark.slow
 def test_both_fluctuations_match_simulation_at_200_examples(figure_one):
     curve = qn.learning_curve("gaussian", sizes=[200], **figure_one)
     measured = qn.simulate("gaussian", sizes=[200], repeats=1500, seed=0, variances=False, n_jobs=1, **figure_one)
