@@ -12,11 +12,13 @@ from .curves.curve import Curve as Curve
 from .curves.solution import Solution as Solution
 from .curves.solving import learning_curve as learning_curve, solve as solve
 from .derivation.catalogue import catalogue as catalogue
+from .derivation.law import Law as Law
 from .derivation.likelihood import Likelihood as Likelihood
 from .derivation.observables import Observables as Observables
 from .derivation.steps import Step as Step, Steps as Steps
 from .distributions.density import Density as Density
 from .distributions.pool import Pool as Pool
+from .distributions.separable import Independent as Independent, Mixture as Mixture
 from .distributions.spectrum import Spectrum as Spectrum
 from .errors import (
     ConvergenceError as ConvergenceError,

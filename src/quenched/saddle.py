@@ -1,7 +1,8 @@
-"""The system that a `Spectrum` solves, written out in a chosen notation."""
+"""The system that a `Spectrum`, `Independent` or `Mixture` solves, written out in a chosen notation."""
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -17,6 +18,7 @@ from quenched.derivation.operators import CONJUGATES
 from quenched.derivation.potential import L1, MOMENT_INTEGRANDS, MOMENT_SYMBOLS, L, Moment, Potential, with_averages
 from quenched.derivation.steps import equation, label
 from quenched.distributions.channels import Channel
+from quenched.distributions.separable import Independent, Separable, open_parameters, require_matching_prior
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import InputError
 from quenched.expressions import symbols as engine
@@ -24,8 +26,7 @@ from quenched.expressions.rebuilding import substituted
 from quenched.replicas import GaussianAverage
 from quenched.replicas.wick import degree
 from quenched.solvers.problem import Settings
-from quenched.solvers.spectrum.problem import SpectrumProblem
-from quenched.studies.branches import Init, TeacherFamily, Teaching, check_student
+from quenched.studies.branches import Init, TeacherFamily, Teaching, check_student, scalar_problem
 from quenched.support.checks import by_name, finite_array, positive_number, real_number
 from quenched.support.parallel import Progress
 from quenched.systems.averages import LabelAverage, ShownAverage
@@ -33,8 +34,10 @@ from quenched.systems.branch import Branch
 from quenched.systems.notation import Notation
 from quenched.systems.point import Point
 from quenched.systems.scalars import WeightedSum
+from quenched.systems.separable import separable_system
 from quenched.systems.system import System
 from quenched.systems.teacher import ROLES, UNKNOWNS, Q_hat, delta_Q_hat, teacher_and_student
+from quenched.systems.weight_averages import ROLES_OF_WEIGHT, WeightAverage
 from quenched.theory import Theory, as_theory
 from quenched.typesetting.abbreviating import abbreviate
 from quenched.typesetting.blocks import Abbreviated, Normal
@@ -43,7 +46,7 @@ from quenched.typesetting.cases import plus
 
 def saddle_point(
     theory: Theory | str | Expr,
-    spectrum: Spectrum | None = None,
+    spectrum: Spectrum | Separable | None = None,
     *,
     estimator: str | None = None,
     labels: Channel | str | Expr | None = None,
@@ -53,13 +56,17 @@ def saddle_point(
 ) -> "SaddlePoint":
     """The closed equations for `theory` on `spectrum`, or on any spectrum with the given `labels`.
 
+    A theory with a prior takes `Independent` or `Mixture` data in its place.
     `notation` is "overlap" (m, q, V and their hats) or "J". `symbols` renames any role, as in {"overlap": "R"}.
     """
     theory = as_theory(theory, estimator)
-    if spectrum is not None and not isinstance(spectrum, Spectrum):
+    if spectrum is not None and not isinstance(spectrum, Spectrum | Separable):
         raise InputError(
-            f"saddle_point needs a Spectrum, not a {type(spectrum).__name__}. For others, see theory.equations."
+            f"saddle_point needs a Spectrum, not a {type(spectrum).__name__}; or with a prior, Independent or Mixture. "
+            "For others, see theory.equations."
         )
+    if spectrum is not None:
+        require_matching_prior(spectrum, theory.likelihood, None)
     if spectrum is not None and labels is not None:
         raise InputError("The Spectrum has its own labels. Give a spectrum or labels, not both.")
     if theory.likelihood.variables:
@@ -84,35 +91,47 @@ class SaddlePoint(System):
     def __init__(
         self,
         theory: Theory,
-        spectrum: Spectrum | None,
+        spectrum: Spectrum | Separable | None,
         labels: Channel | str | Expr,
         intercept: bool,
         notation: str,
         symbols: Mapping[str, str | Symbol],
     ) -> None:
+        intercept = intercept or (isinstance(spectrum, Spectrum) and spectrum._has_constant)
         self.theory, self.spectrum, self._intercept = theory, spectrum, intercept
         self._arguments = theory, spectrum, labels, intercept, notation, symbols
-        data = spectrum or Spectrum([1.0], [1.0], labels=labels)
+        prior = theory.derivation.prior
+        data = spectrum or (Spectrum([1.0], [1.0], labels=labels) if prior is None else Independent(labels=labels))
         if theory.likelihood.is_classification and not data.binary:
             raise InputError(f"{theory.likelihood.describe()} needs labels of -1 and +1. Pass labels='sign'.")
         named = data.labels if isinstance(data.labels, str) and data.labels in ("linear", "sign") else None
-        self._isotropic = data.per_dimension
+        self._isotropic = isinstance(data, Spectrum) and data._is_isotropic
+        self._mixture = isinstance(data, Separable) and data.classes is not None
         roles = [*UNKNOWNS, *["intercept"] * intercept, "size", "teacher_power"]
         roles += ["label_noise"] * bool(data.noise or (spectrum is None and named == "linear"))
-        roles += (
-            ["ridge", *["signal"] * bool(data.outside)]
-            if self._isotropic
-            else ["eigenvalues", "teacher", "modes", "index"]
-        )
+        if isinstance(data, Separable):
+            roles += ["teacher", *ROLES_OF_WEIGHT.values(), *["share", "spread"] * self._mixture]
+        elif self._isotropic:
+            roles += ["ridge", *["signal"] * bool(data.outside)]
+        else:
+            roles += ["eigenvalues", "teacher", "modes", "index"]
         roles += ["field", "field_noise", "mean", "variance"]
-        self._names = Notation(notation, symbols, roles, theory.parameters, alpha=self._isotropic)
+        self._names = Notation(
+            notation, symbols, roles, [*theory.parameters, *open_parameters(data)], alpha=data.per_dimension
+        )
         self._average = LabelAverage(data.channel, self._names, named)
-        self._system = teacher_and_student(theory.order_parameters)
+        self._weights: WeightAverage | None = None
+        if prior is None:
+            self._system = teacher_and_student(theory.order_parameters)
+        else:
+            self._system, law = separable_system(prior, self._mixture), getattr(spectrum, "law", None)
+            sides = {symbol: side.xreplace(self._notation()) for symbol, side in self._system.right_sides.items()}
+            self._weights = WeightAverage(theory.derivation, law, self._names, sides)
 
     @property
     def symbols(self) -> dict[str, Symbol | IndexedBase]:
         """Role -> symbol. "eigenvalues" and "teacher" are indexed by "index", which runs from 1 to "modes"."""
-        indexed = ("eigenvalues", "teacher")
+        indexed = ("eigenvalues", "teacher") * ("index" in self._names.symbols)
         return {
             role: IndexedBase(symbol) if role in indexed else symbol for role, symbol in self._names.symbols.items()
         }
@@ -131,7 +150,8 @@ class SaddlePoint(System):
     @property
     def parameters(self) -> dict[str, Symbol]:
         """The size and the parameters of h. Those of the spectrum have values already, and may be changed too."""
-        return {self._names.symbols["size"].name: self._names.symbols["size"], **self.theory.parameters}
+        size, of_law = self._names.symbols["size"], open_parameters(self.spectrum) if self.spectrum else ()
+        return {size.name: size, **self.theory.parameters, **{name: engine.user_symbol(name) for name in of_law}}
 
     def solve(self, parameters: Mapping[str, float] | None = None, *, init: Init = None) -> Point:
         """The solution at `parameters`, which gives "size" and those of h, and may change those of the spectrum.
@@ -201,13 +221,14 @@ class SaddlePoint(System):
             size = getattr(values, "size", None) if size is None else size
         if size is None:
             raise InputError("Give the size at which the values hold, as size=.")
-        numbers = self._read(values, spectrum)
-        problem = SpectrumProblem(self.theory.compile(parameters), spectrum, Settings(tolerance=1e-9))
+        numbers = self._read(values)
+        problem = scalar_problem(self.theory.derivation, spectrum, parameters, Settings(tolerance=1e-9))
+        check_student(numbers, problem.teacher_power)
         with np.errstate(all="ignore"):
             right = problem.right_sides(positive_number(size, "size"), numbers)
-        if not self.equations["overlap_hat"].has(self._names["response_hat"]):
+        if not self._mixture and not self.equations["overlap_hat"].has(self._names["response_hat"]):
             # The closed form has response_hat replaced by its own right side.
-            slope = numbers["overlap"] / (spectrum.teacher_power or math.inf)
+            slope = numbers["overlap"] / (problem.teacher_power or math.inf)
             right["overlap_hat"] += slope * (right["response_hat"] - numbers["response_hat"])
         left = numbers | {"intercept": 0.0}
         return {role: self._names.sign(role) * (left[role] - right[role]) for role in numbers}
@@ -227,7 +248,7 @@ class SaddlePoint(System):
             return init
         return self._by_role(by_name(init, "init", "unknowns to numbers, or be a Solution or a Point")) or None
 
-    def _read(self, values: Solution | Point | Mapping[str | Symbol, float], spectrum: Spectrum) -> dict[str, float]:
+    def _read(self, values: Solution | Point | Mapping[str | Symbol, float]) -> dict[str, float]:
         if isinstance(values, Point):
             values = {role: values[role] for role in self._roles}
         elif not isinstance(values, Mapping):
@@ -235,7 +256,6 @@ class SaddlePoint(System):
         numbers = self._by_role(values)
         if missing := [f"{role} ({self._names.symbols[role].name})" for role in self._roles if role not in numbers]:
             raise InputError(f"No value is given for {', '.join(missing)}.")
-        check_student(numbers, spectrum)
         return {role: numbers[role] for role in self._roles}
 
     def _by_role(self, values: Mapping[str | Symbol, float]) -> dict[str, float]:
@@ -253,6 +273,8 @@ class SaddlePoint(System):
         name = self._names
         written = {ROLES[role]: name[role] for role in (*UNKNOWNS, "size", "teacher_power", "field")}
         written[ROLES["intercept"]] = name["intercept"] if self._intercept else sympy.S.Zero
+        if self.theory.prior is not None:
+            return written | {ROLES[role]: name[role] for role in ("teacher", "spread") if role in name.symbols}
         if self._isotropic:
             signal = name["signal" if "signal" in name.symbols else "teacher_power"]
             return written | {ROLES["eigenvalues"]: 1 / name["ridge"], ROLES["teacher"]: sympy.sqrt(signal)}
@@ -260,8 +282,8 @@ class SaddlePoint(System):
 
     def _cavity(self) -> dict[Symbol, Expr]:
         notation = self._notation()
-        mean, variance = (self._system.right_sides[ROLES[role]].xreplace(notation) for role in ("mean", "variance"))
-        return {engine.R: mean, engine.V: variance}
+        roles = {engine.R: "mean", engine.V: "variance", engine.G: "cavity_response"}
+        return {field: self._system.right_sides[ROLES[role]].xreplace(notation) for field, role in roles.items()}
 
     def _written(
         self, local: Mapping[str, Expr], cavity: Mapping[Symbol, Expr], average: Callable[[Expr], Expr]
@@ -276,12 +298,14 @@ class SaddlePoint(System):
         )
         at_example = {delta_Q_hat: local["delta_Q_hat"], Q_hat: local["Q_hat"], force: pull}
         at_example = {symbol: value / engine.m for symbol, value in at_example.items()}
-        fields = notation | {engine.G: name["response"], **cavity}
+        fields = notation | self._cavity() | dict(cavity)
 
         def total(weight: Symbol, term: Expr) -> Expr:
             if weight == ROLES["examples"]:
                 return average(term.xreplace(at_example).xreplace(fields))
             term = term.xreplace(notation)
+            if self._weights is not None:
+                return self._weights.written_out(term)
             return sympy.factor(term) if self._isotropic else Sum(term, (name["index"], 1, name["modes"]))
 
         right = {
@@ -289,7 +313,7 @@ class SaddlePoint(System):
             for unknown, side in self._system.right_sides.items()
             if unknown.name in UNKNOWNS or (self._intercept and unknown.name == "intercept")
         }
-        if not any(right[role].has(ShownAverage, sympy.Integral) for role in UNKNOWNS):
+        if not any(right[role].has(ShownAverage, sympy.Integral) for role in UNKNOWNS[3:]):
             right["overlap_hat"] = sympy.factor(
                 right["overlap_hat"].xreplace({name["response_hat"]: right["response_hat"]})
             )
@@ -299,19 +323,34 @@ class SaddlePoint(System):
     @cached_property
     def _shown(self) -> Abbreviated:
         """The equations with abbreviations, and the definitions of those."""
+        if self._weights is None:
+            return self._names.applied(self._abbreviated(self._roles))
+        examples = self._abbreviated(self._roles[3:])
+        weights = self._weights.definitions((*examples.where, *self._names.symbols.values()))
+        terms = {role: self._system.summand(ROLES[role]).xreplace(self._notation()) for role in self._roles[:3]}
+        lines = [equation(self._names[role], self._weights.shown(term)) for role, term in terms.items()]
+        where, assuming = {**weights.where, **examples.where}, (*examples.assuming, *weights.assuming)
+        return self._names.applied(
+            replace(examples, relations=(*lines, *examples.relations), where=where, assuming=assuming)
+        )
+
+    def _abbreviated(self, roles: list[str]) -> Abbreviated:
         name, local = self._names, self.theory.derivation.local
-        taken = tuple(name.symbols.values())
-        if not any(line.has(sympy.Integral) or line.rhs.has(engine.y) for line in self.equations.values()):
-            return name.applied(abbreviate(sympy.Tuple(*self.equations.values()), (*local.given, *taken)))
+        taken, whole = tuple(name.symbols.values()), [self.equations[role] for role in roles]
+        # The two classes of a mixture would each have a copy of the closed form.
+        if not (self._mixture or any(line.has(sympy.Integral) or line.rhs.has(engine.y) for line in whole)):
+            return abbreviate(sympy.Tuple(*whole), (*local.given, *taken))
         cavity, over = {engine.R: name["mean"], engine.V: name["variance"]}, [name["field"], engine.y]
         terms, named = self._in_local_function(taken) if self._in_potential else self._in_edges(taken)
         over += [engine.w] * self._in_potential
         system = self._written(terms, cavity, lambda part: ShownAverage(part, *over))
-        fields, labels = cavity | {engine.G: name["response"]}, self._average.definition()
+        fields, labels = self._cavity() | cavity, self._average.definition()
         where = {key: substituted(value, fields) for key, value in named.items()}
-        where |= {cavity[key]: value for key, value in self._cavity().items()} | {labels.lhs: labels.rhs}
-        where |= {symbol: Normal(mean, variance) for symbol, mean, variance in self._normals()}
-        return name.applied(abbreviate(sympy.Tuple(*system.values()), (*local.given, *taken), where=where))
+        where |= {symbol: self._cavity()[key] for key, symbol in cavity.items()} | {labels.lhs: labels.rhs}
+        where |= self._average.field_law() | {
+            symbol: Normal(mean, variance) for symbol, mean, variance in self._normals()
+        }
+        return abbreviate(sympy.Tuple(*(system[role] for role in roles)), (*local.given, *taken), where=where)
 
     @property
     def _in_potential(self) -> bool:
@@ -335,9 +374,8 @@ class SaddlePoint(System):
         return terms, ({L1: slope} if self.theory.estimator == "map" else {L: value}) | where
 
     def _normals(self) -> list[tuple[Symbol, Expr, Expr]]:
-        """The Gaussian variables that the shown equations average over, with their means and variances."""
-        name, zero = self._names, sympy.S.Zero
-        normals = [(name["field"], zero, name["teacher_power"])]
+        """The other Gaussian variables that the shown equations average over, with their means and variances."""
+        name, zero, normals = self._names, sympy.S.Zero, []
         if self._average.definition().has(name["field_noise"]):
             normals.append((name["field_noise"], zero, sympy.S.One))
         return normals + ([(engine.w, name["mean"], name["variance"])] if self._in_potential else [])

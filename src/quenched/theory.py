@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 from sympy import Basic, Expr, Symbol
 
-from quenched.derivation.display import abbreviated, result_steps, summary
+from quenched.derivation.display import abbreviated, result_steps, summary, weight_summary
 from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.equations import Derivation
 from quenched.derivation.given import as_derivation, derive_from, with_formula
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.lowering import lower
-from quenched.derivation.replacing import LOCAL_SYMBOLS, replace_equations
+from quenched.derivation.replacing import LOCAL_SYMBOLS, WEIGHT_SYMBOLS, replace_equations
 from quenched.derivation.steps import Step, Steps
+from quenched.derivation.weight_site import weight_site
+from quenched.derivation.weights import PriorLike, WeightPrior, as_weight
 from quenched.support.results import Record
 from quenched.typesetting.blocks import PAGE, Abbreviated
 from quenched.typesetting.printing import as_latex, as_text
@@ -44,6 +46,11 @@ class Theory:
         return self.likelihood.energy
 
     @property
+    def prior(self) -> WeightPrior | None:
+        """The energy of one weight w, or its `Law`. It is None where the prior is the Gaussian one of a kernel."""
+        return self.likelihood.prior
+
+    @property
     def estimator(self) -> str:
         """Either "bayes", the posterior mean, or "map", the zero-temperature limit."""
         return self.derivation.estimator
@@ -65,21 +72,28 @@ class Theory:
 
     @property
     def order_parameters(self) -> dict[str, Expr]:
-        """The fields "G", "R" and "V" in non-commuting symbols for K, the density p and the conjugates (J22, J24)."""
+        """The fields "G", "R" and "V" in non-commuting symbols for K, the density p and the conjugates (J22, J24).
+
+        With a prior they are those of one weight, in the fields of its cavity: the "G_w", "R_w" and "V_w" of `symbols`.
+        """
         return dict(self.derivation.order_parameters)
 
     @property
     def replicon(self) -> Expr | None:
         """m E[L''^2]. Replica symmetry is stable while G(x, x')^2 p(x') times this has no eigenvalue of 1 or more.
 
-        It is None once `replace` has changed the equations that it is the stability of.
+        With a prior it has the mean square response of a weight as a factor, and must average to less than 1. It is
+        None once `replace` has changed the equations that it is the stability of.
         """
-        return self.derivation.replicon
+        derivation = self.derivation
+        if derivation.replicon is None or derivation.prior is None:
+            return derivation.replicon
+        return derivation.replicon * as_weight(derivation.prior.written.response_squared)
 
     @property
     def symbols(self) -> Mapping[str, Symbol]:
         """The engine's "m", "R", "V", "G" and "y". None of them equals a parameter of the same name."""
-        return dict(LOCAL_SYMBOLS)
+        return LOCAL_SYMBOLS | ({} if self.prior is None else WEIGHT_SYMBOLS)
 
     @property
     def operators(self) -> Mapping[str, Symbol]:
@@ -88,7 +102,7 @@ class Theory:
 
     @property
     def parameters(self) -> Mapping[str, Symbol]:
-        """The parameters of h, by name."""
+        """The parameters of h and of the prior, by name."""
         return dict(self.likelihood.parameters)
 
     @property
@@ -99,12 +113,12 @@ class Theory:
     @property
     def closed_form(self) -> bool:
         """Whether no integral is left for quadrature."""
-        return lower(self.derivation).closed_form
+        return all(lower(site).closed_form for site in self._sites())
 
     @property
     def assumptions(self) -> tuple[Basic, ...]:
         """The relations among the parameters that `equations` hold for. Elsewhere, `compile` derives them again."""
-        return self.derivation.local.assumptions
+        return tuple(dict.fromkeys(relation for site in self._sites() for relation in site.local.assumptions))
 
     @cached_property
     def observables(self) -> "Observables":
@@ -122,19 +136,19 @@ class Theory:
         """A theory that prints, solves and exports with these right sides in place of the derived ones.
 
         Each key stands alone: the others stay as they are shown. `equations` are in `symbols` and the names in h, and
-        `order_parameters` in `operators`, m and the parameters. What no longer follows from the equations is None in a
-        solution: the free energy, the replicon and most error bars; and after a change of the conjugates, the training
-        errors.
+        `order_parameters` in `operators`, m and the parameters; with a prior, in its cavity and its parameters. What no
+        longer follows from the equations is None in a solution: the free energy, the replicon and most error bars; and
+        after a change of the conjugates, the training errors.
 
         Raises:
             InputError: For an unknown key, a foreign symbol, or a form that no solver has.
         """
         from quenched.sites.formulas import formulas_for
 
-        changed = replace_equations(self.derivation, equations, order_parameters)
-        if not self.likelihood.is_abstract:
-            formulas_for(changed, changed.local).compile_ahead()  # which refuses what has no numerical form
-        return Theory(changed)
+        changed = Theory(replace_equations(self.derivation, equations, order_parameters))
+        for site in () if self.likelihood.is_abstract else changed._sites():
+            formulas_for(site, site.local).compile_ahead()  # which refuses what has no numerical form
+        return changed
 
     def compile(self, parameters: Mapping[str, float] | None = None, *, tolerance: float | None = None) -> "LocalModel":
         """The local terms as a function of arrays (R, V, G, y), for m = 1, to the relative `tolerance`."""
@@ -150,7 +164,10 @@ class Theory:
         variables: Mapping[str, float] | None = None,
         tolerance: float | None = None,
     ) -> "Audit":
-        """Compare the terms compiled at `tolerance` with mpmath, at `points` (R, V, G, y), in digits of agreement."""
+        """Compare the terms compiled at `tolerance` with mpmath, at `points` (R, V, G, y), in digits of agreement.
+
+        The site of a prior is compared too, at the same fields.
+        """
         from quenched.sites.auditing import audit
 
         return audit(
@@ -162,10 +179,14 @@ class Theory:
         )
 
     def emit(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The source of a solver for this h that needs only NumPy and SciPy. It is also written to `path`."""
-        from quenched.solvers.emitting import emit
+        """The source of a solver for this h that needs only NumPy and SciPy. It is also written to `path`.
 
-        return emit(with_formula(self.derivation, "exported"), path)
+        With a prior, the module has `gamp`, which trains on one data set by message passing.
+        """
+        from quenched.solvers.emitting import emit
+        from quenched.solvers.messages.emitting import emit_gamp
+
+        return (emit if self.prior is None else emit_gamp)(with_formula(self.derivation, "exported"), path)
 
     def text(self, *, steps: bool = True) -> str:
         """The derivation as plain text of at most 120 columns. With `steps=False`, only the equations."""
@@ -183,6 +204,7 @@ class Theory:
             "format_version": _FORMAT_VERSION,
             "likelihood": self.likelihood.name,
             "energy": as_text(self.energy),
+            "prior": None if self.prior is None else str(self.prior),
             "estimator": self.estimator,
             "parameters": list(self.parameters),
             "variables": list(self.variables),
@@ -206,32 +228,43 @@ class Theory:
         replaced = f"; {', '.join(self.derivation.replaced)} replaced" if self.derivation.replaced else ""
         return f"Theory ({name}{self.estimator}{replaced})"
 
-    def _summary(self) -> Step:
+    def _sites(self) -> list[Derivation]:
+        """That of an example, and that of a weight if there is a prior."""
+        return [self.derivation, *([] if self.prior is None else [weight_site(self.derivation)])]
+
+    def _summary(self) -> list[Step]:
         form = "in closed form" if self.closed_form else "with integrals left for quadrature"
         rule = f"The variational equations, {form}. The derivation is in .steps."
-        return summary(self.derivation, self._heading(), rule, self.derivation.changes()[1])
+        if self.prior is not None:
+            return [summary(self.derivation, self._heading(), rule), weight_summary(self.derivation)]
+        return [summary(self.derivation, self._heading(), rule, self.derivation.changes()[1])]
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return "\n\n".join(step.text() for step in self._summary())
 
     def _repr_latex_(self) -> str:
-        return self._summary()._repr_latex_()
+        return "\n\n".join(step._repr_latex_() for step in self._summary())
 
     def _repr_markdown_(self) -> str:
-        return self._summary()._repr_markdown_()
+        return "\n\n".join(step._repr_markdown_() for step in self._summary())
 
     def __reduce__(self) -> tuple[object, ...]:
         return Theory, (self.derivation,)
 
 
-def derive(h: str | Expr, *, estimator: str | None = None, variables: Iterable[str] = ()) -> Theory:
+def derive(
+    h: str | Expr, *, estimator: str | None = None, variables: Iterable[str] = (), prior: PriorLike | None = None
+) -> Theory:
     """Derive the replica variational equations for the training energy h(f, y).
 
     `h` is a name from `catalogue`, a string in f and y, or a SymPy expression. Its other names are parameters, but
     for those listed in `variables`, which take a value at each row. An undefined SymPy function gives the general
     form. `estimator` is "bayes" or "map"; left out, it is "map" for the catalogue's losses and else "bayes".
+
+    With a `prior`, the model is linear and has no kernel: its energy is sum h(f, y) + sum prior(w) over the weights.
+    That is an expression in w, such as "lam*Abs(w)", or under "bayes" a `Law`.
     """
-    return Theory(derive_from(h, estimator, variables))
+    return Theory(derive_from(h, estimator, variables, prior))
 
 
 _theory_of = lru_cache(maxsize=32)(Theory)

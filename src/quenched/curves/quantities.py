@@ -30,9 +30,21 @@ class Evaluator:
         return self.problem.model.average(expression, sites.R, sites.V, sites.G, sites.y, sites.values, on=on)
 
     def average(self, expression: sympy.Expr, on: str = "test") -> float:
-        """The average over training sets and over examples."""
+        """The average over training sets and over examples, or over the weights."""
+        if on == "weights":
+            self._require_derived_weights()
+            return self.problem.average_over_weights(self.point, expression)
         sites = self.problem.sites_for(self.point, [expression])
         return float(sites.weight @ self.at_sites(expression, sites, on))
+
+    @property
+    def has_derived_weights(self) -> bool:
+        """Whether the prior says what becomes of a weight."""
+        return self.problem.model.derivation.order_parameters.keys().isdisjoint(self.problem.model.derivation.replaced)
+
+    def _require_derived_weights(self) -> None:
+        if self.problem.model.likelihood.prior is not None and not self.has_derived_weights:
+            raise InputError("Averages over weights follow from the prior, but this theory's order_parameters do not.")
 
     def support_probability(self, sites: WeightedSites) -> Array | None:
         """The chance at each site that its example exerts a force (J68). None for a Bayesian estimator."""
@@ -98,7 +110,7 @@ QUANTITIES: dict[str, Callable[[Evaluator], float | None]] = {
     "test_error_std": lambda source: source.problem.two_point(source.point, "test_error_std", source.loss),
     "train_error": lambda source: source.on_training_set(source.loss),
     "train_error_std": lambda source: source.problem.two_point(source.point, "train_error_std", source.loss),
-    "posterior_variance": lambda source: source.response() if source.bayesian else None,
+    "posterior_variance": lambda s: s.point.numbers.get("posterior_variance", s.response()) if s.bayesian else None,
     "train_posterior_variance": lambda s: s.on_training_set(read_observable("variance")) if s.bayesian else None,
     "posterior_variance_correction": lambda source: source.problem.two_point(
         source.point, "posterior_variance_correction"
@@ -107,6 +119,8 @@ QUANTITIES: dict[str, Callable[[Evaluator], float | None]] = {
     "free_energy_correction": lambda source: source.problem.two_point(source.point, "free_energy_correction"),
     "support_fraction": Evaluator.support_fraction,
     "margin": Evaluator.margin,
+    "weight_error": _number("weight_error"),
+    "nonzero_fraction": lambda s: s.problem.nonzero_fraction(s.point) if s.has_derived_weights else None,
     "response": Evaluator.response,
     **{name: _number(name) for name in ("overlap", "norm", "response_hat", "overlap_hat", "norm_hat", "intercept")},
     "replicon": lambda source: source.problem.replicon(source.point),
@@ -114,6 +128,15 @@ QUANTITIES: dict[str, Callable[[Evaluator], float | None]] = {
     "rank": _number("rank"),
     "discretisation_error": _number("discretisation_error"),
 }
-HEADLINES = ("test_error", "train_error", "posterior_variance", "free_energy", "support_fraction", "margin")
+HEADLINES = (
+    "test_error",
+    "train_error",
+    "posterior_variance",
+    "free_energy",
+    "support_fraction",
+    "margin",
+    "weight_error",
+    "nonzero_fraction",
+)
 ERRORS = ("test_error", "test_error_std", "train_error", "train_error_std")
 VARIANCES = ("posterior_variance", "train_posterior_variance", "posterior_variance_correction")

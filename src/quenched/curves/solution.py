@@ -55,6 +55,10 @@ class Summaries:
     free_energy_correction = Attribute("The estimate of the true free energy less `free_energy` (J51, J53).")
     support_fraction = Attribute("Under map, the share of training examples that exert a force (J68).")
     margin = Attribute("For a hard margin, one over the root mean square norm (J71).")
+    weight_error = Attribute("For Independent and Mixture, the mean of (w - the teacher's or the centre's w)^2.")
+    nonzero_fraction = Attribute(
+        "With a prior, the share of the weights that are not 0; under bayes, in the posterior."
+    )
     response = Attribute("The mean of G: the posterior variance, or under map the response chi (J65).")
     overlap = Attribute("For a Spectrum, the mean product of the student's and the teacher's fields.")
     norm = Attribute("For a Spectrum, the mean square of the student's field.")
@@ -103,14 +107,18 @@ class Solution(Summaries, Tabulated):
         In it `f` is the prediction, `y` the label, `variance` the posterior variance, `teacher` the teacher's field
         and `Mean(...)` a posterior average. `weights` is another such expression, or one number for each row of a
         table; the result is then the weighted mean, so that "Heaviside(y)" selects one class.
+
+        With a prior, `on="weights"` averages over those: `w` is then the estimate, and `teacher` the teacher's weight.
         """
-        one_of(on, "on", ("test", "train"))
+        one_of(on, "on", ("test", "train", "weights"))
         source, observable = self._solved(), read_observable(expression)
         if weights is None:
             return source.average(observable, on)
         if isinstance(weights, (str, sympy.Basic)):
             weight = read_observable(weights)
             total, weighted = source.average(weight, on), source.average(weight * observable, on)
+        elif on == "weights":
+            raise InputError("An average over weights is weighted by an expression. For each column, see weights().")
         else:
             sites, given = source.sites, finite_array(weights, "weights")
             rows = len(self._pool("A vector of weights"))
@@ -121,7 +129,9 @@ class Solution(Summaries, Tabulated):
             shares = sites.weight * np.resize(given, len(sites.weight))
             total, weighted = float(shares.sum()), float(shares @ source.at_sites(observable, sites, on))
         if not total > 0:
-            raise InputError(f"The weights average to {total:g}, so they select no example.")
+            raise InputError(
+                f"The weights average to {total:g}, so they select no {'weight' if on == 'weights' else 'example'}."
+            )
         return float(weighted / total)
 
     def field_distribution(self, h: ArrayLike) -> Array:
@@ -163,6 +173,18 @@ class Solution(Summaries, Tabulated):
         if not source.bayesian and (chance := source.support_probability(sites)) is not None:
             columns["support_probability"] = per_row(chance)
         return pd.DataFrame(columns, index=pd.Index(pool.rows, name="row"))
+
+    def weights(self) -> "pd.DataFrame":
+        """For each column of a table: its weight's `mean` and `std` over training sets, and its chance of not being 0.
+
+        That chance, `nonzero_probability`, is what stability selection counts. Under bayes it is over the posterior
+        too, and `posterior_variance` is a further column.
+        """
+        import pandas as pd
+
+        source = self._solved()
+        columns = source.problem.weight_table(source.point, derived=source.has_derived_weights)
+        return pd.DataFrame(columns, index=pd.Index(self._pool("weights()").columns, name="column"))
 
     def _title(self) -> str:
         return f"Solution at size {self.size:g}"

@@ -15,13 +15,22 @@ from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.derivation.prediction import cautions, scoring_loss
 from quenched.distributions.base import Distribution, require_distribution
 from quenched.distributions.pool import Pool
+from quenched.distributions.separable import require_matching_prior, share_parameters
 from quenched.errors import ConvergenceError, InfeasibleError, InputError, Interrupted, warn
 from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.sites.model import compile_model
 from quenched.solvers.kinds import problem_for
 from quenched.solvers.problem import FixedPoint, Problem, Settings
-from quenched.support.checks import one_of, positive_number, relative_tolerance, size_list, true_or_false, whole_number
+from quenched.support.checks import (
+    one_of,
+    parameter_values,
+    positive_number,
+    relative_tolerance,
+    size_list,
+    true_or_false,
+    whole_number,
+)
 from quenched.support.parallel import Progress
 from quenched.support.results import Record
 
@@ -58,10 +67,11 @@ def learning_curve(
 
     Args:
         theory: A `Theory`, a catalogue name, or an energy h(f, y).
-        data: A `Pool`, a `Density` or a `Spectrum`.
+        data: A `Pool`, a `Density` or a `Spectrum`. A theory with a prior takes a `Pool`, `Independent` or `Mixture`.
         sizes: Numbers of examples m, in any order. They may be fractional.
-        kernel: One of `qn.kernels`, a callable, a scikit-learn kernel or a Gram matrix. A `Spectrum` takes none.
-        parameters: A value for each parameter of h.
+        kernel: One of `qn.kernels`, a callable, a scikit-learn kernel or a Gram matrix. A `Spectrum` takes none,
+            and nor does a theory with a prior.
+        parameters: A value for each parameter of h, of the prior and of a teacher's `Law`.
         estimator: "bayes" or "map", when `theory` is not yet derived.
         sampling: For a `Pool`: "holdout" (the default) tests on the rows left out; "population" draws with
             replacement and tests on all rows.
@@ -97,12 +107,15 @@ def learning_curve(
             f"The Pool gives {undeclared[0]} for each row, but h takes it as one parameter. Declare it:"
             f" qn.derive(h, variables={undeclared!r})."
         )
-    model = compile_model(derivation, parameters)
+    require_matching_prior(data, derivation.likelihood, kernel)
+    data, of_theory = share_parameters(data, derivation.likelihood, parameters)
+    model = compile_model(derivation, of_theory)
     model.formulas.compile_ahead()
     problem = problem_for(data, model, kernel, settings)
     scoring = scoring_loss(loss, data.binary, derivation.likelihood, model.parameters)
     problem.prepare(sizes)
     description = _describe(problem, data, kernel, loss_name(loss, data.binary))
+    description["parameters"] |= {str(name): float(value) for name, value in parameter_values(parameters).items()}
 
     notes = cautions(derivation.likelihood, model.parameters, loss, data.binary)
     warn(notes)

@@ -6,13 +6,18 @@ from functools import lru_cache, partial
 
 from sympy import Basic, Expr, Integral, Tuple
 
+from quenched.derivation.ensemble import h
 from quenched.derivation.equations import Derivation
 from quenched.derivation.integrals import averages_in_potential
 from quenched.derivation.layouts import in_local_function, shortened
 from quenched.derivation.order_parameters import written_out
 from quenched.derivation.potential import MOMENT_SYMBOLS, Moment, Potential, with_averages
-from quenched.derivation.steps import Step
+from quenched.derivation.prior import weight_layout
+from quenched.derivation.steps import Step, equation
 from quenched.derivation.variation import listed
+from quenched.derivation.weight_site import changed_moments
+from quenched.derivation.weights import CAVITY, as_weight
+from quenched.expressions.symbols import G, R, V, f, y
 from quenched.replicas import GaussianAverage, Minimum
 from quenched.typesetting.abbreviating import essential
 from quenched.typesetting.blocks import Abbreviated
@@ -36,6 +41,34 @@ def _named(derivation: Derivation, key: str) -> Expr:
     shown, named = derivation.written[key]
     usual = not named.has(GaussianAverage, Potential) and named.atoms(Moment) <= set(MOMENT_SYMBOLS.values())
     return named if usual and shown.has(Integral) else shown
+
+
+def abbreviated_weight(derivation: Derivation, taken: tuple[Basic, ...] = ()) -> Abbreviated:
+    """The moments of a weight as they now stand, in names that nothing `taken` has."""
+    side, site = derivation.prior, derivation.weight
+    assert side is not None and site is not None
+    changed = {key: new.shown for key, new in changed_moments(derivation).items()}
+    return weight_layout(side, changed, site.potential, site.local, (*taken, derivation.likelihood.energy))
+
+
+def weight_summary(derivation: Derivation) -> Step:
+    """The prior, the cavity of a weight, and its moments."""
+    side, site = derivation.prior, derivation.weight
+    assert side is not None and site is not None
+    energy = as_weight(equation(h(f, y), site.likelihood.energy))
+    opening = (energy, *(equation(CAVITY[x], side.cavity[x.name]) for x in (G, R, V)))
+
+    def layout(result: Basic) -> Abbreviated:
+        short = abbreviated_weight(derivation)
+        where = {name: value for name, value in short.where.items() if name != energy.lhs}
+        assuming = (*essential(site.local.conditions), *short.assuming)
+        return replace(short, relations=(*opening, *short.relations), where=where, assuming=assuming)
+
+    rule = (
+        "For independent inputs, the conjugates along one weight give its cavity: a field N(R_w, V_w) with the "
+        "response G_w. Over training sets the weight then has the mean R and the variance V, and G is its response."
+    )
+    return Step("The weights' equations", rule, Tuple(*opening, *listed(derivation.order_parameters)), _layout=layout)
 
 
 def _after_energy(result: Tuple, derivation: Derivation) -> Abbreviated:
@@ -65,6 +98,8 @@ def result_steps(derivation: Derivation) -> list[Step]:
     )
     if "Phi(" in short.text():
         rule += " The normal distribution function is Phi, and its density is NormalPdf."
+    if derivation.prior is not None:
+        return [summary(derivation, "Variational equations", rule), weight_summary(derivation)]
     fields = derivation.order_parameters
     closure = listed(fields) if fields.keys() & set(derivation.replaced) else written_out(fields)
     return [

@@ -10,13 +10,16 @@ from sympy import Expr, Tuple
 from quenched.derivation.ensemble import grand_canonical, h
 from quenched.derivation.general import reduce_hamiltonian
 from quenched.derivation.integrals import integral_averages, integral_step
+from quenched.derivation.law import Law
 from quenched.derivation.layouts import as_partition, shortened, without_repeats
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local import LocalForms, solve_potential
 from quenched.derivation.potential import MOMENT_SYMBOLS, with_averages
+from quenched.derivation.prior import PriorEquations, derive_prior, prior_steps
 from quenched.derivation.quadratic import is_quadratic, quadratic_equations
 from quenched.derivation.steps import Step, Steps, equation, label
 from quenched.derivation.variation import listed
+from quenched.derivation.weights import about_the_prior, as_weight
 from quenched.errors import InputError
 from quenched.expressions.polynomials import tidy
 from quenched.expressions.symbols import G, R, V, f, y
@@ -41,6 +44,8 @@ class Derivation:
 
     `replaced` lists the keys that differ from `origin`, and `variational` says whether the equations still make the
     free energy stationary. The replicon is None once it no longer describes them.
+
+    With a prior, `order_parameters` are the moments of one weight, and `weight` is the derivation of its site.
     """
 
     likelihood: Likelihood
@@ -58,6 +63,8 @@ class Derivation:
     replaced: tuple[str, ...] = ()
     written: dict[str, Written] = field(default_factory=dict)
     origin: "Derivation | None" = None
+    prior: PriorEquations | None = None
+    weight: "Derivation | None" = None
 
     @property
     def moment_symbols(self) -> dict[str, Expr]:
@@ -67,6 +74,11 @@ class Derivation:
     def keeps_local_problem(self) -> bool:
         """Whether the conjugates are still those of h, so that h describes an example once it is trained on."""
         return self.written.keys() <= {"free_energy"}
+
+    @property
+    def operator_equations(self) -> dict[str, Expr]:
+        """J22 and J24 as they now stand."""
+        return self.order_parameters if self.prior is None else self.prior.gaussian
 
     @property
     def keeps_solution(self) -> bool:
@@ -95,6 +107,10 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
         raise InputError(
             f"Unknown estimator {estimator!r}. Use 'bayes' for the posterior mean, or 'map' for the minimiser."
         )
+    if isinstance(likelihood.prior, Law) and estimator == "map":
+        raise InputError(
+            "A Law is a prior under estimator='bayes'. Under map, give the prior as an energy in w, such as lam*Abs(w)."
+        )
     hamiltonian, opening = grand_canonical()
     general = reduce_hamiltonian(hamiltonian, estimator)
     local = solve_potential(general.potential, likelihood)
@@ -111,7 +127,7 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
         closing = [*local.steps, last]
     closing = [_laid_out(step, local) for step in closing]
     start = Step("Training energy", "Each example adds h to the energy (J1).", equation(h(f, y), likelihood.energy))
-    return Derivation(
+    derived = Derivation(
         likelihood,
         estimator,
         Steps([start, *opening, *general.steps, *closing]),
@@ -125,6 +141,14 @@ def derive_equations(likelihood: Likelihood, estimator: str) -> Derivation:
         variational=general.weight == 1,
         potential=general.potential,
     )
+    if likelihood.prior is None:
+        return derived
+    with about_the_prior():
+        weight = derive_equations(likelihood._of_weight, estimator)
+    side, solving = derive_prior(general, weight.local), [_laid_out(step, weight.local) for step in weight.local.steps]
+    steps = Steps([*derived.steps, *prior_steps(side, general.potential, weight.local, solving)])
+    moments = {key: as_weight(moment) for key, moment in side.written.moments.items()}
+    return replace(derived, steps=steps, order_parameters=moments, prior=side, weight=weight)
 
 
 def _laid_out(step: Step, local: LocalForms) -> Step:

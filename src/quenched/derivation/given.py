@@ -7,7 +7,8 @@ from typing import Protocol, TypeAlias
 from sympy import Basic, Expr
 
 from quenched.derivation.equations import Derivation, derive_equations
-from quenched.derivation.likelihood import read_likelihood
+from quenched.derivation.likelihood import read_likelihood, with_prior
+from quenched.derivation.weights import PriorLike
 from quenched.errors import InputError
 
 
@@ -20,9 +21,12 @@ class Derived(Protocol):
 TheoryLike: TypeAlias = Derived | Derivation | str | Expr
 
 
-def derive_from(h: str | Expr, estimator: str | None, variables: Iterable[str]) -> Derivation:
+def derive_from(
+    h: str | Expr, estimator: str | None, variables: Iterable[str], prior: PriorLike | None = None
+) -> Derivation:
     """Read h and derive its equations, under its own default estimator if none is given."""
     likelihood = read_likelihood(h, variables)
+    likelihood = likelihood if prior is None else with_prior(likelihood, prior)
     return derive_equations(likelihood, likelihood.default_estimator if estimator is None else estimator)
 
 
@@ -47,7 +51,7 @@ def with_formula(derivation: Derivation, done: str) -> Derivation:
     """Refuse an h that has equations but no numbers. `done` is what was to be done with it."""
     if derivation.likelihood.is_abstract:
         raise InputError(
-            f"{derivation.likelihood.energy} holds an undefined function, so it cannot be {done}. "
-            "Derive it again with a formula."
+            f"{derivation.likelihood.describe().removeprefix('h = ')} holds an undefined function, so it cannot be "
+            f"{done}. Derive it again with a formula."
         )
     return derivation

@@ -48,17 +48,18 @@ def _over_z(derivatives: list[Expr], cold: bool) -> dict[str, Expr]:
     return averages
 
 
+def potential_derivatives(definition: Expr, energy: Expr, local: LocalForms) -> list[Expr]:
+    """L, L' and L'' at R + sqrt(V) z. `definition` is L for an undefined h: the log of an average, or -Minimum."""
+    if closed := [form for form in (local.potential, local.slope, local.curvature) if form is not None]:
+        return [form.xreplace({w: FIELD}) for form in closed]
+    if definition.has(Minimum):
+        return _envelope_derivatives(definition, energy)
+    return _logarithmic_derivatives(definition.args[0], energy)
+
+
 def integral_averages(definition: Expr, energy: Expr, local: LocalForms) -> dict[str, Expr]:
-    """The five averages over z. `definition` is L for an undefined h: the log of an average, or minus a Minimum."""
-    cold = definition.has(Minimum)
-    closed = [form for form in (local.potential, local.slope, local.curvature) if form is not None]
-    if closed:
-        derivatives = [form.xreplace({w: FIELD}) for form in closed]
-    elif cold:
-        derivatives = _envelope_derivatives(definition, energy)
-    else:
-        derivatives = _logarithmic_derivatives(definition.args[0], energy)
-    return _over_z(derivatives, cold)
+    """The five averages over z."""
+    return _over_z(potential_derivatives(definition, energy, local), definition.has(Minimum))
 
 
 @cache

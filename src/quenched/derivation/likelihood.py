@@ -1,7 +1,7 @@
 """A training energy h(f, y) as read from the user: its parameters, its labels and the checks on both."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
@@ -13,7 +13,16 @@ from sympy.core.function import AppliedUndef
 
 from quenched.derivation.catalogue import CatalogueEntry, catalogue
 from quenched.derivation.defects import find_defect
+from quenched.derivation.law import Law
 from quenched.derivation.symmetries import is_even, is_shift_invariant
+from quenched.derivation.weights import (
+    WeightPrior,
+    about_the_prior,
+    check_prior,
+    prior_energy,
+    prior_parameters,
+    read_prior,
+)
 from quenched.errors import InputError
 from quenched.expressions import as_expression
 from quenched.expressions.kinks import find_kinks, unsolved_switches
@@ -26,12 +35,18 @@ from quenched.support.checks import finite_array, parameter_values, real_number
 
 @dataclass(frozen=True)
 class Likelihood:
-    """An energy as written. `labels` is "real", "binary" or "counts"; `variables` take one value a row, as y does."""
+    """An energy as written. `labels` is "real", "binary" or "counts"; `variables` take one value a row, as y does.
+
+    `prior` is that of each weight, where the model has one, and its parameters count as the likelihood's own. `law` is
+    set where the energy is itself such a prior's, and may hold delta functions.
+    """
 
     energy: Expr
     name: str | None
     labels: str
     variable_names: tuple[str, ...] = ()
+    prior: WeightPrior | None = field(default=None, kw_only=True)
+    law: Law | None = field(default=None, kw_only=True)
 
     @property
     def variables(self) -> dict[str, Symbol]:
@@ -40,11 +55,20 @@ class Likelihood:
     @property
     def parameters(self) -> dict[str, Symbol]:
         names = {symbol.name for symbol in self.energy.free_symbols} - {"f", "y", *self.variable_names}
+        names |= prior_parameters(self.prior) | prior_parameters(self.law)
         return {name: user_symbol(name) for name in sorted(names)}
 
     @property
     def default_estimator(self) -> str:
-        return catalogue[self.name].estimator if self.name else "bayes"
+        return catalogue[self.name].estimator if self.name and not isinstance(self.prior, Law) else "bayes"
+
+    @cached_property
+    def _of_weight(self) -> "Likelihood":
+        """The prior, as the energy of a site."""
+        assert self.prior is not None
+        return Likelihood(
+            prior_energy(self.prior), None, "real", law=self.prior if isinstance(self.prior, Law) else None
+        )
 
     @property
     def is_classification(self) -> bool:
@@ -53,7 +77,7 @@ class Likelihood:
     @property
     def is_abstract(self) -> bool:
         """Whether h holds an undefined function, so that it has equations but no numbers."""
-        return bool(self.energy.has(AppliedUndef))
+        return any(isinstance(part, Expr) and part.has(AppliedUndef) for part in (self.energy, self.prior))
 
     @cached_property
     def depends_on_residual(self) -> bool:
@@ -81,7 +105,7 @@ class Likelihood:
         return unsolved_switches(self.energy, f)
 
     def describe(self) -> str:
-        return self.name or f"h = {self.energy}"
+        return (self.name or f"h = {self.energy}") + ("" if self.prior is None else f" with the prior {self.prior}")
 
     def check_parameters(self, parameters: Mapping[str | Symbol, object] | None = None) -> dict[str, float]:
         """The parameters as floats by name, after checking that each is there, is a number and is in range."""
@@ -91,6 +115,8 @@ class Likelihood:
         for name, allowed in catalogue[self.name].ranges.items() if self.name else ():
             if values[name] not in allowed:
                 raise InputError(f"The parameter {name} of {self.name} must be {allowed}, not {values[name]:g}.")
+        if self.prior is not None:
+            check_prior(self.prior, values)
         return values
 
     def _check_names(self, given: list[str]) -> None:
@@ -179,13 +205,30 @@ def _read(source: str | Basic, variables: tuple[str, ...]) -> Likelihood:
     energy = respell(as_expression(source, "the likelihood"))
     if not energy.has(f):
         raise InputError(f"h = {energy} does not depend on f. Write it in the field f and the label y: (y - f)**2/2.")
+    _require_explicit(energy)
+    if absent := [name for name in variables if not energy.has(user_symbol(name))]:
+        raise InputError(f"The row variable {', '.join(absent)} does not appear in h = {energy}.")
+    return Likelihood(energy, None, "binary" if energy.has(y) and _through_margin(energy) else "real", variables)
+
+
+def with_prior(likelihood: Likelihood, source: object) -> Likelihood:
+    """The same, for a linear model each of whose weights has this prior."""
+    prior = read_prior(source)
+    if shared := sorted(prior_parameters(prior) & set(likelihood.variable_names)):
+        raise InputError(f"The prior holds the row variable {shared[0]}, but a weight belongs to no row.")
+    if not isinstance(prior, Law):
+        with about_the_prior():
+            _require_explicit(prior_energy(prior))
+        if not prior_parameters(prior):
+            check_prior(prior, {})
+    return replace(likelihood, prior=prior)
+
+
+def _require_explicit(energy: Expr) -> None:
     if energy.has(sympy.Integral, sympy.Sum, sympy.Product, sympy.Limit, sympy.Derivative, sympy.DiracDelta):
         raise InputError(f"h = {energy} must be explicit: no integral, sum, limit, derivative or delta function.")
     if stairs := [node for node in energy.atoms(sympy.floor, sympy.ceiling, sympy.Mod, sympy.frac) if node.has(f)]:
         raise InputError(f"{stairs[0]} has jumps without end. Write the ones that matter with Piecewise or Heaviside.")
-    if absent := [name for name in variables if not energy.has(user_symbol(name))]:
-        raise InputError(f"The row variable {', '.join(absent)} does not appear in h = {energy}.")
-    return Likelihood(energy, None, "binary" if energy.has(y) and _through_margin(energy) else "real", variables)
 
 
 def _refuse_unknown_name(text: str) -> None:

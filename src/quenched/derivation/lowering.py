@@ -40,7 +40,7 @@ class Lowering:
         named = {key: per_example(name_averages(S(value), derivation, key)) for key, value in shown.items()}
         #: The local equations in the named averages, with `force` and the replicon's local factor.
         self.terms = {"replicon": S.Zero} | named | {"force": _force(named["R_hat"], named["delta_Q_hat"])}
-        self.operators = lower_operators({key: S(value) for key, value in derivation.order_parameters.items()})
+        self.operators = lower_operators({key: S(value) for key, value in derivation.operator_equations.items()})
         #: The three fields are the moments of one Gaussian measure, whose covariance is the back end's inverse.
         self.gaussian = self.operators.scale == 1 and len(self.operators.potentials) == 1
         self.variational = derivation.variational and self.gaussian

@@ -26,7 +26,16 @@ from sympy import (
 from sympy.core.function import Application
 
 from quenched.derivation.equations import Derivation
-from quenched.derivation.potential import L1, MOMENT_SYMBOLS, L, Potential, in_moments, split_exponent, with_averages
+from quenched.derivation.potential import (
+    L1,
+    MOMENT_SYMBOLS,
+    L,
+    Potential,
+    in_moments,
+    over_cavity,
+    split_exponent,
+    with_averages,
+)
 from quenched.derivation.quadratic import is_quadratic
 from quenched.errors import InputError
 from quenched.expressions.polynomials import coefficients, quadratic, tidy
@@ -55,6 +64,11 @@ def name_averages(expr: Expr, derivation: Derivation, key: str) -> Expr:
         if multiple and _is_written_out(side, named[other], derivation):
             expr = ratio * named[other]
             break
+    return name_parts(expr, derivation)
+
+
+def name_parts(expr: Expr, derivation: Derivation) -> Expr:
+    """Any expression in the fields of a site, with a name for each derived average that it holds."""
     return in_moments(_Namer(derivation, own=True).visit(_exact(expr.xreplace(_abbreviations(derivation)))))
 
 
@@ -136,7 +150,7 @@ class _Namer:
     def _average(self, inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr:
         found = self._over_replica(inner, x, mean, variance)
         if found is None:
-            found = _over_cavity(inner, x, mean, variance)
+            found = over_cavity(inner, x, mean, variance)
         return GaussianAverage(inner, x, mean, variance) if found is None else found
 
     def _over_replica(self, inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr | None:
@@ -192,22 +206,3 @@ def _factored(term: Expr) -> Expr:
     """`expand` spreads a density over the terms of a denominator."""
     masks = {part: Dummy(positive=True) for part in term.atoms(exp)}
     return factor_terms(term.xreplace(masks)).xreplace({mask: part for part, mask in masks.items()})
-
-
-def _over_cavity(inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr | None:
-    """An average of the potential at one field that is linear in x, as averages over that field."""
-    places = {part.args[1:] for part in inner.atoms(Potential)}
-    field, response = min(places, key=str, default=(x, x))
-    line = coefficients(field, x, 1) if len(places) == 1 and not response.has(x) else None
-    if line is None or len(line) != 2:
-        return None
-    own = Dummy("w", real=True)
-    inner = inner.xreplace({part: Potential(part.args[0], own, response) for part in inner.atoms(Potential)})
-    average = GaussianAverage(own, own, tidy(line[0] + line[1] * mean), tidy(line[1] ** 2 * variance))
-    slope, bend = (Potential(order, own, response) for order in (1, 2))
-    # Stein's lemma, which also counts the jumps of L'.
-    stein = average.mean * average.of(slope) + average.variance * average.of(bend)
-    inner = inner.xreplace({x: (own - line[0]) / line[1]})
-    masks = {part: Dummy(real=True) for part in inner.atoms(Potential)}
-    total = average.of(expand(inner.xreplace(masks)).xreplace({mask: part for part, mask in masks.items()}))
-    return tidy(in_moments(total.xreplace({average.of(own * slope): stein})))

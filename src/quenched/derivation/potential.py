@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sympy import Add, Dummy, Expr, Function, Mul, exp, expand, log, sift
+from sympy import Add, Dummy, Expr, Function, Mul, Symbol, exp, expand, log, sift
 from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
+from quenched.expressions.polynomials import coefficients, tidy
 from quenched.expressions.symbols import G, R, V, f, w
 from quenched.replicas import GaussianAverage, Minimum
 
@@ -73,6 +74,25 @@ def in_moments(expr: Expr) -> Expr:
                 if average.expr == integrand.xreplace({w: average.variable, G: response}):
                     named[average] = sign * Moment(index, average.mean, average.variance, response)
     return expr.xreplace(named)
+
+
+def over_cavity(inner: Expr, x: Symbol, mean: Expr, variance: Expr) -> Expr | None:
+    """An average of the potential at one field that is linear in x, as averages over that field."""
+    places = {part.args[1:] for part in inner.atoms(Potential)}
+    field, response = min(places, key=str, default=(x, x))
+    line = coefficients(field, x, 1) if len(places) == 1 and not response.has(x) else None
+    if line is None or len(line) != 2:
+        return None
+    own = Dummy("w", real=True)
+    inner = inner.xreplace({part: Potential(part.args[0], own, response) for part in inner.atoms(Potential)})
+    average = GaussianAverage(own, own, tidy(line[0] + line[1] * mean), tidy(line[1] ** 2 * variance))
+    slope, bend = (Potential(order, own, response) for order in (1, 2))
+    # Stein's lemma, which also counts the jumps of L'.
+    stein = average.mean * average.of(slope) + average.variance * average.of(bend)
+    inner = inner.xreplace({x: (own - line[0]) / line[1]})
+    masks = {part: Dummy(real=True) for part in inner.atoms(Potential)}
+    total = average.of(expand(inner.xreplace(masks)).xreplace({mask: part for part, mask in masks.items()}))
+    return tidy(in_moments(total.xreplace({average.of(own * slope): stein})))
 
 
 def with_averages(expr: Expr, averages: Mapping[str, Expr]) -> Expr:

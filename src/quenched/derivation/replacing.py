@@ -9,12 +9,14 @@ from quenched.derivation.ensemble import OPERATORS
 from quenched.derivation.equations import Derivation, Written, with_changes
 from quenched.derivation.naming import name_averages
 from quenched.derivation.operators import lower_operators
+from quenched.derivation.weights import CAVITY
 from quenched.errors import InputError
 from quenched.expressions import as_expression, parse
 from quenched.expressions.symbols import G, R, V, m, y
 from quenched.support.checks import by_name
 
 LOCAL_SYMBOLS = {"m": m, "R": R, "V": V, "G": G, "y": y}
+WEIGHT_SYMBOLS = {symbol.name: symbol for symbol in CAVITY.values()}
 
 
 def replace_equations(
@@ -28,10 +30,13 @@ def replace_equations(
         shown = _read(value, f"equations[{key!r}]", LOCAL_SYMBOLS, own, "theory.symbols")
         local[key] = Written(shown, name_averages(shown, derived, key))
     for key, value in _by_key(order_parameters, "order_parameters", derivation.order_parameters).items():
-        engine = {"m": m} | OPERATORS
-        fields[key] = _read(value, f"order_parameters[{key!r}]", engine, likelihood.parameters, "theory.operators")
+        what = f"order_parameters[{key!r}]"
+        if derived.weight is None:
+            fields[key] = _read(value, what, {"m": m} | OPERATORS, likelihood.parameters, "theory.operators")
+        else:
+            fields[key] = _read(value, what, WEIGHT_SYMBOLS, derived.weight.likelihood.parameters, "theory.symbols")
     changed = with_changes(derived, local, fields)
-    lower_operators(changed.order_parameters)
+    lower_operators(changed.operator_equations)
     return changed
 
 

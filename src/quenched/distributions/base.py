@@ -12,6 +12,8 @@ class Distribution(ABC):
 
     #: A size is alpha = m / d, and the free energy is per dimension.
     per_dimension = False
+    #: Its inputs are columns, each of which a linear model with any prior can weight.
+    has_weights = False
 
     @property
     @abstractmethod
@@ -34,7 +36,10 @@ class Parametric(Distribution):
 
 def require_distribution(data: object) -> None:
     if not isinstance(data, Distribution):
-        raise InputError(f"data must be a Pool, a Density or a Spectrum, not {type(data).__name__}. Use qn.Pool(X, y).")
+        raise InputError(
+            f"data must be a Pool, a Density or a Spectrum, or with a prior Independent or Mixture, not "
+            f"{type(data).__name__}. Use qn.Pool(X, y)."
+        )
 
 
 def require_fresh(data: Distribution, sampling: str | None, variables: Collection[str]) -> None:

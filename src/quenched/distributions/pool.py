@@ -1,6 +1,6 @@
 """A table of examples, from which training sets are drawn."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ class Pool(Distribution):
 
     `X` is None when the kernel is a Gram matrix. `variables` holds one more value a row for each name that was declared
     to `derive`, such as a weight or a censoring flag. `rows` numbers the rows in results and messages, from 0 if
-    it is left out.
+    it is left out. `columns` names the inputs in a table of weights, and is by default taken from a DataFrame.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class Pool(Distribution):
         *,
         variables: Mapping[str, ArrayLike] | None = None,
         rows: ArrayLike | None = None,
+        columns: Sequence[str] | None = None,
     ) -> None:
         if y is None:
             raise InputError("A Pool needs labels: Pool(X, y), or Pool(None, y) with a Gram matrix as the kernel.")
@@ -38,6 +39,10 @@ class Pool(Distribution):
         self.X = None if X is None else as_inputs(X)
         self.variables = {str(name): _column(value, str(name)) for name, value in dict(variables or {}).items()}
         self.rows = np.arange(len(self)) if rows is None else _column(rows, "rows").astype(int)
+        self.has_weights, width = self.X is not None, 0 if self.X is None else self.X.shape[1]
+        self.columns = tuple(getattr(X, "columns", range(width)) if columns is None else columns)
+        if len(self.columns) != width:
+            raise InputError(f"columns has {len(self.columns)} names, but X has {width} columns.")
         if len(self) < 2:
             raise InputError(f"A Pool needs at least 2 rows, but has {len(self)}.")
         for name, values in [("X", self.X), ("rows", self.rows), *self.variables.items()]:

@@ -9,6 +9,7 @@ from sympy import Expr
 
 from quenched.distributions.base import Parametric
 from quenched.distributions.channels import Channel, as_channel
+from quenched.distributions.random_features import RandomFeatures, read_activation
 from quenched.errors import InputError
 from quenched.numerics.rules import merge_edges, normal_edges, normal_pdf, order_for, panel_nodes
 from quenched.support.arrays import Array
@@ -38,6 +39,7 @@ class Spectrum(Parametric):
 
     #: `teacher` holds the standard deviations of coefficients that are drawn afresh for each training set.
     random_teacher = False
+    _features: RandomFeatures | None = None
 
     def __init__(
         self,
@@ -135,18 +137,10 @@ class Spectrum(Parametric):
         gram, y = finite_array(gram, "gram"), finite_array(y, "y")
         if y.ndim != 1 or y.size == 0 or gram.shape != (y.size, y.size):
             raise InputError(f"gram must be N x N and y must have N entries, but they are {gram.shape} and {y.shape}.")
-        if np.abs(gram - gram.T).max() > 1e-6 * np.abs(gram).max():
-            raise InputError("gram must be symmetric: it holds the kernel between all pairs of the same rows.")
-        values, vectors = np.linalg.eigh(gram / y.size)
-        if values[-1] <= 0 or values[0] < -1e-6 * values[-1]:
-            raise InputError(
-                f"gram must be positive semidefinite and not 0, but has the eigenvalue {values[0] * y.size:g}."
-            )
-        values, teacher = values[::-1], (y @ vectors)[::-1] / math.sqrt(y.size)
-        spanned = values > 8 * max(np.finfo(float).eps * values[0], -values[-1] / 4)
+        values, vectors = _decomposed(gram, "gram")
         outside = positive_number(options.get("outside", 0), "outside", allow_zero=True)
-        options["outside"] = outside + np.sum(teacher[~spanned] ** 2)
-        return cls(values[spanned], teacher[spanned], **options)
+        options["outside"] = outside + (len(values) < y.size) * np.mean((y - vectors @ (y @ vectors)) ** 2)
+        return cls(values / y.size, y @ vectors / math.sqrt(y.size), **options)
 
     @classmethod
     def from_prior(
@@ -168,6 +162,94 @@ class Spectrum(Parametric):
         arguments = {name: value for name, value in spectrum._recipe[1].items() if name != "teacher"}
         spectrum._recipe = ("from_prior", arguments | {"teacher_eigenvalues": teacher_eigenvalues})
         return spectrum
+
+    @classmethod
+    def random_features(
+        cls,
+        activation: str | Expr,
+        width: float = 1.0,
+        ridge: float = 1.0,
+        *,
+        labels: Channel | str | Expr = "linear",
+        noise: float = 0.0,
+    ) -> "Spectrum":
+        """f = w.activation(F x / sqrt(D)) / sqrt(d), with penalty ridge |w|^2 / 2, as d grows. A size is m / d.
+
+        x has D standard normal entries, and F is a standard normal matrix with d = `width` D rows. The teacher is
+        linear in x, with a field of variance 1. `activation` is an expression in u. A ridge of 0 is the limit of none.
+        """
+        ridge = positive_number(ridge, "ridge", allow_zero=True)
+        features = RandomFeatures(read_activation(activation), positive_number(width, "width"), ridge)
+        variances, shares, teacher = features.levels()
+        outside = float(1 - shares @ teacher**2)
+        spectrum = cls(
+            variances / (ridge or 1),
+            teacher,
+            labels=labels,
+            noise=noise,
+            degeneracies=shares,
+            outside=outside if outside > 1e-14 else 0.0,
+            ridgeless=ridge == 0,
+        )
+        spectrum.per_dimension, spectrum._features = True, features
+        arguments = {"activation": activation, "width": width, "ridge": ridge, "labels": labels, "noise": noise}
+        spectrum._recipe = ("random_features", arguments)
+        return spectrum
+
+    @classmethod
+    def from_covariances(
+        cls,
+        student: ArrayLike,
+        teacher: ArrayLike,
+        cross: ArrayLike,
+        weights: ArrayLike,
+        ridge: float = 1.0,
+        *,
+        labels: Channel | str | Expr = "linear",
+        noise: float = 0.0,
+    ) -> "Spectrum":
+        """The Gaussian covariate model: the student sees d features v, and the teacher p others, u.
+
+        `student` is E[v v'], `teacher` is E[u u'], and `cross` is the d x p matrix E[v u']. The teacher's field is
+        `weights`.u / sqrt(p), and f = w.v / sqrt(d), with penalty ridge |w|^2 / 2. A size is the number of examples.
+        """
+        ridge = positive_number(ridge, "ridge", allow_zero=True)
+        arrays = {"student": student, "teacher": teacher, "cross": cross, "weights": weights}
+        student, teacher, cross, weights = (finite_array(value, name) for name, value in arrays.items())
+        (values, vectors), _ = _decomposed(student, "student"), _decomposed(teacher, "teacher")
+        d, p = len(student), len(teacher)
+        pulled = cross.T if d != p and cross.shape == (p, d) else cross
+        if pulled.shape != (d, p) or weights.shape != (p,):
+            raise InputError(
+                f"With {d} features of the student and {p} of the teacher, cross must be {d} x {p} and weights have "
+                f"{p} entries, but they are {cross.shape} and {weights.shape}."
+            )
+        power, covariance = float(weights @ teacher @ weights) / p, pulled @ weights / math.sqrt(p)
+        coefficients = covariance @ vectors / np.sqrt(values)
+        unseen = np.linalg.norm(covariance - vectors @ (covariance @ vectors)) / math.sqrt(values[0] * (power or 1.0))
+        if (outside := power - coefficients @ coefficients) < -1e-6 * power or unseen > 1e-5:
+            raise InputError(
+                "No Gaussian features have these three covariances: the student's would explain more than all of the "
+                "teacher's field. Check that cross is E[v u'], with a row for each feature of the student."
+            )
+        options: _SpectrumOptions = {"labels": labels, "noise": noise}
+        spectrum = cls(
+            values / (d * (ridge or 1)),
+            coefficients,
+            **options | {"outside": max(outside, 0.0), "ridgeless": ridge == 0},
+        )
+        arguments = {"student": student, "teacher": teacher, "cross": cross, "weights": weights, "ridge": ridge}
+        spectrum._recipe = ("from_covariances", {**arguments, **options})
+        return spectrum
+
+    @property
+    def _has_constant(self) -> bool:
+        """Whether its features share a mean. As their number grows, that is an intercept which no ridge holds."""
+        return self._features is not None and self._features.moments[0] != 0
+
+    @property
+    def _is_isotropic(self) -> bool:
+        return self.per_dimension and self._features is None
 
     @property
     def binary(self) -> bool:
@@ -200,8 +282,8 @@ class Spectrum(Parametric):
 
     def in_dimension(self, dimension: int) -> "Spectrum":
         """An isotropic spectrum in d dimensions, where a size is m = alpha d."""
-        if not self.per_dimension:
-            raise InputError("Only Spectrum.isotropic leaves the dimension open. This Spectrum has its own.")
+        if not self._is_isotropic:
+            raise InputError("Only Spectrum.isotropic can be given a dimension. This Spectrum has levels of its own.")
         d = whole_number(dimension, "dimension")
         options: dict[str, Any] = {name: getattr(self, name) for name in ("labels", "noise", "outside", "ridgeless")}
         return type(self)(self.eigenvalues / d, self.teacher / math.sqrt(d), degeneracies=d, **options)
@@ -240,6 +322,19 @@ class Spectrum(Parametric):
             if not isinstance(value, np.ndarray) and (value or name == "ridge")
         ]
         return f"Spectrum{'.' if constructor else ''}{constructor}({', '.join(shown)})"
+
+
+def _decomposed(matrix: Array, name: str) -> tuple[Array, Array]:
+    """The eigenvalues of a covariance that are not 0 to rounding, from the largest, and their eigenvectors."""
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+        raise InputError(f"{name} must be a square matrix, but has shape {matrix.shape}.")
+    if np.abs(matrix - matrix.T).max() > 1e-6 * np.abs(matrix).max():
+        raise InputError(f"{name} must be symmetric: it holds the covariances of all pairs.")
+    values, vectors = np.linalg.eigh(matrix)
+    if values[-1] <= 0 or values[0] < -1e-6 * values[-1]:
+        raise InputError(f"{name} must be positive semidefinite and not 0, but has the eigenvalue {values[0]:g}.")
+    spanned = np.flatnonzero(values > 8 * max(np.finfo(float).eps * values[-1], -values[0] / 4))[::-1]
+    return values[spanned], vectors[:, spanned]
 
 
 def _eigenvalues(value: object) -> Array:

@@ -14,6 +14,7 @@ from quenched.simulation.posteriors import Fit
 from quenched.simulation.priors import FeaturePrior
 from quenched.simulation.sources import Sample, Score, Source, evaluate_loss
 from quenched.simulation.training import train
+from quenched.simulation.weights import train_weights
 from quenched.support.arrays import Array
 
 # These grow or vanish with the ridge, so the ridgeless limit has no value for them.
@@ -82,7 +83,10 @@ def _run_repeat(experiment: Experiment, size: float, repeat: int, tally: Tally) 
     rng = np.random.default_rng(np.random.SeedSequence(experiment.seed, spawn_key=key))
     sample = source.draw(math.floor(round(size * source.examples_per_size, 9) + rng.random()), rng)
     energies = experiment.energy.at(sample.labels, sample.variables)
-    if source.ridgeless:
+    if experiment.energy.likelihood.prior is not None:
+        assert isinstance(sample.prior, FeaturePrior)
+        fit = train_weights(sample.prior, energies, experiment.energy, experiment.estimator)
+    elif source.ridgeless:
         fit = _train_ridgeless(sample, energies, experiment.estimator)
     else:
         fit = train(sample.prior, energies, experiment.estimator, names=sample.names)
@@ -106,19 +110,23 @@ def _training_values(
     predictor = fit.predictor
     values = {"examples": float(len(energies))}
     # The evidence of a flat prior is 0. Without noise, a quadratic h may have no finite free energy either.
-    if not (source.ridgeless and estimator == "bayes") and (math.isfinite(fit.free_energy) or fit.site_variances.all()):
+    unknown = estimator == "bayes" and (source.ridgeless or fit.weights is not None)
+    if not unknown and (math.isfinite(fit.free_energy) or fit.site_variances.all()):
         values["free_energy"] = float(fit.free_energy) / source.examples_per_size
     if source.intercept:
         values["intercept"] = predictor.intercept
+    if fit.weights is not None:
+        values["nonzero_fraction"] = float(fit.weights.nonzero.mean())
     if not len(energies):
         return values
     values["train_error"] = float(evaluate_loss(source.loss, predictor.field, sample.labels, sample.variables).mean())
     if source.variances and estimator == "bayes":
         variance = math.inf if fit.posterior is None else fit.posterior.marginals()[0].mean()
+        variance = variance if fit.weights is None else fit.weights.variances(fit.weights.design).mean()
         values["train_posterior_variance"] = float(variance)
     if fit.supports is not None:
         values["support_fraction"] = float(fit.supports.mean())
-        if _is_hard_margin(energies):
+        if fit.weights is None and _is_hard_margin(energies):
             squared_norm = predictor.inner(predictor) if fit.supports.any() else 0.0
             values["squared_norm"] = squared_norm / source.examples_per_size
     return values

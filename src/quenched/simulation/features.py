@@ -1,17 +1,20 @@
-"""Training sets of Gaussian features, for a `Spectrum`."""
+"""Training sets for a `Spectrum`: of Gaussian features, or of random features that are really computed."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr
 from sympy import Expr, degree
 
+from quenched.codegen import vectorise
 from quenched.distributions.base import require_fresh, require_no_kernel
+from quenched.distributions.random_features import RandomFeatures, u
 from quenched.distributions.spectrum import Spectrum
+from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES
 from quenched.expressions.symbols import f, y
 from quenched.simulation.posteriors import Fit
@@ -22,17 +25,30 @@ from quenched.support.checks import whole_number
 
 DEFAULT_DIMENSION = 300
 
+# How many new examples test one training on random features.
+_TEST_EXAMPLES = 1000
 
-@source_for.register(Spectrum)
+
+def dimension_of(request: Request) -> int:
+    return whole_number(DEFAULT_DIMENSION if request.dimension is None else request.dimension, "dimension")
+
+
+@source_for.register
+def _of_spectrum(data: Spectrum, request: Request) -> Source:
+    require_fresh(data, request.sampling, request.variables)
+    require_no_kernel(request.kernel)
+    return (
+        SpectrumSource(data, request) if data._features is None else RandomFeatureSource(data, data._features, request)
+    )
+
+
 class SpectrumSource(Source):
     """On a new example the teacher's field and the student's are jointly Gaussian, so no test set is drawn."""
 
     def __init__(self, spectrum: Spectrum, request: Request) -> None:
-        require_fresh(spectrum, request.sampling, request.variables)
-        require_no_kernel(request.kernel)
         super().__init__(request)
         if spectrum.per_dimension:
-            dimension = whole_number(DEFAULT_DIMENSION if request.dimension is None else request.dimension, "dimension")
+            dimension = dimension_of(request)
             self.settings = {"dimension": dimension, "per_dimension": True}
             spectrum, self.examples_per_size = spectrum.in_dimension(dimension), dimension
         self.spectrum = spectrum
@@ -73,7 +89,7 @@ class SpectrumSource(Source):
         deviation = math.sqrt(max(norm - slope * overlap, 0.0))
         if self.folded_noise:
             labels, deviation = field, math.sqrt(deviation**2 + self.folded_noise)
-        losses = _expected_loss(self.loss, fit.predictor.intercept + slope * field, deviation, labels, rng)
+        losses = expected_loss(self.loss, fit.predictor.intercept + slope * field, deviation, labels, rng)
         values = {"test_error": float(weights @ losses), "overlap": overlap, "norm": norm}
         if self.variances:
             values["response"] = values["posterior_variance"] = math.inf
@@ -84,7 +100,57 @@ class SpectrumSource(Source):
         return Score(values)
 
 
-def _expected_loss(loss: Expr, mean: Array, deviation: float, labels: Array, rng: np.random.Generator) -> Array:
+class RandomFeatureSource(Source):
+    """Each training set has its own projection and teacher. The test examples are drawn too."""
+
+    def __init__(self, spectrum: Spectrum, features: RandomFeatures, request: Request) -> None:
+        self.examples_per_size = d = dimension_of(request)
+        super().__init__(request, dimension=d, per_dimension=True)
+        self.channel, self.features, self.ridgeless = spectrum.channel, features, spectrum.ridgeless
+        self.inputs = round(d / features.width)
+        if abs(self.inputs * features.width / d - 1) > 0.01:
+            raise InputError(
+                f"{d} features at a width of {features.width:g} have no whole number of inputs. Raise dimension."
+            )
+
+    def working_entries(self, count: float) -> float:
+        d = self.examples_per_size
+        return (4 * count + 3 * _TEST_EXAMPLES + d) * (d + self.inputs) + 5 * min(count, 2 * d) ** 2
+
+    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
+        return self.channel.typical_labels(np.linspace(-2, 2, 6)), {}
+
+    def _examples(self, count: int, projection: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Features for standard normal weights, and the teacher's field, which is the first input."""
+        x = rng.standard_normal((count, self.inputs))
+        scale = math.sqrt(self.examples_per_size * (self.features.ridge or 1.0))
+        return _activation(self.features.activation)(x @ projection) / scale, x[:, 0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Sample:
+        projection = rng.standard_normal((self.inputs, self.examples_per_size)) / math.sqrt(self.inputs)
+        features, field = self._examples(count, projection, rng)
+        labels = self.channel.sample(field, rng) if count else field
+        return Sample(FeaturePrior(features, intercept=self.intercept), labels, context=projection)
+
+    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
+        features, field = self._examples(_TEST_EXAMPLES, sample.context, rng)
+        predictions = features @ np.asarray(fit.predictor.weights) + fit.predictor.intercept
+        error = evaluate_loss(self.loss, predictions, self.channel.sample(field, rng)).mean()
+        return Score(
+            {
+                "test_error": float(error),
+                "overlap": float(np.mean(predictions * field)),
+                "norm": float(predictions.var()),
+            }
+        )
+
+
+@lru_cache(maxsize=8)
+def _activation(activation: Expr) -> Callable[[Array], Array]:
+    return vectorise(activation, [u])
+
+
+def expected_loss(loss: Expr, mean: Array, deviation: float, labels: Array, rng: np.random.Generator) -> Array:
     """The loss averaged over a prediction that is Normal(mean, deviation^2)."""
     if deviation == 0:
         return evaluate_loss(loss, mean, labels)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import LinAlgError, blas, eigh, lapack
+from scipy.linalg import LinAlgError, blas, eigh, lapack, pinvh
 
 from quenched.simulation.priors import EPSILON, FeaturePrior, Predictor, Prior
 from quenched.support.arrays import Array, Mask
@@ -234,6 +234,35 @@ def _invert_lower(factor: Array) -> Array:
     return lapack.dtrtri(factor, lower=1)[0] if factor.size else factor
 
 
+def weight_curvature(design: Array, precision: Array) -> Array:
+    """The precision matrix of the weights, from a precision at each row and then at each weight."""
+    return (design.T * precision[: len(design)]) @ design + np.diag(precision[len(design) :])
+
+
+@dataclass
+class WeightSpread:
+    """The Gaussian that describes weights with a prior of their own, and the chance of each of not being 0.
+
+    `design` has a column of ones for an intercept, which counts as the last weight.
+    """
+
+    design: Array
+    precision: Array
+    nonzero: Array
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Under map it is the response, and is 0 along a direction that nothing fixes."""
+        matrix = weight_curvature(self.design, self.precision)
+        scale = 1 / np.sqrt(np.abs(matrix.diagonal()) + 1e-300)
+        return pinvh(matrix * scale * scale[:, None], rtol=1e-13) * scale * scale[:, None]
+
+    def variances(self, inputs: Array) -> Array:
+        """Those of f at these inputs."""
+        rows = np.column_stack([inputs, np.ones((len(inputs), self.design.shape[1] - inputs.shape[1]))])
+        return np.einsum("ij,ij->i", rows @ self.covariance, rows)
+
+
 @dataclass
 class Fit:
     """The trained function, and the Gaussian that describes its fluctuations (under map, its response, J65).
@@ -241,6 +270,7 @@ class Fit:
     `free_energy` is -ln Z, or under map the minimum itself (J70). `supports` marks the rows with a non-zero
     coefficient, under map. `posterior` is None where nothing holds the intercept, so that the variance is infinite.
     `restricted` says that expectation propagation converged only with every site variance kept positive.
+    Where the weights have a prior of their own, `weights` takes the place of `posterior`.
     """
 
     prior: Prior
@@ -250,3 +280,4 @@ class Fit:
     supports: Mask | None = None
     posterior: Posterior | None = None
     restricted: bool = False
+    weights: WeightSpread | None = None

@@ -31,9 +31,11 @@ MEASURED = (
     "overlap",
     "norm",
     "response",
+    "weight_error",
+    "nonzero_fraction",
 )
 OF_TRAINING_ROWS = ("train_error", "train_posterior_variance", "support_fraction", "squared_norm")
-SHOWN = (*ERRORS, "posterior_variance", "free_energy", "support_fraction", "margin")
+SHOWN = (*ERRORS, "posterior_variance", "free_energy", "support_fraction", "margin", "weight_error", "nonzero_fraction")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +82,10 @@ class Simulation(Result):
     R: Array | None = None
     V: Array | None = None
     G: Array | None = None
+    weight_error: Array | None = None
+    weight_error_se: Array | None = None
+    nonzero_fraction: Array | None = None
+    nonzero_fraction_se: Array | None = None
 
     @property
     def converged(self) -> Mask:

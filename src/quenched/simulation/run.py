@@ -13,16 +13,18 @@ from sympy import Expr
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.derivation.prediction import cautions, scoring_loss
 from quenched.distributions.base import Distribution, require_distribution
+from quenched.distributions.separable import require_matching_prior, share_parameters
 from quenched.errors import InputError, Interrupted, warn
 from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike
-from quenched.simulation import features  # noqa: F401 (it registers the source for a Spectrum)
+from quenched.simulation import features, separable  # noqa: F401 (they register their sources)
 from quenched.simulation.energy import Energy
 from quenched.simulation.experiment import Experiment, Tally, batches, run_batch
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.result import Simulation, summarise
 from quenched.simulation.sources import Request, Source, source_for
 from quenched.simulation.training import require_trainable
+from quenched.simulation.weights import require_trainable_prior
 from quenched.support.arrays import Array
 from quenched.support.checks import one_of, size_list, true_or_false, whole_number
 from quenched.support.memory import available_memory, readable_bytes
@@ -55,7 +57,7 @@ def simulate(
 
     The arguments that `learning_curve` also takes mean the same here. A fractional size is rounded up or down at
     random in each repeat, so that its mean is the size. `variances=False` skips the posterior variances, which are most
-    of the work for a quadratic h. `dimension` is the number of features of `Spectrum.isotropic`, by default 300.
+    of the work for a quadratic h. `dimension` is the number of weights where a size is m / d, by default 300.
 
     A failed training raises `ConvergenceError` or `InfeasibleError`. With `on_failure="record"`, its size gets NaN and
     a warning instead. Ctrl-C raises `Interrupted`, whose `partial` holds the sizes that were finished.
@@ -66,14 +68,19 @@ def simulate(
     intercept, variances = true_or_false(intercept, "intercept"), true_or_false(variances, "variances")
     require_distribution(data)
     if dimension is not None and not data.per_dimension:
-        raise InputError("dimension applies only to Spectrum.isotropic. Other data have a dimension of their own.")
+        raise InputError(
+            "dimension applies only to Spectrum.isotropic, random features, Independent and Mixture. Other data have a "
+            "dimension of their own."
+        )
     theory = as_derivation(theory, estimator)
+    require_matching_prior(data, theory.likelihood, kernel)
+    data, parameters = share_parameters(data, theory.likelihood, parameters)
     energy = Energy(theory.likelihood, theory.likelihood.check_parameters(parameters))
     names = list(theory.likelihood.variables)
     scoring = scoring_loss(loss, data.binary, theory.likelihood, energy.parameters)
-    source = source_for(
-        data, Request(sizes, repeats, names, kernel, sampling, dimension, scoring, intercept, variances)
-    )
+    request = Request(sizes, repeats, names, kernel, sampling, dimension, scoring, intercept, variances)
+    source = source_for(data, request._replace(weighted=theory.prior is not None))
+    require_trainable_prior(energy, theory.estimator)
     require_trainable(energy, theory.estimator, *source.typical_rows())
     _require_memory(source, sizes.max(), local_worker_count(n_jobs))
     settings = {

@@ -20,7 +20,7 @@ from quenched.expressions.symbols import f, user_symbol, y
 from quenched.kernels import Kernel
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.simulation.posteriors import Fit, RowPosterior
-from quenched.simulation.priors import Prior
+from quenched.simulation.priors import FeaturePrior, Prior
 from quenched.support.arrays import Array, Indices, in_slices
 
 # Entries of the largest Gram matrix that is kept whole, and of one block of a larger one.
@@ -81,6 +81,7 @@ class Request(NamedTuple):
     loss: Expr
     intercept: bool
     variances: bool
+    weighted: bool = False  # the weights have a prior of their own
 
 
 class Source(ABC):
@@ -130,16 +131,76 @@ def source_for(data: Distribution, request: Request) -> Source:
     raise NotImplementedError(f"No simulation is registered for a {type(data).__name__}.")
 
 
-@source_for.register(Pool)
-class PoolSource(Source):
+@source_for.register
+def _of_pool(data: Pool, request: Request) -> Source:
+    return LinearSource(data, request) if request.weighted else PoolSource(data, request)
+
+
+class TableSource(Source):
     """Holdout draws without replacement and tests on the other rows. Population draws with it, and tests on all."""
 
-    def __init__(self, pool: Pool, request: Request) -> None:
-        kernel, sampling = as_kernel(request.kernel), pool.check_sizes(request.sizes, request.sampling)
-        super().__init__(request, kernel=repr(kernel), sampling=sampling)
+    def __init__(self, pool: Pool, request: Request, **settings: object) -> None:
+        sampling = pool.check_sizes(request.sizes, request.sampling)
+        super().__init__(request, **settings, sampling=sampling)
         self.labels, self.row_variables = pool.y, pool.values_of(request.variables)
         self.holdout = sampling == "holdout"
         self.points = self.names = pool.rows
+
+    @abstractmethod
+    def _prior_at(self, rows: Indices) -> tuple[Prior, Array | None]:
+        """The prior at these rows, and what is worth keeping for the test."""
+
+    @abstractmethod
+    def _predictions(self, sample: Sample, fit: Fit, tested: Indices) -> tuple[Array, Array | None]:
+        """With their variances, if those are wanted."""
+
+    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
+        return self.labels, self.row_variables
+
+    def draw(self, count: int, rng: np.random.Generator) -> Sample:
+        rows = np.sort(rng.choice(len(self.labels), count, replace=not self.holdout))
+        prior, kept = self._prior_at(rows)
+        variables = {name: column[rows] for name, column in self.row_variables.items()}
+        return Sample(prior, self.labels[rows], variables, rows, self.names[rows], kept)
+
+    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
+        unseen = np.ones(len(self.labels), dtype=bool)
+        unseen[sample.rows] = not self.holdout
+        tested = np.flatnonzero(unseen)
+        predictions, variances = self._predictions(sample, fit, tested)
+        columns = {name: column[tested] for name, column in self.row_variables.items()}
+        values = {"test_error": float(evaluate_loss(self.loss, predictions, self.labels[tested], columns).mean())}
+        if variances is not None:
+            values["response"] = values["posterior_variance"] = float(variances.mean())
+        return Score(values, tested, predictions, variances)
+
+
+class LinearSource(TableSource):
+    """f = w.x, for weights with a prior of their own."""
+
+    def __init__(self, pool: Pool, request: Request) -> None:
+        super().__init__(pool, request)
+        assert pool.X is not None
+        self.inputs = pool.X
+
+    def working_entries(self, count: float) -> float:
+        return 2 * self.inputs.size + 6 * self.inputs.shape[1] * (count + self.inputs.shape[1])
+
+    def _prior_at(self, rows: Indices) -> tuple[Prior, None]:
+        return FeaturePrior(self.inputs[rows], intercept=self.intercept), None
+
+    def _predictions(self, sample: Sample, fit: Fit, tested: Indices) -> tuple[Array, Array | None]:
+        assert fit.weights is not None
+        predictions = self.inputs[tested] @ np.asarray(fit.predictor.weights) + fit.predictor.intercept
+        return predictions, fit.weights.variances(self.inputs[tested]) if self.variances else None
+
+
+class PoolSource(TableSource):
+    """A kernel machine."""
+
+    def __init__(self, pool: Pool, request: Request) -> None:
+        kernel = as_kernel(request.kernel)
+        super().__init__(pool, request, kernel=repr(kernel))
         self.inputs = pool.inputs(kernel)
         # The whole Gram matrix pays once more examples are drawn in all than there are rows.
         whole = len(pool) ** 2 <= WHOLE_GRAM and request.repeats * request.sizes.sum() > len(pool)
@@ -147,36 +208,20 @@ class PoolSource(Source):
         self.kernel: Any = None if whole else kernel
         self.diagonal = kernel.diagonal(self.inputs) if self.gram is None else self.gram.diagonal().copy()
 
-    def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
-        return self.labels, self.row_variables
-
-    def draw(self, count: int, rng: np.random.Generator) -> Sample:
-        rows = np.sort(rng.choice(len(self.labels), count, replace=not self.holdout))
+    def _prior_at(self, rows: Indices) -> tuple[Prior, Array | None]:
         strip = None if self.gram is None else self.gram.take(rows, axis=0)
         gram = _gram(self.kernel, self.inputs[rows]) if strip is None else strip.take(rows, axis=1)
-        variables = {name: column[rows] for name, column in self.row_variables.items()}
-        prior = Prior(gram, intercept=self.intercept)
-        return Sample(prior, self.labels[rows], variables, rows, self.names[rows], strip)
+        return Prior(gram, intercept=self.intercept), strip
 
-    def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
-        unseen = np.ones(len(self.labels), dtype=bool)
-        unseen[sample.rows] = not self.holdout
-        tested = np.flatnonzero(unseen)
-
+    def _predictions(self, sample: Sample, fit: Fit, tested: Indices) -> tuple[Array, Array | None]:
         def cross(part: slice) -> Array:
             if sample.context is None:
                 return self.kernel.matrix(self.inputs[sample.rows], self.inputs[tested[part]])
             return sample.context.take(tested[part], axis=1)
 
         if sample.context is not None and not self.variances:
-            predictions, variances = (fit.predictor.alpha @ sample.context)[tested] + fit.predictor.intercept, None
-        else:
-            predictions, variances = self._predict(fit, cross, self.diagonal[tested])
-        columns = {name: column[tested] for name, column in self.row_variables.items()}
-        values = {"test_error": float(evaluate_loss(self.loss, predictions, self.labels[tested], columns).mean())}
-        if variances is not None:
-            values["response"] = values["posterior_variance"] = float(variances.mean())
-        return Score(values, tested, predictions, variances)
+            return (fit.predictor.alpha @ sample.context)[tested] + fit.predictor.intercept, None
+        return self._predict(fit, cross, self.diagonal[tested])
 
 
 @source_for.register(Density)

@@ -10,6 +10,7 @@ from quenched.errors import InputError
 from quenched.sites.model import LocalModel, compile_model
 from quenched.sites.reference import reference_terms
 from quenched.sites.runtime.sites import LocalTerms
+from quenched.sites.weights import WeightModel
 from quenched.support.checks import finite_array, real_number
 from quenched.support.results import Cells, Tabulated
 
@@ -38,16 +39,20 @@ class AuditPoint(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Audit(Tabulated):
-    """How well the compiled terms agree with mpmath. It is true if `digits` reaches `required`."""
+    """How well the compiled terms agree with mpmath. It is true if `digits` reaches `required`.
+
+    `prior_points` are those of a weight's site, which has no label.
+    """
 
     subject: str
     points: tuple[AuditPoint, ...]
     required: float
+    prior_points: tuple[AuditPoint, ...] = ()
 
     @property
     def digits(self) -> float:
         """The fewest digits of agreement, over all the terms and points."""
-        return min(min(point.digits) for point in self.points)
+        return min(min(point.digits) for point in (*self.points, *self.prior_points))
 
     @property
     def passed(self) -> bool:
@@ -58,6 +63,8 @@ class Audit(Tabulated):
 
     def _table(self) -> Cells:
         rows = [[*(f"{x:g}" for x in point[:4]), *(f"{x:.1f}" for x in point.digits)] for point in self.points]
+        for point in self.prior_points:
+            rows.append([*(f"{x:g}" for x in point[:3]), "prior", *(f"{x:.1f}" for x in point.digits)])
         return ["R", "V", "G", "y", *LocalTerms._fields], rows
 
     def _verdict(self) -> str:
@@ -93,16 +100,20 @@ def audit(
     chosen = finite_array(_default_points(model, row) if points is None else points, "points")
     if chosen.ndim != 2 or chosen.shape[1] != 4 or not len(chosen) or (chosen[:, 2] <= 0).any():
         raise InputError("points must be a list of (R, V, G, y), each with G above 0, as in [(0.3, 0.2, 0.5, 1)].")
-    results = []
-    for R, V, G, y in chosen.tolist():
-        compiled = tuple(float(term) for term in model(R, V, G, y, **row))
-        reference = reference_terms(
-            derivation.likelihood, derivation.estimator, {**model.parameters, **row, "y": y}, R, V, G
-        )
-        results.append(AuditPoint(R, V, G, y, compiled, reference))
+    results = tuple(_compared(model, row, *point) for point in chosen.tolist())
+    of_prior: tuple[AuditPoint, ...] = ()
+    if derivation.prior is not None:
+        weight = WeightModel(derivation, model.parameters, model.tolerance)
+        of_prior = tuple(_compared(weight, {}, R, V, G, 0.0) for R, V, G, _ in chosen.tolist())
     values = "".join(f", {name} = {value:g}" for name, value in (model.parameters | row).items())
     required = min(6.0, round(-math.log10(model.tolerance) - 1, 1))
-    return Audit(f"{derivation.describe()}, {model.estimator}{values}", tuple(results), required)
+    return Audit(f"{derivation.describe()}, {model.estimator}{values}", results, required, of_prior)
+
+
+def _compared(model: LocalModel, row: Mapping[str, float], R: float, V: float, G: float, y: float) -> AuditPoint:
+    compiled, site = tuple(float(term) for term in model(R, V, G, y, **row)), model.derivation
+    reference = reference_terms(site.likelihood, site.estimator, {**model.parameters, **row, "y": y}, R, V, G)
+    return AuditPoint(R, V, G, y, compiled, reference)
 
 
 def _default_points(model: LocalModel, row: Mapping[str, float]) -> list[tuple[float, ...]]:

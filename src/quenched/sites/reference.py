@@ -35,9 +35,12 @@ def reference_terms(
 ) -> tuple[float, float, float, float]:
     """free_energy, delta_Q_hat, Q_hat and R_hat for m = 1. `values` holds y, the row variables and the parameters."""
     with mpmath.workdps(_DIGITS):
-        energy = _PreciseEnergy(likelihood, values)
-        average = _bayes_moments if estimator == "bayes" else _map_moments
-        value, slope, curvature, slope_squared = average(energy, mpf(R), mpmath.sqrt(V), mpf(G))
+        fields = mpf(R), mpmath.sqrt(V), mpf(G)
+        if likelihood.law is not None:
+            value, slope, curvature, slope_squared = _law_moments(likelihood.law._numbers(values), *fields)
+        else:
+            average = _bayes_moments if estimator == "bayes" else _map_moments
+            value, slope, curvature, slope_squared = average(_PreciseEnergy(likelihood, values), *fields)
         return -float(value), float(curvature), -float(slope_squared), float(-slope - R * curvature)
 
 
@@ -183,6 +186,24 @@ def _bayes_moments(energy: _PreciseEnergy, R: mpf, spread: mpf, G: mpf) -> list[
         if settled:
             break
     return result
+
+
+def _law_moments(parts: Array, R: mpf, spread: mpf, G: mpf) -> list[mpf]:
+    """Z is the density of a weight plus noise of variance G. Its derivatives are differences."""
+    step = mpmath.sqrt(G) / 10**10
+
+    def potential(w: mpf) -> mpf:
+        return mpmath.log(mpmath.fsum(p * mpmath.npdf(w, mean, mpmath.sqrt(G + v)) for p, mean, v in parts.T.tolist()))
+
+    @cache
+    def terms(z: mpf) -> list[mpf]:
+        below, value, above = (potential(R + spread * z + shift) for shift in (-step, 0, step))
+        slope, curvature = (above - below) / (2 * step), (2 * value - above - below) / step**2
+        return [mpmath.npdf(z) * term for term in (value, slope, curvature, slope**2)]
+
+    allowed = [_TARGET * (1e-3 + abs(term)) for term in terms(mpf(0))]
+    nodes = _nodes(terms, pairwise(mpmath.linspace(-_REACH, _REACH, 9)), allowed)
+    return [mpmath.fsum(weight * terms(z)[row] for z, weight in nodes) for row in range(4)]
 
 
 def _map_moments(energy: _PreciseEnergy, R: mpf, spread: mpf, G: mpf) -> list[mpf]:

@@ -70,13 +70,13 @@ def _source(derivation: Derivation) -> str:
     specials = [(numeric.__name__, name) for name in mentions(generated) if name in vars(numeric)]
     extra = [("types", "SimpleNamespace")] * bool(members)
     library = bundle([*_ENTRY_POINTS, *specials, *extra], facts, methods, leading=_OWN)
-    constants = _constants(needs)
+    constants = constants_of(needs)
     if members:
         known = {name: name for name in others} | {"estimator": f'"{derivation.estimator}"'}
         pairs = ", ".join(f"{name}={known[name]}" for name in members)
         constants += statement("FORMULAS = ", f"SimpleNamespace({pairs})", "")
     return _MODULE.substitute(
-        theory="\n".join(_theory(derivation)),
+        theory="\n".join(theory_lines(derivation)),
         response="posterior variance" if derivation.estimator == "bayes" else "response",
         imports=library.imports,
         generated=generated,
@@ -86,9 +86,11 @@ def _source(derivation: Derivation) -> str:
     )
 
 
-def _theory(derivation: Derivation) -> list[str]:
+def theory_lines(derivation: Derivation) -> list[str]:
     """What was derived, as text that cannot end the docstring that it stands in."""
     lines = [f"h(f, y) = {as_text(derivation.likelihood.energy)}", f"estimator: {derivation.estimator}"]
+    if (prior := derivation.likelihood.prior) is not None:
+        lines.insert(1, f"prior(w) = {prior}")
     lines += [f"replaced: {', '.join(derivation.replaced)}"] * bool(derivation.replaced)
     wrapped = (
         part for line in lines for part in textwrap.wrap(printable(line), WIDTH - 16, subsequent_indent=" " * 10)
@@ -96,7 +98,7 @@ def _theory(derivation: Derivation) -> list[str]:
     return ["    " + line.replace("\\", "\\\\").replace('"', '\\"') for line in wrapped]
 
 
-def _constants(needs: Needs) -> list[str]:
+def constants_of(needs: Needs) -> list[str]:
     """PARAMETERS and VARIABLES. Names are laid out apart from `statement`, since they may hold any character."""
     bounds = {name: f"({x.low:g}, {x.high:g}, {x.closed})".replace("inf", "np.inf") for name, x in needs.ranges.items()}
     ranges = listing("PARAMETERS = {", [f"{quoted(name)}: {x}" for name, x in bounds.items()], "}")

@@ -83,14 +83,14 @@ def find_fields(
     prior: PriorSide[Output],
     start: Fields,
     *,
-    variance: Array,
+    variance: Array | None,
     tolerance: float,
     max_iterations: int,
     damping: float = 1.0,
 ) -> Iteration[Output]:
     """Alternate the two halves until the fields stand still, and check that they have not merely run away.
 
-    `variance` is the prior's at each site.
+    `variance` is the prior's at each site. Without one there is no such check.
     """
 
     def update(state: Array) -> tuple[Array, Output]:
@@ -114,7 +114,11 @@ def find_fields(
             weights=lambda image, last: np.array(prior.mixing_weights(Coordinates(*image), last)),
             damping=damping,
         )
-        if result.converged and has_run_away(update, residual, tolerance, result.image, start.R, variance):
+        if (
+            result.converged
+            and variance is not None
+            and has_run_away(update, residual, tolerance, result.image, start.R, variance)
+        ):
             return replace(result, residual=np.inf, converged=False, ran_away=True)
         return result
 

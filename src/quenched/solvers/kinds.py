@@ -5,6 +5,7 @@ from functools import singledispatch
 from quenched.distributions.base import Distribution, require_no_kernel
 from quenched.distributions.density import Density
 from quenched.distributions.pool import Pool
+from quenched.distributions.separable import Separable
 from quenched.distributions.spectrum import Spectrum
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.solvers.problem import Problem, Settings
@@ -20,7 +21,10 @@ def problem_for(data: Distribution, model: Site, kernel: KernelLike | None, sett
 @problem_for.register
 def _on_pool(data: Pool, model: Site, kernel: KernelLike | None, settings: Settings) -> Problem:
     from quenched.solvers.pool.problem import PoolProblem
+    from quenched.solvers.weighted.problem import WeightedProblem
 
+    if model.likelihood.prior is not None:
+        return WeightedProblem(model, data, settings)
     return PoolProblem(model, data, as_kernel(kernel), settings)
 
 
@@ -37,3 +41,10 @@ def _on_spectrum(data: Spectrum, model: Site, kernel: KernelLike | None, setting
 
     require_no_kernel(kernel)
     return SpectrumProblem(model, data, settings)
+
+
+@problem_for.register
+def _on_separable(data: Separable, model: Site, kernel: KernelLike | None, settings: Settings) -> Problem:
+    from quenched.solvers.spectrum.separable import SeparableProblem
+
+    return SeparableProblem(model, data, settings)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sympy import Expr
 
+from quenched.errors import InputError
 from quenched.solvers.site import Site
 from quenched.support.arrays import Array, Numbers
 
@@ -119,6 +120,18 @@ class Problem(ABC):
     def describes(self, quantity: TwoPointQuantity) -> bool:
         """J33 needs only a Gaussian measure. The others expand about a stationary point of the bound."""
         return self.model.lowering.gaussian if quantity == "test_error_std" else self.model.lowering.variational
+
+    def nonzero_fraction(self, point: FixedPoint) -> float | None:
+        """The share of the weights that are not 0, where they have a prior."""
+        return None
+
+    def average_over_weights(self, point: FixedPoint, observable: Expr) -> float:
+        """The mean of an expression in w, over the weights and over training sets."""
+        raise InputError("An average over weights needs a theory with a prior, as in qn.derive(h, prior='w^2/2').")
+
+    def weight_table(self, point: FixedPoint, *, derived: bool) -> dict[str, Array]:
+        """The columns of `Solution.weights`. Those that follow from the prior itself need its `derived` equations."""
+        raise InputError("weights() needs a table and a theory with a prior. For other data, use average.")
 
     def margin(self, point: FixedPoint) -> float | None:
         """J71, for a hard constraint under map: 1 / sqrt(2 F). Override it where sizes are in other units."""

@@ -13,13 +13,15 @@ from quenched.curves.solution import Solution
 from quenched.curves.solving import solve_one, starts
 from quenched.derivation.equations import Derivation
 from quenched.derivation.prediction import scoring_loss
+from quenched.distributions.separable import Separable, open_parameters, share_parameters
 from quenched.distributions.spectrum import Spectrum
 from quenched.errors import InputError, warn
 from quenched.expressions.parser import as_expression
 from quenched.sites.model import compile_model
+from quenched.solvers.kinds import problem_for
 from quenched.solvers.problem import FixedPoint, Settings
 from quenched.solvers.spectrum.equations import is_costly
-from quenched.solvers.spectrum.family import NamedEquations, Scale, scaled_state
+from quenched.solvers.spectrum.family import NamedEquations, Scale, named_equations, scaled_state
 from quenched.solvers.spectrum.problem import SpectrumProblem
 from quenched.studies.grids import Target, find_targets
 from quenched.support.arrays import Array
@@ -38,8 +40,13 @@ _Items: TypeAlias = tuple[tuple[str, float], ...]
 _SIZE = Target("size", "size")
 # The parameter that a role of the system's symbols stands for.
 _GIVEN = {"size": _SIZE, "label_noise": Target("data", "noise"), "ridge": Target("data", "ridge")}
+_GIVEN |= {"share": Target("data", "share"), "spread": Target("data", "variance")}
 # What comes with a fixed point, and what needs an average over new examples.
-_NUMBERS, _AVERAGES = (*UNKNOWNS, "replicon", "free_energy", "teacher_power"), ("test_error", "margin")
+_NUMBERS, _AVERAGES = (
+    (*UNKNOWNS, "replicon", "free_energy", "teacher_power", "weight_error"),
+    ("test_error", "margin", "nonzero_fraction"),
+)
+_OF_WEIGHTS = ("weight_error", "nonzero_fraction")
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Teaching:
     """A theory on a spectrum. `aliases` gives the role and the sign that each symbol's name stands for."""
 
     derivation: Derivation
-    spectrum: Spectrum
+    spectrum: Spectrum | Separable
     intercept: bool
     aliases: Mapping[str, tuple[str, int]]
 
@@ -87,8 +94,8 @@ class Teaching:
         for size in owned["size"].values():
             positive_number(size, "size")
         spectrum = self.spectrum.replace(**owned["data"]) if owned["data"] else self.spectrum
-        model = compile_model(self.derivation, owned["likelihood"])
-        return SpectrumProblem(model, spectrum, Settings(tolerance=tolerance, intercept=self.intercept))
+        settings = Settings(tolerance=tolerance, intercept=self.intercept)
+        return scalar_problem(self.derivation, spectrum, owned["likelihood"], settings)
 
     def by_owner(self, targets: Mapping[str, Target], values: Values) -> dict[str, dict[str, float]]:
         """The values that belong to "size" and to "likelihood", and those of "data" that change the spectrum."""
@@ -106,7 +113,8 @@ class Teaching:
             for name, value in self.spectrum.parameters.items()
             if isinstance(value, Real) and not isinstance(value, bool) and name != "modes"
         }
-        owners = {"size": ["size"], "likelihood": list(self.derivation.likelihood.parameters), "data": list(data)}
+        of_theory = dict.fromkeys([*self.derivation.likelihood.parameters, *open_parameters(self.spectrum)])
+        owners = {"size": ["size"], "likelihood": list(of_theory), "data": list(data)}
         names = [name for listed in owners.values() for name in listed]
 
         def target(key: str, preferred: str) -> Target:
@@ -151,8 +159,8 @@ class Teaching:
     def _history(self, problem: SpectrumProblem, size: float, init: Init) -> list[FixedPoint]:
         if init is None or isinstance(init, Solution | Point):
             return starts(init if isinstance(init, Solution) else None)
-        check_student(init, problem.spectrum)
-        return [NamedEquations(problem, Scale()).guess(size, init)]
+        check_student(init, problem.teacher_power)
+        return [named_equations(problem, Scale()).guess(size, init)]
 
 
 class TeacherFamily(Family):
@@ -164,7 +172,7 @@ class TeacherFamily(Family):
         self._arguments = teaching, targets, first, tolerance, scale
         self._teaching, self._targets, self._tolerance, self._scale = teaching, targets, tolerance, scale
         self._equations, self._numbers = lru_cache(16)(self._equations_at), lru_cache(1024)(self._numbers_at)
-        self._first = NamedEquations(teaching.problem(targets, first, tolerance), scale)
+        self._first = named_equations(teaching.problem(targets, first, tolerance), scale)
 
     @property
     def unknowns(self) -> Sequence[str]:
@@ -198,7 +206,8 @@ class TeacherFamily(Family):
     def measure(self, text: str) -> Measure:
         formula, aliases = as_expression(text, f"the quantity {text!r}"), self._teaching.aliases
         symbols = sorted(formula.free_symbols, key=str)
-        own = (*_NUMBERS, *_AVERAGES, *["intercept"] * self._teaching.intercept)
+        own = [*_NUMBERS, *_AVERAGES, *["intercept"] * self._teaching.intercept]
+        own = [name for name in own if name not in _OF_WEIGHTS or self._teaching.derivation.prior is not None]
         meanings = {name: (name, 1) for name in own} | {"value": ("free_energy", 1)}
         keys = {target: key for key, target in self._targets.items()}
         meanings |= {name: (role, sign) for name, (role, sign) in aliases.items() if role in own}
@@ -220,7 +229,7 @@ class TeacherFamily(Family):
     def _equations_at(self, parameters: _Items) -> NamedEquations:
         problem = self._teaching.problem(self._targets, dict(parameters), self._tolerance)
         _require_alike(self._first.problem, problem)
-        return NamedEquations(problem, self._scale)
+        return named_equations(problem, self._scale)
 
     def _numbers_at(self, unknowns: _Items, parameters: _Items, averaged: bool) -> dict[str, float]:
         equations = self.at(dict(parameters))
@@ -232,16 +241,29 @@ class TeacherFamily(Family):
             problem, point, scoring_loss(None, problem.spectrum.binary, model.likelihood, model.parameters)
         )
         found = {name: point.numbers.get(name) for name in UNKNOWNS}
-        found |= {name: QUANTITIES[name](source) for name in ("replicon", "free_energy", *_AVERAGES * averaged)}
+        found |= {
+            name: QUANTITIES[name](source)
+            for name in ("replicon", "free_energy", "weight_error", *_AVERAGES * averaged)
+        }
         return {name: value for name, value in found.items() if value is not None} | dict(unknowns)
 
     def __reduce__(self) -> tuple[object, ...]:
         return TeacherFamily, self._arguments
 
 
-def check_student(numbers: Values, spectrum: Spectrum) -> None:
+def scalar_problem(
+    derivation: Derivation, data: Spectrum | Separable, parameters: Values | None, settings: Settings
+) -> SpectrumProblem:
+    """The theory on these data, at these parameters of it and of a teacher's law."""
+    data, of_theory = share_parameters(data, derivation.likelihood, parameters)
+    problem = problem_for(data, compile_model(derivation, of_theory), None, settings)
+    assert isinstance(problem, SpectrumProblem)
+    return problem
+
+
+def check_student(numbers: Values, teacher_power: float) -> None:
     """Refuse order parameters, by role, that no student has. Any may be left out."""
-    least = numbers.get("overlap", 0.0) ** 2 / (spectrum.teacher_power or math.inf)
+    least = numbers.get("overlap", 0.0) ** 2 / (teacher_power or math.inf)
     if numbers.get("response", 1.0) <= 0 or numbers.get("norm", least) < least * (1 - 1e-12):
         raise InputError("No student has these values: the response must be above 0, and norm >= overlap^2 / rho.")
 

@@ -1,4 +1,4 @@
-"""Each row's cavity, from one dense fit or from the pool solver."""
+"""Each row's cavity, from one fit or from the pool solver."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from quenched.errors import ConvergenceError, InputError, keeping_warnings
 from quenched.kernels import Kernel
 from quenched.simulation.energy import Energy
 from quenched.simulation.posteriors import Fit, condition
-from quenched.simulation.priors import Prior
+from quenched.simulation.priors import FeaturePrior, Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
+from quenched.simulation.weights import require_trainable_prior, train_weights
 from quenched.sites.model import compile_model
 from quenched.sites.trained import after_training
 from quenched.support.arrays import Array
@@ -32,6 +33,7 @@ class Cavities:
     fitted: Array
     free_energy: float | None
     warnings: list[str]
+    weights: dict[str, Array] | None = None
 
 
 def dense_cavities(theory: Derivation, energy: Energy, pool: Pool, kernel: Kernel, intercept: bool) -> Cavities:
@@ -54,6 +56,33 @@ def dense_cavities(theory: Derivation, energy: Energy, pool: Pool, kernel: Kerne
         _redo_isolated_rows(mean, response, fit)
     free_energy = float(fit.free_energy) if math.isfinite(fit.free_energy) else None
     return Cavities(mean, response, fitted, free_energy, notes)
+
+
+def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept: bool) -> Cavities:
+    """The same for weights with a prior. Under map, those that rest on a kink of it are taken to stay there."""
+    assert pool.X is not None
+    require_trainable_prior(energy, theory.estimator)
+    model, variables = compile_model(theory, energy.parameters), pool.values_of(theory.likelihood.variables)
+    fit = train_weights(
+        FeaturePrior(pool.X, intercept=intercept), energy.at(pool.y, variables), energy, theory.estimator
+    )
+    assert fit.weights is not None
+    marginal, fitted = fit.weights.variances(pool.X), fit.predictor.field
+    rest = 1 - marginal / fit.site_variances
+    if not (rest > 1e-12).all() or np.median(rest) < 1e-4:
+        raise ConvergenceError(
+            "The weights that are free fit some rows exactly, so one fit cannot say what they would be without those "
+            "rows. Use a stronger prior."
+        )
+    response = np.maximum(marginal / rest, 1e-15 * marginal.mean() + 1e-100)
+    slope = model.pointwise(fitted - response * fit.predictor.alpha, response, pool.y, **variables).slope
+    weights = {"weight": np.asarray(fit.predictor.weights)}
+    if theory.estimator == "bayes":
+        weights["posterior_variance"] = fit.weights.covariance.diagonal()[: pool.X.shape[1]]
+        weights["nonzero_probability"] = fit.weights.nonzero
+    free_energy = float(fit.free_energy) if math.isfinite(fit.free_energy) else None
+    notes = [f"On this table, {RESTRICTED}"] * fit.restricted
+    return Cavities(fitted - response * slope, response, fitted, free_energy, notes, weights)
 
 
 def _redo_isolated_rows(mean: Array, response: Array, fit: Fit) -> None:

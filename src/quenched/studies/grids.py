@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike
 
 from quenched.curves.solution import Solution
 from quenched.derivation.equations import Derivation
+from quenched.derivation.likelihood import Likelihood
 from quenched.distributions.base import Distribution, Parametric
+from quenched.distributions.separable import require_matching_prior, share_parameters
 from quenched.errors import InputError, Interrupted, QuenchedError, keeping_warnings
 from quenched.kernels import Kernel, as_kernel
+from quenched.kernels.adapters import KernelLike
 from quenched.support.arrays import Array
 from quenched.support.checks import number_list, positive_number
 from quenched.support.parallel import Progress, run_tasks
@@ -50,6 +53,12 @@ def find_targets(keys: Iterable[str], owners: Mapping[str, Iterable[str]], prefe
     return targets
 
 
+def kernel_for(data: Distribution, likelihood: Likelihood, kernel: KernelLike | None) -> Kernel | None:
+    """The kernel of a model on a table, or None for one with a prior."""
+    require_matching_prior(data, likelihood, kernel)
+    return as_kernel(kernel) if likelihood.prior is None else None
+
+
 def read_axes(grid: Mapping[str, ArrayLike]) -> dict[str, Array]:
     if not isinstance(grid, Mapping) or not grid:
         raise InputError(f"grid must map names to lists of values, as in {{'noise': [0.1, 1, 10]}}, not {grid!r}.")
@@ -73,8 +82,8 @@ class Trial(Generic[Data]):
         for key, value in point.items():
             changes[self.targets[key].owner][self.targets[key].name] = value
         size, parameters = changes["size"].get("size", self.size), self.parameters | changes["likelihood"]
-        self.theory.likelihood.check_parameters(parameters)
-        data = self.data
+        data, likelihood = self.data, self.theory.likelihood
+        likelihood.check_parameters(share_parameters(data, likelihood, parameters)[1])
         return replace(
             self,
             data=data.replace(**changes["data"]) if changes["data"] and isinstance(data, Parametric) else data,

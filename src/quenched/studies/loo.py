@@ -15,11 +15,12 @@ from quenched.derivation.prediction import cautions, scoring_loss
 from quenched.distributions.pool import Pool, require_pool
 from quenched.errors import InputError, warn
 from quenched.expressions.losses import loss_name
-from quenched.kernels.adapters import KernelLike, as_kernel
+from quenched.kernels.adapters import KernelLike
 from quenched.simulation.energy import Energy
 from quenched.simulation.sources import evaluate_loss
 from quenched.simulation.training import require_trainable
-from quenched.studies.cavities import dense_cavities, low_rank_cavities
+from quenched.studies.cavities import dense_cavities, low_rank_cavities, weighted_cavities
+from quenched.studies.grids import kernel_for
 from quenched.support.arrays import Array, Indices
 from quenched.support.checks import one_of, positive_number, true_or_false
 from quenched.support.memory import available_memory, readable_bytes
@@ -55,6 +56,15 @@ class LeaveOneOut(Result):
     method: str
     settings: Record
     warnings: list[str]
+    _weights: Record | None = None
+
+    def weights(self) -> pd.DataFrame:
+        """With a prior, each column's `weight` in the one fit. Under bayes, what its posterior says of it too."""
+        import pandas as pd
+
+        if self._weights is None:
+            raise InputError("weights() needs a theory with a prior.")
+        return pd.DataFrame(self._weights).set_index("column")
 
     def _columns(self) -> Iterable[tuple[str, ColumnValues]]:
         columns = (self.rows, self.labels, self.predictions, self.variances, self.losses, self.fitted)
@@ -99,11 +109,12 @@ def leave_one_out(
     This is exact for a quadratic h (J59). For any other it is the cavity approximation; for a support vector machine
     that assumes the other support vectors stay the same (B.17). `method="low_rank"` never forms the Gram matrix, and is
     approximate for every h. `"auto"` chooses it above 10,000 rows, or where the dense fit would need more than
-    `max_memory` bytes.
+    `max_memory` bytes. With a prior, the weights that rest on a kink of it are likewise taken to stay there.
     """
     require_pool(pool)
     intercept = true_or_false(intercept, "intercept")
-    theory, kernel = as_derivation(theory, estimator), as_kernel(kernel)
+    theory = as_derivation(theory, estimator)
+    kernel = kernel_for(pool, theory.likelihood, kernel)
     if theory.replaced:
         raise InputError(
             f"This trains once on h itself, so it would ignore the replaced {', '.join(theory.replaced)}. To solve the "
@@ -113,8 +124,10 @@ def leave_one_out(
     scoring = scoring_loss(loss, pool.binary, theory.likelihood, energy.parameters)
     variables = pool.values_of(theory.likelihood.variables)
     require_trainable(energy, theory.estimator, pool.y, variables)
-    method = _choose_method(method, len(pool), max_memory)
-    if method == "dense":
+    if kernel is None:
+        one_of(method, "With a prior, method", METHODS[:2])
+        method, cavities = "dense", weighted_cavities(theory, energy, pool, intercept)
+    elif (method := _choose_method(method, len(pool), max_memory)) == "dense":
         cavities = dense_cavities(theory, energy, pool, kernel, intercept)
     else:
         cavities = low_rank_cavities(theory, energy, pool, kernel, intercept, max_memory)
@@ -128,7 +141,7 @@ def leave_one_out(
         "likelihood": theory.likelihood.describe(),
         "estimator": theory.estimator,
         "parameters": dict(energy.parameters),
-        "kernel": repr(kernel),
+        "kernel": kernel and repr(kernel),
         "loss": loss_name(loss, pool.binary),
         "intercept": intercept,
     }
@@ -150,6 +163,7 @@ def leave_one_out(
         method=method,
         settings=settings,
         warnings=notes,
+        _weights=cavities.weights and {"column": pool.columns, **cavities.weights},
     )
 
 

@@ -18,7 +18,7 @@ from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.distributions.pool import Pool, require_pool
 from quenched.errors import InputError, warn
 from quenched.expressions.losses import loss_expression, loss_name
-from quenched.kernels import Kernel, as_kernel
+from quenched.kernels import Kernel
 from quenched.kernels.adapters import KernelLike
 from quenched.simulation.energy import Energy
 from quenched.simulation.normalisation import is_normalised
@@ -29,6 +29,7 @@ from quenched.studies.grids import (
     describe_point,
     find_targets,
     flat_columns,
+    kernel_for,
     point_at,
     read_axes,
     run_grid,
@@ -62,7 +63,7 @@ class Selection(Result):
     standard_errors: Array | None
     best: dict[str, float]
     best_score: float
-    kernel: Kernel
+    kernel: Kernel | None
     parameters: dict[str, float]
     on_edge: list[str]
     failures: list[str]
@@ -75,7 +76,9 @@ class Selection(Result):
     def to_dict(self) -> Record:
         """Ready for JSON: the score of a failed point is None."""
         plain = ("criterion", "best", "best_score", "parameters", "on_edge", "failures", "settings", "warnings")
-        return self._record(*plain) | self._record("grid", "scores", "standard_errors", kernel=repr(self.kernel))
+        return self._record(*plain) | self._record(
+            "grid", "scores", "standard_errors", kernel=self.kernel and repr(self.kernel)
+        )
 
     def rescaled(self, factor: float) -> Selection:
         """The same, with errors multiplied by `factor`. A free energy is not an error, and stays as it is."""
@@ -134,17 +137,21 @@ def select(
 ) -> Selection:
     """Try every combination of the values in `grid`, such as {"length_scale": [1, 2, 4], "noise": [0.01, 0.1]}.
 
-    A name is a parameter of the likelihood or of the kernel; write "kernel.NAME" where both have it. `kernel` and
-    `parameters` give whatever the grid does not. The criterion is "loo" (J's figure 5), "free_energy" (-ln Z of the
+    A name is a parameter of the likelihood, its prior or the kernel; write "kernel.NAME" where two have it. `kernel`
+    and `parameters` give the rest. The criterion is "loo" (J's figure 5), "free_energy" (-ln Z of the
     whole table), or "error": the held-out error that the theory predicts for training on `size` rows.
 
     A point that fails gets NaN and a warning. Ctrl-C raises `Interrupted`, whose `partial` holds the points done.
     """
     require_pool(pool)
-    theory, kernel = as_derivation(theory, estimator), as_kernel(kernel)
-    owners: dict[str, Iterable[str]] = {"likelihood": theory.likelihood.parameters, "kernel": kernel.parameters}
+    theory = as_derivation(theory, estimator)
+    kernel = kernel_for(pool, theory.likelihood, kernel)
+    owners: dict[str, Iterable[str]] = {"likelihood": theory.likelihood.parameters}
+    owners["kernel"] = kernel.parameters if kernel else ()
     axes = {key: np.unique(values) for key, values in read_axes(grid).items()}
     targets, size = find_targets(axes, owners, "likelihood"), _check_criterion(criterion, size, pool)
+    if criterion == "free_energy" and kernel is None and theory.estimator == "bayes":
+        raise InputError('With a prior, one fit gives no evidence. Use criterion="loo" or "error".')
     loss_expression(loss, pool.binary)
     trial = Trial(theory, pool, kernel, parameter_values(parameters), size, targets)
     options = {"loss": loss, "intercept": intercept, "method": method, "max_memory": max_memory}
@@ -201,9 +208,8 @@ def _summarise(criterion: str, settings: Record, trial: Trial[Pool], run: GridRu
     notes += _incomparable(trial, axes) if criterion == "free_energy" else []
     notes += [f"At the best point: {message}" for message in run.outcomes[chosen].warnings]
     errors, score, model = run.columns.get("standard_error"), float(scores[chosen]), trial.at(best)
-    kernel = as_kernel(model.kernel)
     return Selection(
-        criterion, axes, scores, errors, best, score, kernel, model.parameters, on_edge, failures, settings, notes
+        criterion, axes, scores, errors, best, score, model.kernel, model.parameters, on_edge, failures, settings, notes
     )
 
 

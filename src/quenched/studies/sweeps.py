@@ -15,6 +15,7 @@ from quenched.curves.solution import Solution
 from quenched.curves.solving import solve
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.distributions.base import Distribution, Parametric, require_distribution
+from quenched.distributions.separable import open_parameters, require_matching_prior
 from quenched.errors import InputError, warn
 from quenched.expressions.losses import loss_name
 from quenched.kernels.adapters import KernelLike, as_kernel
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 QUANTITIES = (
     *("test_error", "train_error", "posterior_variance", "train_posterior_variance", "free_energy"),
-    *("support_fraction", "margin", "intercept", "overlap", "norm", "response"),
+    *("support_fraction", "margin", "intercept", "overlap", "norm", "response", "weight_error", "nonzero_fraction"),
     *("overlap_hat", "norm_hat", "response_hat", "replicon", "spread", "residual", "iterations"),
 )
 _MOST_SHOWN = 40
@@ -133,10 +134,10 @@ def sweep(
 ) -> Sweep:
     """Solve at every combination of the values in `grid`, such as {"ridge": [0.01, 0.1, 1]}.
 
-    A name is "size", or a parameter of the likelihood, the kernel or the data. Where two of those share it, write
-    "likelihood.noise", "kernel.NAME" or "data.noise". Warm starts run along the first name. `averages` names further
-    observables, as in {"log_loss": "log(1 + exp(-y*f))"}; a dict in place of an expression holds the arguments of
-    `Solution.average`. Other options are those of `solve`.
+    A name is "size", or a parameter of the likelihood (with its prior), the kernel or the data. Where two share it,
+    write "likelihood.noise", "kernel.NAME" or "data.noise". Warm starts run along the first name. `averages` names
+    further observables, as in {"log_loss": "log(1 + exp(-y*f))"}; a dict in place of an expression holds the
+    arguments of `Solution.average`. Other options are those of `solve`.
 
     A point that fails gets NaN and a warning. Ctrl-C raises `Interrupted`, whose `partial` holds the points done.
     """
@@ -144,11 +145,12 @@ def sweep(
         raise InputError(f"A sweep makes its own warm starts and records its failures. Leave out {name}=.")
     require_distribution(data)
     theory, axes = as_derivation(theory, estimator), read_axes(grid)
+    require_matching_prior(data, theory.likelihood, kernel)
     kernel = None if kernel is None else as_kernel(kernel)
     of_data = data.parameters if isinstance(data, Parametric) else {}
     owners: dict[str, Iterable[str]] = {
         "size": ["size"],
-        "likelihood": theory.likelihood.parameters,
+        "likelihood": dict.fromkeys([*theory.likelihood.parameters, *open_parameters(data)]),
         "kernel": {} if kernel is None else kernel.parameters,
         "data": [name for name, value in of_data.items() if _is_number(value)],
     }

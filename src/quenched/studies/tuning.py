@@ -9,7 +9,9 @@ from sympy import Expr, Heaviside
 
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.given import TheoryLike, as_derivation
+from quenched.derivation.law import Law
 from quenched.derivation.likelihood import Likelihood
+from quenched.derivation.weights import prior_parameters
 from quenched.distributions.pool import Pool, require_pool
 from quenched.errors import InputError, keeping_warnings, warn
 from quenched.expressions.losses import loss_name
@@ -17,7 +19,7 @@ from quenched.kernels import RBF, Kernel, Precomputed
 from quenched.kernels.adapters import KernelLike, as_kernel
 from quenched.sites.model import compile_model
 from quenched.studies.compass import search
-from quenched.studies.grids import Target, Trial, find_targets
+from quenched.studies.grids import Target, Trial, find_targets, kernel_for
 from quenched.studies.loo import LeaveOneOut, leave_one_out
 from quenched.support.arrays import Array, Indices
 from quenched.support.checks import parameter_values, positive_number, true_or_false, whole_number
@@ -26,6 +28,7 @@ from quenched.support.results import Cells, Tabulated
 
 # A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
 QUADRATIC_ROWS, OTHER_ROWS = 800, 400
+WEIGHTED_ROWS = 5000
 CRITERIA = {"free_energy": "marginal likelihood", "loo": "leave-one-out error"}
 _STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0, "tau": 0.5}
 
@@ -39,7 +42,7 @@ class Tuning(Tabulated):
     """
 
     best: dict[str, float]
-    kernel: Kernel
+    kernel: Kernel | None
     parameters: dict[str, float]
     criterion: str
     rows: Indices
@@ -70,8 +73,9 @@ def tune(
 
     `names` are parameters of the likelihood or of the kernel, as in `select`. Each starts from its value in
     `parameters` or `kernel`, if it has one. Without `names`, they are the kernel's length scale or offset, and those
-    parameters of a catalogue likelihood that are not given; a kernel's amplitude of 1 joins them where it is needed.
-    The kernel is by default `RBF`. Inputs and labels are used as given, and the search expects labels of variance 1.
+    parameters of a catalogue likelihood or of a prior that are not given; a kernel's amplitude of 1 joins them where it
+    is needed. Without a prior the kernel is by default `RBF`. Inputs and labels are used as given, and the search
+    expects labels of variance 1.
     """
     require_pool(pool)
     intercept, seed = true_or_false(intercept, "intercept"), whole_number(seed, "seed", minimum=0)
@@ -80,8 +84,9 @@ def tune(
     if pool.X is None or isinstance(kernel := kernel if kernel is None else as_kernel(kernel), Precomputed):
         raise InputError("tune samples the rows of Pool(X, y), and so cannot take a Gram matrix. Use select.")
     spread = math.sqrt(pool.X.var(axis=0).sum()) or 1.0
-    kernel = RBF(spread) if kernel is None else kernel
-    likelihood, own = theory.likelihood, kernel.parameters
+    likelihood = theory.likelihood
+    kernel = kernel_for(pool, likelihood, RBF(spread) if kernel is None and likelihood.prior is None else kernel)
+    own = kernel.parameters if kernel else {}
     automatic = names is None and own.get("amplitude") == 1
     if names is None:
         fixed = {name for name, value in own.items() if isinstance(value, tuple)} | (
@@ -99,7 +104,9 @@ def tune(
     starts = {}
     for key, target in targets.items():
         start = own[target.name] if target.owner == "kernel" else given.get(target.name, 0)
-        starts[key] = positive_number(start, f"The start of {key}", allow_zero=True) or start_of(target, pool)
+        starts[key] = positive_number(start, f"The start of {key}", allow_zero=True) or start_of(
+            target, pool, likelihood
+        )
     trial = Trial(theory, pool, kernel, given, None, targets)
     result = run_tuning(
         trial,
@@ -111,6 +118,9 @@ def tune(
         seed=seed,
         progress=progress,
     )
+    if kernel is None:
+        warn(result.warnings)
+        return result
     # An intercept takes up the labels' mean.
     power, prior = float(np.mean((pool.y - intercept * pool.y.mean()) ** 2)), float(np.mean(kernel.diagonal(pool.X)))
     if (
@@ -132,16 +142,19 @@ def tune(
     return result
 
 
-def start_of(target: Target, pool: Pool) -> float:
+def start_of(target: Target, pool: Pool, likelihood: Likelihood) -> float:
     """Where a search starts, for standardised inputs and labels. That affects little but how long it takes."""
     if target == ("kernel", "length_scale") and pool.X is not None:
         return math.sqrt(pool.X.shape[1])
+    if isinstance(likelihood.prior, Law) and target.name in likelihood.prior.parameters:
+        return 0.25  # it may be the weight of a part
     return _STARTS.get(target.name, 1.0) if target.owner == "likelihood" else 1.0
 
 
 def is_tunable(likelihood: Likelihood, name: str) -> bool:
     """False for a parameter whose range is unknown, or which sets the question, as a quantile's level does."""
-    return likelihood.name is not None and math.isinf(catalogue[likelihood.name].ranges[name].high)
+    ranges = catalogue[likelihood.name].ranges if likelihood.name else {}
+    return math.isinf(ranges[name].high) if name in ranges else name in prior_parameters(likelihood.prior)
 
 
 def open_in_kernel(likelihood: Likelihood, names: Collection[str], fixed: Collection[str]) -> list[str]:
@@ -171,11 +184,14 @@ def run_tuning(
     """
     theory, likelihood, first = trial.theory, trial.theory.likelihood, trial.at(starts)
     count = QUADRATIC_ROWS if compile_model(theory, first.parameters).quadratic else OTHER_ROWS
-    pool = _sample(trial.data, count, seed)
+    # The best strength of a prior changes with the number of rows, and a fit costs only their number.
+    pool = _sample(trial.data, count if likelihood.prior is None else WEIGHTED_ROWS, seed)
     of_likelihood = {key: start for key, start in starts.items() if trial.targets[key].owner == "likelihood"}
     # The evidence is the smoother guide, but it misleads unless the likelihood is normalised and free to fit the noise.
     normalised = likelihood.name is not None and catalogue[likelihood.name].estimator == theory.estimator == "bayes"
-    evidence = normalised and not by_loss and len(of_likelihood) == len(likelihood.parameters)
+    evidence = (
+        normalised and likelihood.prior is None and not by_loss and len(of_likelihood) == len(likelihood.parameters)
+    )
     tuned = {target.name for key, target in trial.targets.items() if key not in of_likelihood}
     may_shrink &= evidence and likelihood.depends_on_residual and "length_scale" in tuned and "amplitude" not in tuned
     trial = replace(
@@ -207,7 +223,7 @@ def run_tuning(
             best, on_edge = search(score, noise | weak, report)
     model, criterion = trial.at(best), "free_energy" if evidence else "loo"
     notes = [f"The search for {name} stopped at the edge of its range." for name in on_edge]
-    return Tuning(best, as_kernel(model.kernel), model.parameters, criterion, pool.rows, on_edge, notes)
+    return Tuning(best, model.kernel, model.parameters, criterion, pool.rows, on_edge, notes)
 
 
 def _sample(pool: Pool, count: int, seed: int) -> Pool:

@@ -14,6 +14,7 @@ from quenched.expressions.symbols import f, y
 from quenched.replicas.averages import written_out
 from quenched.replicas.gaussian import normal_density
 from quenched.systems.notation import Notation
+from quenched.typesetting.blocks import Normal
 
 
 class ShownAverage(sympy.Function):
@@ -30,11 +31,15 @@ class ShownAverage(sympy.Function):
 
 
 class LabelAverage:
-    """Writes the average for one channel. `noise` is the symbol for the variance in "linear" or "sign" labels."""
+    """Writes the average for one channel. `noise` is the symbol for the variance in "linear" or "sign" labels.
+
+    s is Gaussian, unless the notation has a "share": it is then +1 with that chance, and else -1.
+    """
 
     def __init__(self, channel: Channel, notation: Notation, named: str | None) -> None:
         self.channel, self.field, self.power = channel, notation["field"], notation["teacher_power"]
         self.xi = notation["field_noise"]
+        self.share = notation.symbols.get("share")
         self.label: Expr | None = None
         if named is not None and "label_noise" in notation.symbols:
             noisy = self.field + sympy.sqrt(notation["label_noise"]) * self.xi
@@ -48,9 +53,16 @@ class LabelAverage:
             return sympy.Eq(y, self.label, evaluate=False)
         return sympy.Eq(sympy.Function("p")(y, self.field), self._probability(), evaluate=False)
 
+    def field_law(self) -> dict[Expr, Expr]:
+        """The distribution of s."""
+        if self.share is None:
+            return {self.field: Normal(sympy.S.Zero, self.power)}
+        cases = (self.share, sympy.Eq(self.field, 1)), (1 - self.share, sympy.Eq(self.field, -1))
+        return {sympy.Function("p")(self.field): sympy.Piecewise(*cases)}
+
     def closed(self, integrand: Expr) -> Expr | None:
         """The average by the Gaussian rules, for a polynomial integrand and a piecewise polynomial label."""
-        if self.label is None or not integrand.is_polynomial(y, self.field):
+        if self.label is None or self.share is not None or not integrand.is_polynomial(y, self.field):
             return None
         total = sympy.S.Zero
         for (labels, fields), coefficient in sympy.Poly(integrand, y, self.field).terms():
@@ -98,6 +110,8 @@ class LabelAverage:
             inner = integrand.xreplace({y: label})
             if inner.has(self.xi):
                 inner = Integral(normal_density(self.xi, 0, 1) * inner, (self.xi, -oo, oo))
+        if self.share is not None:
+            return self.share * inner.xreplace({s: sympy.S.One}) + (1 - self.share) * inner.xreplace({s: -sympy.S.One})
         return Integral(normal_density(s, 0, self.power) * inner, (s, -oo, oo)) if inner.has(s) else inner
 
     def _probability(self) -> Expr:

@@ -34,8 +34,13 @@ _NAMES = {
     "teacher": ("theta", "theta"),
     "modes": ("d", "d"),
     "index": ("k", "k"),
+    "share": ("c", "c"),
+    "spread": ("Delta", "Delta"),
+    "weight_mean": ("mu_w", "mu_w"),
+    "weight_variance": ("v_w", "v_w"),
+    "weight_response": ("chi_w", "chi_w"),
 }
-_POSITIVE = {"norm", "response", "size", "teacher_power", "ridge", "label_noise", "variance"}
+_POSITIVE = {"norm", "response", "size", "teacher_power", "ridge", "label_noise", "variance", "spread"}
 # J17 puts the conjugates in an energy, so these two have the opposite sign there.
 _NEGATED_IN_J = ("overlap_hat", "norm_hat")
 NOTATIONS = ("overlap", "J")

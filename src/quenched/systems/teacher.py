@@ -33,6 +33,8 @@ ROLES = {
         "teacher",
         "modes",
         "examples",
+        "cavity_response",
+        "spread",
     )
 } | {"size": m}
 # At an example: `force`, and these two of the local equations, each over m.
@@ -57,14 +59,23 @@ def _system(green: Expr, mean: Expr, variance: Expr) -> ScalarSystem:
     values[OPERATORS["G"]] = G = together(green.xreplace(values))
     R, V = (together(field.xreplace(values)) for field in (mean, variance))
 
-    def average(term: Expr) -> Expr:
-        return m * over(role["examples"], term)
-
-    slope = role["overlap"] / role["teacher_power"]
     sides = {
         "overlap": over(role["modes"], coefficient * R),
         "norm": over(role["modes"], factor(R**2 + V)),
         "response": over(role["modes"], G),
+    }
+    return ScalarSystem({role[name]: side for name, side in (sides | example_sides()).items()})
+
+
+def example_sides() -> dict[str, Expr]:
+    """The conjugates, the mean force and the cavity of an example, where the teacher's field s is Gaussian."""
+    role = ROLES
+
+    def average(term: Expr) -> Expr:
+        return m * over(role["examples"], term)
+
+    slope = role["overlap"] / role["teacher_power"]
+    return {
         # The force on the cavity field pulls on the overlap through s, and on the intercept through 1.
         "overlap_hat": (average(role["field"] * force) + role["overlap"] * role["response_hat"])
         / role["teacher_power"],
@@ -73,8 +84,8 @@ def _system(green: Expr, mean: Expr, variance: Expr) -> ScalarSystem:
         "intercept": average(force),
         "mean": slope * role["field"] + role["intercept"],
         "variance": role["norm"] - slope * role["overlap"],
+        "cavity_response": role["response"],
     }
-    return ScalarSystem({role[name]: side for name, side in sides.items()})
 
 
 def _check_diagonal(order_parameters: Mapping[str, Expr]) -> None:

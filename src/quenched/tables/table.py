@@ -60,7 +60,7 @@ class Table:
     def pool(self) -> "Pool":
         from quenched.distributions.pool import Pool
 
-        return Pool(self.X, self.y, variables=self.variables, rows=self.rows)
+        return Pool(self.X, self.y, variables=self.variables, rows=self.rows, columns=self.inputs)
 
     def standardized(self) -> "Table":
         """The same with a numeric target at zero mean and unit variance. Classes stay -1 and +1."""

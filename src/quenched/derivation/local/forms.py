@@ -11,6 +11,7 @@ from quenched.derivation.defects import find_defect, witnesses
 from quenched.derivation.ensemble import h
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local.cases import solve_cases
+from quenched.derivation.local.mixtures import law_potential
 from quenched.derivation.local.quadratics import envelope, log_width, quadratic_averages
 from quenched.derivation.potential import MOMENT_INTEGRANDS, read_potential
 from quenched.derivation.steps import Step, equation
@@ -80,6 +81,13 @@ def solve_potential(potential: Expr, likelihood: Likelihood) -> LocalForms:
 @lru_cache(maxsize=128)
 def solve_local(likelihood: Likelihood, estimator: str) -> LocalForms:
     """Solve the local problem, taking parameters to be positive where their sign matters. See `LocalForms.at`."""
+    if likelihood.law is not None:
+        found, rule = law_potential(likelihood.law), "Complete the square in each normal part. An atom has no width."
+        step = Step("The inner integral", rule, equation("L", found.value))
+        convex = len(likelihood.law.parts) == 1
+        return LocalForms(
+            likelihood, estimator, found.value, found.slope, found.curvature, convex=convex, steps=(step,)
+        )
     generic = witnesses(likelihood.parameters)
     _check_solvable(likelihood, estimator, generic + _with_other_signs(generic), or_any_other=True)
     constant, energy = likelihood.energy.as_independent(f, as_Add=True)
@@ -105,7 +113,7 @@ def _check_solvable(
     likelihood: Likelihood, estimator: str, choices: list[dict[str, float]], *, or_any_other: bool = False
 ) -> None:
     """Refuse an h that fails for every kind of row at each choice of parameters. Real rows are checked later."""
-    if likelihood.name is not None:
+    if likelihood.name is not None or likelihood.law is not None:
         return
     labels = (1.0, -1.0) if likelihood.is_classification else (0.6, 3.0, -0.7, 0.0, 1e3)
     rows: list[dict[str, float]] = [{}]

@@ -36,6 +36,11 @@ def tilted_potential(pieces: list[Piece], signs: Signs) -> Jet:
     ]
     if not 0 < len(parts) <= MAX_PIECES:
         raise NotClosedError
+    return mixed(parts)
+
+
+def mixed(parts: list[Jet]) -> Jet:
+    """ln sum exp(l_k), from the l_k."""
     logs = [part.value for part in parts]
     weighted = [(Share(logs[k], *logs[:k], *logs[k + 1 :]), part) for k, part in enumerate(parts)]
     variance = Add(*(p * q * (one.slope - other.slope) ** 2 for (p, one), (q, other) in combinations(weighted, 2)))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from sympy import Add, Basic, Dummy, Expr, Pow, S, Tuple, log
+from sympy import Add, Basic, Dummy, Expr, Pow, S, Symbol, Tuple, log
 
 from quenched.codegen.listing import WIDTH, Assignment, function_source, is_plain_name, statement, unused_name
 from quenched.derivation.display import abbreviated
+from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local import gaussian_average, written_out
 from quenched.derivation.operators import CONJUGATES
 from quenched.derivation.prediction import link
@@ -36,17 +37,23 @@ _TRUNCATED = [
 ]
 
 
+def user_names(likelihood: Likelihood) -> dict[Symbol, str]:
+    """The user's own name for each row variable and parameter, if that is safe, and else v0 or p0."""
+    given = likelihood.variables | likelihood.parameters
+    taken = {*_OURS, *filter(_is_safe, given)}
+    return {
+        symbol: name if _is_safe(name) else unused_name("v0" if name in likelihood.variables else "p0", taken)
+        for name, symbol in given.items()
+    }
+
+
 class Functions:
-    """`names` has the user's own name for each row variable and parameter, if that is safe, and else v0 or p0."""
+    """Those of one theory, with arguments that have the `user_names`."""
 
     def __init__(self, needs: Needs) -> None:
         self.needs, self.derivation, likelihood = needs, needs.derivation, needs.likelihood
-        given = likelihood.variables | likelihood.parameters
-        self.taken = {*_OURS, *filter(_is_safe, given)}
-        self.names = {
-            symbol: name if _is_safe(name) else unused_name("v0" if name in likelihood.variables else "p0", self.taken)
-            for name, symbol in given.items()
-        }
+        self.names = user_names(likelihood)
+        self.taken = {*_OURS, *self.names.values()}
         self.parameters = {symbol: self.names[symbol] for symbol in likelihood.parameters.values()}
         self.row = {y: "y"} | self.names
         self.shown = abbreviated(self.derivation)

@@ -7,6 +7,7 @@ import numpy as np
 
 from quenched.errors import ConvergenceError, InputError
 from quenched.sites.runtime.probes import Generated
+from quenched.sites.runtime.sites import Conjugates
 from quenched.solvers.fields import NEGATIVE_VARIANCE, Coordinates, Fields, Local, find_fields
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool.matching import BLUNTED, Draw, Factorise, PoolPass, take_pass
@@ -149,13 +150,13 @@ class _PoolPrior:
         With an intercept it is at least the share of the forces that is out of balance.
         """
         R, V, G = last.fields
-        scale = _error_unit(last) ** 2 + V + 1e-20 * G.mean() * self._balances
+        scale = error_unit(last.fields, last.local.conjugates) ** 2 + V + 1e-20 * G.mean() * self._balances
         change = np.array([(R - state.R) / np.sqrt(scale), (V - state.deviation**2) / scale, np.log(G) - state.log_G])
         moved = float(np.sqrt(np.einsum("ij,ij->i", change, change).max() / len(R)))
         return max(moved, _imbalance(last, self.draw)) if self._balances else moved
 
     def mixing_weights(self, image: Coordinates, last: PoolPass) -> Coordinates:
-        return Coordinates(np.ones(1), np.ones(1), np.array([_error_unit(last)]))
+        return Coordinates(np.ones(1), np.ones(1), np.array([error_unit(last.fields, last.local.conjugates)]))
 
 
 def _within_reach(image: Fields, fields: Fields, prior: Array) -> Fields:
@@ -185,11 +186,10 @@ def _overall_growth(before: Array, last: PoolPass) -> float:
     return old / new if 0.1 * total < new and 0.5 * new < old < 2 * new else 1.0
 
 
-def _error_unit(last: PoolPass) -> float:
+def error_unit(fields: Fields, conjugates: Conjugates) -> float:
     """How far a prediction typically is from what its label asks for, or the size of a prediction if that is less."""
-    R, V, G = last.fields
+    R, V, G = fields
     size = (R @ R + V.sum()) / len(R)
-    conjugates = last.local.conjugates
     stiffness, power = conjugates.delta_Q_hat @ conjugates.delta_Q_hat, -conjugates.Q_hat.sum()
     misfit = power / stiffness if stiffness > 0 and power > 0 else size
     # The first floor is the rounding of R. The second serves where R and V vanish, as for targets that are all zero.

@@ -132,7 +132,8 @@ class Rows:
     def draw(self, size: float) -> Draw:
         """How often each site is trained on, at this size."""
         rule = held_out_rule() if self.holdout else None
-        replaced, plain = self.model.derivation.replaced, self.model.lowering.of_one_potential
+        derivation, plain = self.model.derivation, self.model.lowering.of_one_potential
+        replaced = derivation.replaced if derivation.prior is None else ()
         draw = pool_draw(size, len(self.pool), rule, replaced, plain, self.intercept)
         return draw if self.merged is None else replace(draw, rate=1 - (1 - draw.rate) ** self.merged.counts)
 

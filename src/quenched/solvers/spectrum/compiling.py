@@ -7,11 +7,13 @@ Written in the `Unknowns` and cancelled symbolically, they hold none.
 from collections.abc import Mapping
 from functools import lru_cache
 
-from sympy import Dummy, Expr, Symbol, expand, factor
+from sympy import Dummy, Expr, S, Symbol, expand, factor
 
 from quenched.derivation.lowering import force
+from quenched.derivation.prior import PriorEquations
 from quenched.expressions.symbols import m
 from quenched.systems.scalars import ScalarSystem, over
+from quenched.systems.separable import WEIGHT_CAVITY, separable_system
 from quenched.systems.teacher import ROLES, Q_hat, delta_Q_hat, teacher_and_student
 
 # The largest eigenvalue, each one's ratio to it, exp(depth) - 1, and the other `Unknowns`; and the gain less the slope.
@@ -25,30 +27,51 @@ _COORDINATES = {
 }
 
 
-class CompiledSpectrum:
-    """`modes`, `cavity` and `examples` are the parts of the system, and `whole` is the system as it is printed.
+class CompiledExamples:
+    """`whole` is the system as it is printed. `cavity` and `examples` are its parts that any prior has.
 
-    modes(m, largest, ratio, teacher, stiffness, gain, noise, *parameters) gives, for each mode: its share of the
-    teacher's coefficient, the gain less that share, its variance and its response.
+    cavity(rho, ratio, scatter, response, spread) gives the slope in s, the variance and the response of the cavity
+    field, from overlap / rho and from norm - overlap^2 / rho. `spread` is the variance of a mixture's clusters.
 
-    cavity(rho, ratio, scatter) gives the slope in s and the variance of the cavity field, from overlap / rho and from
-    norm - overlap^2 / rho.
-
-    examples(m, rho, gain, lag, weight, s, delta_Q_hat, Q_hat, force) gives the next response_hat and norm_hat, the next
-    overlap_hat less the gain times the first, and the mean force.
+    examples(m, rho, gain, lag, weight, s, delta_Q_hat, Q_hat, force, spread) gives the next response_hat and norm_hat,
+    the next overlap_hat less the gain times the first, and the mean force.
     """
 
     def __init__(self, system: ScalarSystem) -> None:
-        self.parameters = [symbol for symbol in system.symbols if not symbol.is_Dummy]
         self.whole = system.compile()
+        rho, nodes = ROLES["teacher_power"], [ROLES["examples"], ROLES["field"], delta_Q_hat, Q_hat, force]
+        self.cavity = _cavity(system).compile([rho, _ratio, _scatter, ROLES["response"], ROLES["spread"]])
+        self.examples = _examples(system).compile([m, rho, _gain, _lag, *nodes, ROLES["spread"]])
+        #: Whether overlap_hat equals response_hat where the force depends on y - f alone, by Stein's lemma.
+        self.tied = _is_tied(system)
+
+
+class CompiledWeights(CompiledExamples):
+    """`fields` is the cavity of a weight. weight_cavity(exp(depth), gain, noise) has it at a teacher's weight of 1."""
+
+    def __init__(self, system: ScalarSystem) -> None:
+        super().__init__(system)
+        fields = {symbol: system.right_sides[symbol] for symbol in WEIGHT_CAVITY.values()}
+        self.fields = ScalarSystem(fields).compile()
+        hats = {"response_hat": _stiffness, "overlap_hat": _gain * _stiffness, "norm_hat": (_noise * _stiffness) ** 2}
+        known = {ROLES[role]: value for role, value in hats.items()} | {ROLES["teacher"]: S.One}
+        cancelled = ScalarSystem({symbol: factor(field.xreplace(known)) for symbol, field in fields.items()})
+        self.weight_cavity = cancelled.compile([_stiffness, _gain, _noise])
+
+
+class CompiledSpectrum(CompiledExamples):
+    """The system for a Gaussian prior.
+
+    modes(m, largest, ratio, teacher, stiffness, gain, noise, *parameters) gives, for each mode: its share of the
+    teacher's coefficient, the gain less that share, its variance and its response.
+    """
+
+    def __init__(self, system: ScalarSystem) -> None:
+        super().__init__(system)
+        self.parameters = [symbol for symbol in system.symbols if not symbol.is_Dummy]
         self.modes = _modes(system).compile(
             [m, _largest, _ratio, ROLES["teacher"], _stiffness, _gain, _noise, *self.parameters]
         )
-        rho, nodes = ROLES["teacher_power"], [ROLES["examples"], ROLES["field"], delta_Q_hat, Q_hat, force]
-        self.cavity = _cavity(system).compile([rho, _ratio, _scatter])
-        self.examples = _examples(system).compile([m, rho, _gain, _lag, *nodes])
-        #: Whether overlap_hat equals response_hat where the force depends on y - f alone, by Stein's lemma.
-        self.tied = _is_tied(system)
 
 
 def compile_spectrum(order_parameters: Mapping[str, Expr]) -> CompiledSpectrum:
@@ -61,6 +84,11 @@ def _compile(right_sides: tuple[tuple[Symbol, Expr], ...]) -> CompiledSpectrum:
     return CompiledSpectrum(ScalarSystem(dict(right_sides)))
 
 
+@lru_cache(maxsize=32)
+def compile_weights(prior: PriorEquations, mixture: bool) -> CompiledWeights:
+    return CompiledWeights(separable_system(prior, mixture))
+
+
 def _modes(system: ScalarSystem) -> ScalarSystem:
     overlap, norm, response = (system.summand(ROLES[role]) for role in ("overlap", "norm", "response"))
     share = overlap / ROLES["teacher"] ** 2
@@ -71,7 +99,7 @@ def _modes(system: ScalarSystem) -> ScalarSystem:
 def _cavity(system: ScalarSystem) -> ScalarSystem:
     rho, mean = ROLES["teacher_power"], system.right_sides[ROLES["mean"]]
     moments = {ROLES["overlap"]: _ratio * rho, ROLES["norm"]: _ratio**2 * rho + _scatter}
-    sides = (mean.diff(ROLES["field"]), system.right_sides[ROLES["variance"]])
+    sides = (mean.diff(ROLES["field"]), *(system.right_sides[ROLES[x]] for x in ("variance", "cavity_response")))
     return ScalarSystem({Dummy(): expand(side.xreplace(moments)) for side in sides})
 
 

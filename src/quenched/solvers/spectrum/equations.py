@@ -11,7 +11,7 @@ from quenched.numerics.rules import normal_pdf, normal_rule, order_for
 from quenched.solvers.intercept import balancing_level
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum import threshold
-from quenched.solvers.spectrum.prior import LEAST_NOISE, ModePrior, Student, Unknowns
+from quenched.solvers.spectrum.prior import LEAST_NOISE, Student, StudentSide, Unknowns
 from quenched.solvers.spectrum.quadrature import Examples, NodeLayout, Nodes, Probe, Switch
 from quenched.support.arrays import Array
 
@@ -22,7 +22,7 @@ class SpectrumEquations:
     """The map from the `Unknowns` to their next values. An intercept starts at `origin`."""
 
     def __init__(
-        self, model: Site, channel: Channel, prior: ModePrior, size: float, intercept: bool, origin: float = 0.0
+        self, model: Site, channel: Channel, prior: StudentSide, size: float, intercept: bool, origin: float = 0.0
     ) -> None:
         self.model, self.channel, self.prior, self.size, self.origin = model, channel, prior, size, origin
         #: If h depends on y - f alone and y - s is Gaussian, so is y - w. One site is then exact, and by Stein's lemma
@@ -30,7 +30,7 @@ class SpectrumEquations:
         residual = model.likelihood.depends_on_residual and model.lowering.averaged and prior.system.tied
         self.one_site = channel.additive_noise is not None and bool(residual)
         self.shortcut = None
-        if channel.threshold is not None and threshold.applies(model, channel):
+        if channel.threshold is not None and prior.classes is None and threshold.applies(model, channel):
             self.shortcut = threshold.Threshold(model, channel.threshold, prior.rho, size)
         #: The entries of the state that are unknown.
         self.intercept, self.gain_is_free = intercept, prior.rho > 0 and not self.one_site
@@ -44,17 +44,15 @@ class SpectrumEquations:
 
     def complete(self, state: Unknowns) -> Unknowns:
         """`state`, with the entries that are not unknown filled in."""
-        gain = -math.expm1(-state.depth) if self.one_site else state.gain if self.gain_is_free else 0.0
+        tied = -math.expm1(-state.depth) if self.prior.gaussian else 1.0
+        gain = tied if self.one_site else state.gain if self.gain_is_free else 0.0
         return state._replace(gain=gain, level=state.level if self.intercept else 0.0)
 
     def start(self) -> Unknowns:
         """A student that has learned a little, with a field the size of the teacher's, or of a binary label."""
         prior = self.prior
         field = 1.0 if self.channel.binary else math.sqrt(prior.rho + (self.channel.additive_noise or 0)) or 1.0
-        state = Unknowns(math.log1p(self.size / (prior.counts @ prior.ratios)), 0.0, 0.0, self.origin)
-        variance = self.student(state).V
-        log_noise = math.log(0.5 * field / math.sqrt(variance if variance > LEAST_NOISE else 1.0))
-        return self.complete(state._replace(gain=0.5 * field / math.sqrt(prior.rho or 1), log_noise=log_noise))
+        return self.complete(prior.start(self.size, field, self.origin))
 
     def units(self, state: Unknowns) -> Unknowns:
         """A change in each entry of the state that changes the student's field by about its own size."""
@@ -66,6 +64,8 @@ class SpectrumEquations:
             width = min(field, 30 * (math.sqrt(student.V + student.G) + abs(student.slope * c / a)))
         # A unit that grew with the level without bound would let a level that runs away pass for converged.
         level = width + min(0.1 * abs(state.level - self.origin), 100 * (1 + math.sqrt(rho))) + 1e-6 * abs(self.origin)
+        # A prior can hold the weights at 0, while their cavity fields are of any size.
+        field = field if self.prior.gaussian else math.exp(state.log_noise)
         return Unknowns(1.0, max(abs(state.gain), field / math.sqrt(rho)), 1.0, level)
 
     def drift(self, state: Unknowns, earlier: Unknowns) -> float:
@@ -84,7 +84,7 @@ class SpectrumEquations:
     def nodes_for(self, student: Student, tolerance: float) -> Nodes:
         if self.shortcut is not None:
             return self.shortcut.nodes(student, tolerance)
-        return place_nodes(self.model, self.size, self.channel, self.prior.rho, student, tolerance)
+        return place_nodes(self.model, self.size, self.channel, self.prior, student, tolerance)
 
     def examples(self, students: list[Student], nodes: Nodes) -> Examples:
         """The local equations at the nodes, for each student."""
@@ -99,21 +99,21 @@ class SpectrumEquations:
         if nodes is not None:
             return self.examples(students, nodes)
         intercept, V, G, lag = np.array([[s.intercept, s.V, s.G, s.lag] for s in students]).T[:, :, None]
-        unlearned = np.exp([[-state.depth] for state in states]) + lag  # 1 - slope
+        unlearned = self.prior.gaussian * np.exp([[-state.depth] for state in states]) + lag  # 1 - slope
         spread = V + unlearned**2 * self.prior.rho + (self.channel.additive_noise or 0.0)
         return Examples(np.ones(1), np.zeros(1), self.model.conjugates(self.size, intercept, spread, G, 0.0))
 
     def changes(self, states: list[Unknowns], nodes: Nodes | None) -> Array:
         """Image less state, with a row for each of `states`. The local terms are evaluated in one call."""
-        students, largest, rho = [self.student(state) for state in states], self.prior.largest, self.prior.rho or 1.0
+        students, largest, rho = self.prior.students(self.size, states), self.prior.largest, self.prior.rho or 1.0
         weight, field, local = self.examples_at(states, students, nodes)
         depth, gain, log_noise, _ = np.array(states).T
         lag = np.array([student.lag for student in students])
         response_hat, norm_hat, drift, force = self.prior.system.examples(
-            self.size, rho, gain, lag, weight, field, local.delta_Q_hat, local.Q_hat, local.force
+            self.size, rho, gain, lag, weight, field, local.delta_Q_hat, local.Q_hat, local.force, self.prior.spread
         )
         # A non-convex h can ask for a negative response on the way. This keeps the direction, and moves no fixed point.
-        shrinkage = np.maximum(1 + largest * response_hat, 0.05 * np.exp(depth))
+        shrinkage = np.maximum(self.prior.gaussian + largest * response_hat, 0.05 * np.exp(depth))
         # Below this, y - R is rounding error. Two classes are never fitted that closely, however sharp the student.
         rounding = 0.0 if self.one_site else 1e-14 if self.channel.binary else 1e-8
         least = LEAST_NOISE + rounding * np.abs(gain) * math.sqrt(self.prior.rho)
@@ -123,7 +123,7 @@ class SpectrumEquations:
             thermal = np.sqrt(largest * np.exp(-depth))
             least = least + (1e-5 * thermal if self.model.estimator == "bayes" else 1e-8 * math.sqrt(self.prior.rho))
         noise = np.hypot(largest * np.sqrt(np.abs(norm_hat)) / shrinkage, least)
-        pull = largest * (drift - self.prior.pivot * force / rho) - gain
+        pull = largest * (drift - self.prior.pivot * force / rho) - self.prior.gaussian * gain
         steps = [np.log(shrinkage) - depth, pull / shrinkage, np.log(noise) - log_noise, largest * force / shrinkage]
         return np.stack(steps, axis=-1)
 
@@ -168,7 +168,7 @@ def place_nodes(
     model: Site,
     size: float,
     channel: Channel,
-    rho: float,
+    prior: StudentSide,
     student: Student,
     tolerance: float,
     switches: Sequence[Switch] = (),
@@ -179,7 +179,7 @@ def place_nodes(
         # The error of a panel falls geometrically with the order, so a cheap rule can choose the panels.
         tolerance = max(tolerance, min(tolerance ** (4 / order), _CHEAP_TOLERANCE))
     model = model.with_tolerance(max(tolerance / 10, model.tolerance))
-    return NodeLayout(channel, rho, student, tolerance, switches).nodes(
+    return NodeLayout(channel, prior, student, tolerance, switches).nodes(
         probe(model, size, channel, student), order=order
     )
 

@@ -12,7 +12,7 @@ import numpy as np
 from quenched.errors import InputError
 from quenched.solvers.problem import FixedPoint
 from quenched.solvers.spectrum.equations import SpectrumEquations
-from quenched.solvers.spectrum.prior import Unknowns, named
+from quenched.solvers.spectrum.prior import ModePrior, Unknowns, named
 from quenched.solvers.spectrum.problem import SpectrumProblem, SpectrumState
 from quenched.solvers.spectrum.quadrature import Nodes
 from quenched.support.arrays import Array
@@ -40,7 +40,7 @@ def scaled_state(problem: SpectrumProblem, point: FixedPoint) -> tuple[Scale, Un
     for broader in (amplitude * np.logspace(3, 18, 6)).tolist():
         if (result := problem.search(point.size, broader, state)[1]).converged:
             state, amplitude = named(result.image), broader
-    return Scale(amplitude, 1 / amplitude if problem.prior(amplitude).confines(state) else 1.0), state
+    return Scale(amplitude, 1 / amplitude if problem.modes(amplitude).confines(state) else 1.0), state
 
 
 class NamedEquations:
@@ -49,9 +49,12 @@ class NamedEquations:
     def __init__(self, problem: SpectrumProblem, scale: Scale) -> None:
         self.problem, self.scale, self.prior = problem, scale, problem.prior(scale.amplitude)
         self.largest = self.prior.largest * scale.unit
-        self.unknowns = ["overlap"] * (self._reach(1.0, 1.0) > 0) + ["response_hat", "norm_hat"]
-        self.unknowns += ["intercept"] * problem.settings.intercept
+        self.unknowns = [*self._aligned(), "response_hat", "norm_hat", *["intercept"] * problem.settings.intercept]
         self._placed: list[tuple[Unknowns, Nodes | None]] = []
+
+    def _aligned(self) -> list[str]:
+        """The unknown that says how far the student follows the teacher, if there is one."""
+        return ["overlap"] * (self._reach(1.0, 1.0) > 0)
 
     def bounds(self, name: str) -> tuple[float, float]:
         """K^-1 + response_hat is positive, and norm_hat is a mean square."""
@@ -101,15 +104,16 @@ class NamedEquations:
 
     def guess(self, size: float, given: Values) -> FixedPoint:
         """A start, from any of the order parameters and their conjugates. The others are as Bayes would have them."""
-        rho = self.prior.rho or 1.0
+        rho = self.problem.teacher_power or 1.0
         overlap = given.get("overlap", rho / 2)
         gap = rho * min(max(abs(1 - abs(overlap) / rho), 1e-6), 1.0)
         values = {"overlap": overlap, "norm": overlap**2 / rho + gap * max(abs(overlap) / rho, 1e-3), "response": gap}
-        values |= {"response_hat": 0.0, "norm_hat": 0.0, "overlap_hat": 0.0, **given}
+        values |= {"response_hat": 1.0, "norm_hat": 1.0, "overlap_hat": 1.0, **given}
         self.problem.soften(size)
         with np.errstate(all="ignore"):
             sides = self.problem.right_sides(size, values)
-        values |= {"response_hat": max(sides["response_hat"], 0.0), "norm_hat": sides["norm_hat"] or 1e-30, **given}
+        values |= {"response_hat": max(sides["response_hat"], 0.0), "norm_hat": sides["norm_hat"] or 1e-30}
+        values |= {"overlap_hat": sides["overlap_hat"], **given}
         try:
             state = self.state(size, {name: values.get(name, 0.0) for name in self.unknowns})
         except FloatingPointError:
@@ -135,6 +139,7 @@ class NamedEquations:
 
     def _reach(self, size: float, depth: float) -> float:
         """The overlap over the gain."""
+        assert isinstance(self.prior, ModePrior)
         return float(self.prior.power @ self.prior.modes(size, Unknowns(depth, 1.0, 0.0, 0.0)).share)
 
     def _at_pivot(self, overlap: float) -> float:
@@ -152,3 +157,48 @@ class NamedEquations:
         else:
             self._placed = [(state, equations.nodes(state, self.problem.tolerance)), *self._placed[:_MOST_KEPT]]
         return self._placed[0][1]
+
+
+class WeightEquations(NamedEquations):
+    """With a prior, the overlap is no simple function of the gain. So the unknowns are the three conjugates."""
+
+    def _aligned(self) -> list[str]:
+        return ["overlap_hat"] * self.problem.equations(1.0, 1.0).gain_is_free
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        return 0.0 if name in ("response_hat", "norm_hat") else -math.inf, math.inf
+
+    def state(self, size: float, values: Values) -> Unknowns:
+        if not min(precision := values["response_hat"], values["norm_hat"]) > 0:
+            raise FloatingPointError("these conjugates give no student")
+        gain, noise = values.get("overlap_hat", 0.0) / precision, math.sqrt(values["norm_hat"]) / precision
+        state = Unknowns(math.log(precision), gain, math.log(noise), values.get("intercept", 0.0))
+        return state._replace(level=state.level + self._offset(size, state))
+
+    def values(self, size: float, state: Unknowns) -> dict[str, float]:
+        precision = math.exp(state.depth)
+        found = {
+            "overlap_hat": state.gain * precision,
+            "response_hat": precision,
+            "norm_hat": (math.exp(state.log_noise) * precision) ** 2,
+            "intercept": state.level - self._offset(size, state),
+        }
+        return {name: found[name] for name in self.unknowns}
+
+    def _rates(self, size: float, state: Unknowns, change: Unknowns) -> dict[str, float]:
+        precision, step = math.exp(state.depth), _DIFFERENCE / max(1.0, *map(abs, change))
+        moved = self._offset(size, named(np.add(state, np.multiply(step, change)))) - self._offset(size, state)
+        return {
+            "overlap_hat": precision * (change.gain + state.gain * change.depth),
+            "response_hat": precision * change.depth,
+            "norm_hat": 2 * (precision * math.exp(state.log_noise)) ** 2 * (change.log_noise + change.depth),
+            "intercept": change.level - moved / step,
+        }
+
+    def _offset(self, size: float, state: Unknowns) -> float:
+        """The level less the intercept."""
+        return self.prior.pivot and self.prior.pivot * self.prior.student(size, state).slope
+
+
+def named_equations(problem: SpectrumProblem, scale: Scale) -> NamedEquations:
+    return (NamedEquations if problem.model.likelihood.prior is None else WeightEquations)(problem, scale)

@@ -1,6 +1,7 @@
 """The prior's side of the system: from the conjugates, through the kernel's modes, to the student."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quenched.distributions.spectrum import Spectrum
-from quenched.solvers.spectrum.compiling import CompiledSpectrum
+from quenched.solvers.spectrum.compiling import CompiledExamples, CompiledSpectrum
 from quenched.support.arrays import Array, stack_values
 
 #: Keeps ln(norm_hat) finite where nothing moves the student, as when every label is 0.
@@ -16,7 +17,10 @@ LEAST_NOISE = 1e-60
 
 
 class Unknowns(NamedTuple):
-    """The conjugates, in coordinates of order 1. 1 / G_1 is response_hat plus 1 over the top eigenvalue."""
+    """The conjugates, in coordinates of order 1. 1 / G_1 is response_hat plus 1 over the top eigenvalue.
+
+    Weights with a prior of their own have a flat Gaussian one, so that G_1 is 1 / response_hat, and lambda_1 is 1.
+    """
 
     depth: float  # ln(lambda_1 / G_1)
     gain: float  # overlap_hat G_1
@@ -59,8 +63,46 @@ class Modes(NamedTuple):
     response: Array
 
 
-class ModePrior:
+class StudentSide(ABC):
+    """From the conjugates to the student, for one kind of prior.
+
+    `rho` is the variance of the teacher's field s. The student has `rank` unknowns, and the prior leaves about
+    `breadth` of them free. `largest` is lambda_1, and has the factor `amplitude`.
+    """
+
+    system: CompiledExamples
+    rho: float
+    rank: float
+    breadth: float
+    largest: float
+    amplitude: float
+    pivot: float
+    #: Whether G_1 holds the top eigenvalue of a Gaussian prior.
+    gaussian = True
+    #: The variance of an input's entries. And the values of s with their chances, where it is not Gaussian.
+    spread = 1.0
+    classes: tuple[Array, Array] | None = None
+
+    @abstractmethod
+    def student(self, size: float, state: Unknowns) -> Student:
+        """Raises `FloatingPointError` where there is none."""
+
+    def students(self, size: float, states: Sequence[Unknowns]) -> list[Student]:
+        return [self.student(size, state) for state in states]
+
+    @abstractmethod
+    def start(self, size: float, field: float, level: float) -> Unknowns:
+        """A student that has learned a little, with a field of about this size."""
+
+    @abstractmethod
+    def squared_response(self, size: float, state: Unknowns) -> float:
+        """The prior's factor of the replicon."""
+
+
+class ModePrior(StudentSide):
     """The compiled equations of the modes, summed over a spectrum whose eigenvalues are multiplied by `amplitude`."""
+
+    system: CompiledSpectrum
 
     def __init__(
         self, spectrum: Spectrum, system: CompiledSpectrum, values: Sequence[float], amplitude: float, pivot: float
@@ -81,6 +123,16 @@ class ModePrior:
         self.teacher = np.sqrt(self.power / self.counts)
         self.outside = spectrum.outside + float(power[~spanned].sum())
         self.rho = spectrum.teacher_power
+        self.rank, self.breadth = float(self.counts.sum()), float(self.counts @ self.ratios)
+
+    def start(self, size: float, field: float, level: float) -> Unknowns:
+        state = Unknowns(math.log1p(size / self.breadth), 0.0, 0.0, level)
+        variance = self.student(size, state).V
+        log_noise = math.log(0.5 * field / math.sqrt(variance if variance > LEAST_NOISE else 1.0))
+        return state._replace(gain=0.5 * field / math.sqrt(self.rho or 1), log_noise=log_noise)
+
+    def squared_response(self, size: float, state: Unknowns) -> float:
+        return float(self.counts @ self.modes(size, state).response ** 2)
 
     def modes(self, size: float, state: Unknowns, levels: tuple[Array, Array] | None = None) -> Modes:
         """At its own modes, or at `levels`: eigenvalues as ratios to the largest, and the teacher's coefficients."""
@@ -101,7 +153,7 @@ class ModePrior:
         # A variance below 0 is reported at the end. One of 0, as with the equation V = 0, is as good as the least.
         variance = abs(float(self.counts @ modes.variance)) or LEAST_NOISE**2
         scatter = variance + float(self.power @ deviation**2) + self.outside * ratio**2
-        slope, V = map(float, self.system.cavity(rho, ratio, scatter))
+        slope, V, response = map(float, self.system.cavity(rho, ratio, scatter, response, self.spread))
         if not (0 < V < math.inf and 0 <= response < math.inf and math.isfinite(slope)):
             raise FloatingPointError("these conjugates give no student")
         intercept, overlap = state.level - slope * self.pivot, ratio * self.rho

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from sympy import Expr
@@ -25,7 +26,7 @@ from quenched.solvers.spectrum.capacity import capacity, free_directions
 from quenched.solvers.spectrum.compiling import CompiledSpectrum, compile_spectrum
 from quenched.solvers.spectrum.equations import SpectrumEquations, first_level, pivot, place_nodes, probe
 from quenched.solvers.spectrum.newton import Linearisation
-from quenched.solvers.spectrum.prior import ModePrior, Student, Unknowns, named
+from quenched.solvers.spectrum.prior import ModePrior, Student, StudentSide, Unknowns, named
 from quenched.solvers.spectrum.quadrature import NodeLayout, Nodes, Switch
 from quenched.solvers.spectrum.ridgeless import remove_ridge
 from quenched.solvers.spectrum.rivals import SCOUTING, Start, are_alike, lower_branch, near_teacher
@@ -51,10 +52,21 @@ class SpectrumState:
     amplitude: float
 
 
+class PriorSummary(NamedTuple):
+    """What the prior's side adds to a fixed point. `free_energy` is its share, and `squared_response` its factor."""
+
+    numbers: Mapping[str, float]
+    fields: Mapping[str, Numbers]
+    free_energy: float | None
+    squared_response: float
+    warnings: tuple[str, ...] = ()
+
+
 class SpectrumProblem(Problem):
     """The exact high-dimensional equations, for any compiled likelihood."""
 
     def __init__(self, model: Site, spectrum: Spectrum, settings: Settings) -> None:
+        settings = replace(settings, intercept=settings.intercept or spectrum._has_constant)
         _check(model, spectrum, settings)
         self.tolerance = settings.tolerance or (1e-8 if model.lowering.closed_form else 1e-6)
         self.max_iterations = settings.max_iterations or 500
@@ -96,21 +108,30 @@ class SpectrumProblem(Problem):
             failed = FixedPoint(size, False, result.residual, result.iterations, failure=failure or self._advice(size))
             return self._with_threshold(failed) if failure else failed
         point = self._read_off(equations, result)
-        if (
-            self._softened
-            and point.replicon is not None
-            and point.replicon < 1e-9
-            and self._student(point).variance > 1e-6 * self.spectrum.teacher_power
-        ):
+        if self._is_spurious(point):
             return FixedPoint(size, False, result.residual, result.iterations, failure=self._advice(size))
         return point
+
+    def _is_spurious(self, point: FixedPoint) -> bool:
+        """At the interpolation peak, a noise that stands for 0 gives a finite error where there is none."""
+        marginal = self._softened and point.replicon is not None and point.replicon < 1e-9
+        return marginal and self._student(point).variance > 1e-6 * self.spectrum.teacher_power
+
+    @property
+    def teacher_power(self) -> float:
+        """The greatest overlap is the root of this times the norm."""
+        return self.spectrum.teacher_power
+
+    @property
+    def convex(self) -> bool:
+        return self.model.convex is True
 
     def rivals(self, point: FixedPoint, *, warm: bool) -> tuple[list[FixedPoint], list[str]]:
         """Other fixed points at this size, lowest in free energy first, and a warning if one is below `point`.
 
         They are sought near the teacher, and from cold if `point` had a `warm` start. A convex h has none.
         """
-        if self.model.convex is True or point.free_energy is None:
+        if self.convex or point.free_energy is None:
             return [], []
         found = [point]
         for start in [near_teacher, *[SpectrumEquations.start] * (warm and not self.spectrum.ridgeless)]:
@@ -150,33 +171,34 @@ class SpectrumProblem(Problem):
         cuts = self._switches(expressions, student)
         if not cuts:
             return point.sites
-        channel, rho = self.spectrum.channel, self.spectrum.teacher_power
+        channel, prior = self.spectrum.channel, self.prior(state_of(point).amplitude)
         return _sites(
-            place_nodes(self.model, point.size, channel, rho, student, max(self.tolerance, 1e-6), cuts), student
+            place_nodes(self.model, point.size, channel, prior, student, max(self.tolerance, 1e-6), cuts), student
         )
 
     def right_sides(self, size: float, values: Mapping[str, float]) -> dict[str, float]:
         """The system as it is printed, by role, at `values`. That of "intercept" is the mean force."""
         equations = self.equations(size, 1.0)
-        prior = equations.prior
-        rho, overlap, norm = prior.rho or 1.0, values["overlap"], values["norm"]
-        slope, V = map(float, self.system.cavity(rho, overlap / rho, max(norm - overlap**2 / rho, 1e-300)))
-        student = Student(slope, values.get("intercept", 0.0), V, values["response"], V, overlap, norm)
+        student, rho = self._given_student(values), equations.prior.rho or 1.0
         weight, field, local = equations.examples([student], equations.nodes_for(student, self.tolerance))
         known: dict[str, Numbers] = {"intercept": 0.0, **values, "size": size, "teacher_power": rho}
-        known |= {
-            "examples": weight,
-            "field": field,
-            "modes": prior.counts,
-            "teacher": prior.teacher,
-        }
-        known["eigenvalues"] = (
-            np.full_like(prior.ratios, _FLAT) if self.spectrum.ridgeless else prior.largest * prior.ratios
-        )
-        numbers = {ROLES[role]: value for role, value in known.items()}
+        numbers = {ROLES[role]: value for role, value in (known | {"examples": weight, "field": field}).items()}
         numbers |= {delta_Q_hat: local.delta_Q_hat, Q_hat: local.Q_hat, force: local.force}
-        sides = self.system.whole.at(numbers | dict(zip(self.system.parameters, prior.values, strict=True)))
+        sides = self.system.whole.at(numbers | self._prior_values(values))
         return {role: np.asarray(sides[ROLES[role]]).item() for role in values}
+
+    def _given_student(self, values: Mapping[str, float]) -> Student:
+        rho, overlap, norm = self.spectrum.teacher_power or 1.0, values["overlap"], values["norm"]
+        scatter = max(norm - overlap**2 / rho, 1e-300)
+        slope, V, G = map(float, self.system.cavity(rho, overlap / rho, scatter, values["response"], 1.0))
+        return Student(slope, values.get("intercept", 0.0), V, G, V, overlap, norm)
+
+    def _prior_values(self, values: Mapping[str, float]) -> dict[Expr, Numbers]:
+        """What the sums over the prior's nodes need, at these conjugates."""
+        prior = self.modes(1.0)
+        eigenvalues = np.full_like(prior.ratios, _FLAT) if self.spectrum.ridgeless else prior.largest * prior.ratios
+        known = {ROLES["modes"]: prior.counts, ROLES["teacher"]: prior.teacher, ROLES["eigenvalues"]: eigenvalues}
+        return known | dict(zip(self.system.parameters, prior.values, strict=True))
 
     def _switches(self, expressions: Sequence[Expr], student: Student) -> list[Switch]:
         teacher = user_symbol("teacher")
@@ -193,9 +215,12 @@ class SpectrumProblem(Problem):
         return found
 
     def _student(self, point: FixedPoint) -> Student:
-        return self.prior(_state(point).amplitude).student(point.size, _state(point).unknowns)
+        return self.prior(state_of(point).amplitude).student(point.size, state_of(point).unknowns)
 
-    def prior(self, amplitude: float) -> ModePrior:
+    def prior(self, amplitude: float) -> StudentSide:
+        return self.modes(amplitude)
+
+    def modes(self, amplitude: float) -> ModePrior:
         spectrum = self.spectrum
         boundary = pivot(self.model, spectrum.channel, spectrum.teacher_power) if self.settings.intercept else 0.0
         values = [np.float64(self.model.parameters[symbol.name]) for symbol in self.system.parameters]
@@ -258,7 +283,7 @@ class SpectrumProblem(Problem):
     def _advice(self, size: float) -> str:
         if self.model.derivation.replaced:
             return REPLACED_ADVICE
-        if self.model.convex is not True:
+        if not self.convex:
             return "The energy is not convex, and there may be no stable replica-symmetric solution at this size."
         if abs(size / self.spectrum.rank - 1) < 1e-3:
             return "This size is at the interpolation peak, where the error diverges unless there is enough of a ridge."
@@ -282,18 +307,16 @@ class SpectrumProblem(Problem):
     ) -> FixedPoint:
         """All that is known of a `state` that solves the equations on `nodes`."""
         prior, size, spectrum = equations.prior, equations.size, self.spectrum
-        student, modes, lowering = equations.student(state), prior.modes(size, state), self.model.lowering
+        student, lowering = equations.student(state), self.model.lowering
         local = equations.examples_at([state], [student], nodes).mean()
         if failure := self._why_impossible(local, size, prior.largest):
             return FixedPoint(size, False, math.inf, 0, failure=failure)
         if with_sites and (nodes is None or equations.shortcut is not None):
-            layout = NodeLayout(spectrum.channel, prior.rho, student, max(self.tolerance / 10, 1e-8))
-            place = layout.residual_nodes if spectrum.channel.additive_noise else layout.nodes
+            layout = NodeLayout(spectrum.channel, prior, student, max(self.tolerance / 10, 1e-8))
+            place = layout.residual_nodes if spectrum.channel.additive_noise and prior.classes is None else layout.nodes
             nodes = place(probe(self.model if nodes is None else None, size, spectrum.channel, student))
-        response_hat, norm_hat = size * local.delta_Q_hat.item(), -size * local.Q_hat.item()
+        response_hat, norm_hat = (size * prior.spread * x.item() for x in (local.delta_Q_hat, -local.Q_hat))
         overlap_hat = float(state.gain * math.exp(state.depth) / prior.largest)
-        amplitude = prior.amplitude
-        shares = prior.modes(size, state, (spectrum.eigenvalues / spectrum.eigenvalues.max(), spectrum.teacher)).share
         numbers = {
             "overlap": student.overlap,
             "norm": student.norm,
@@ -302,28 +325,12 @@ class SpectrumProblem(Problem):
             "norm_hat": norm_hat,
             "response_hat": response_hat,
         } | ({"intercept": student.intercept} if self.settings.intercept else {})
-        fields: dict[str, Numbers] = {
-            "R": shares * spectrum.teacher,
-            "V": student.variance,
-            "G": student.G,
-            "delta_Q_hat": response_hat,
-            "Q_hat": -norm_hat,
-            "R_hat": -overlap_hat * spectrum.teacher,
-        }
-        free_energy: float | None = None
-        if lowering.variational:
-            # The modes were found at the state's own response_hat, which the equations give only to the tolerance.
-            own = local._replace(delta_Q_hat=np.array([math.expm1(state.depth) / prior.largest / size]))
-            potential = size * self.model.loads(size, np.zeros(1), own).potentials.item()
-            free_energy = prior.free_energy(modes, potential, self.model.estimator) + size * local.free_energy.item()
-        if spectrum.ridgeless:
-            if prior.confines(state) and size < spectrum.rank:
-                numbers["response"] = fields["G"] = math.inf
-            # The evidence of a flat prior is 0.
-            free_energy = free_energy if self.model.estimator == "map" else None
-        if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
+        fields = {"V": student.variance, "G": student.G, "delta_Q_hat": response_hat, "Q_hat": -norm_hat}
+        own = self._summary(size, prior, state, local)
+        free_energy = None if own.free_energy is None else own.free_energy + size * local.free_energy.item()
+        if self._softened and prior.gaussian and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
-        replicon = 1 - size * local.replicon.item() * float(prior.counts @ modes.response**2)
+        replicon = 1 - size * local.replicon.item() * own.squared_response
         # For a perceptron it falls as 1 / alpha^2. Within the tolerance of 0, its sign says nothing.
         replicon = 0.0 if -10 * self.tolerance < replicon < 0 else replicon
         return FixedPoint(
@@ -333,20 +340,36 @@ class SpectrumProblem(Problem):
             0,
             sites=_sites(nodes, student) if with_sites and nodes is not None else None,
             free_energy=free_energy,
-            fields=fields,
-            numbers=numbers,
+            fields={**fields, **own.fields},
+            numbers={**numbers, **own.numbers},
             replicon=replicon if lowering.has_replicon else None,
-            warnings=() if spectrum.channel.finite_variance else (_HEAVY_TAILS,),
-            state=SpectrumState(state, amplitude),
+            warnings=own.warnings + (_HEAVY_TAILS,) * (not spectrum.channel.finite_variance),
+            state=SpectrumState(state, prior.amplitude),
         )
+
+    def _summary(self, size: float, prior: StudentSide, state: Unknowns, local: Conjugates) -> PriorSummary:
+        assert isinstance(prior, ModePrior)
+        spectrum, free_energy = self.spectrum, None
+        shares = prior.modes(size, state, (spectrum.eigenvalues / spectrum.eigenvalues.max(), spectrum.teacher)).share
+        overlap_hat = state.gain * math.exp(state.depth) / prior.largest
+        fields: dict[str, Numbers] = {"R": shares * spectrum.teacher, "R_hat": -overlap_hat * spectrum.teacher}
+        # The evidence of a flat prior is 0.
+        if self.model.lowering.variational and not (spectrum.ridgeless and self.model.estimator == "bayes"):
+            # The modes were found at the state's own response_hat, which the equations give only to the tolerance.
+            own = local._replace(delta_Q_hat=np.array([math.expm1(state.depth) / prior.largest / size]))
+            potential = size * self.model.loads(size, np.zeros(1), own).potentials.item()
+            free_energy = prior.free_energy(prior.modes(size, state), potential, self.model.estimator)
+        free = spectrum.ridgeless and prior.confines(state) and size < spectrum.rank
+        numbers, fields = ({"response": math.inf}, fields | {"G": math.inf}) if free else ({}, fields)
+        return PriorSummary(numbers, fields, free_energy, prior.squared_response(size, state))
 
     def margin(self, point: FixedPoint) -> float | None:
         margin = super().margin(point)
         # Without a ridge the constraints pick the same student, and the margin is that of the kernel as given.
-        return None if margin is None else margin / math.sqrt(_state(point).amplitude)
+        return None if margin is None else margin / math.sqrt(state_of(point).amplitude)
 
 
-def _state(point: FixedPoint) -> SpectrumState:
+def state_of(point: FixedPoint) -> SpectrumState:
     assert isinstance(point.state, SpectrumState)
     return point.state
 

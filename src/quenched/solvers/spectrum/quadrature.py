@@ -26,7 +26,7 @@ from quenched.numerics.rules import (
     subdivide,
 )
 from quenched.sites.runtime.sites import Conjugates
-from quenched.solvers.spectrum.prior import Student
+from quenched.solvers.spectrum.prior import Student, StudentSide
 from quenched.support.arrays import Array, Indices
 
 #: Maps vectors of s and y to a few rows of values, whose averages the nodes must get right.
@@ -59,17 +59,19 @@ class NodeLayout:
     """Places nodes for one student."""
 
     def __init__(
-        self, channel: Channel, rho: float, student: Student, tolerance: float, switches: Sequence[Switch] = ()
+        self, channel: Channel, prior: StudentSide, student: Student, tolerance: float, switches: Sequence[Switch] = ()
     ) -> None:
         self.channel, self.student, self.tolerance, self.switches = channel, student, tolerance, switches
-        self.scale = math.sqrt(rho)
+        self.scale, self.classes = math.sqrt(prior.rho), prior.classes
         self.order = order_for(tolerance)
 
     def nodes(self, probe: Probe | None, *, order: int | None = None) -> Nodes:
         """Nodes for any channel. Without a probe, panels are only graded. `order` applies to the final rule."""
         x: Array = np.zeros(1)
         weight: Array = np.ones(1)
-        if self.scale > 0:
+        if self.classes is not None:
+            x, weight = self.classes
+        elif self.scale > 0:
 
             def over_labels(x: Array, _: Indices) -> Array:
                 assert probe is not None

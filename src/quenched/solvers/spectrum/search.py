@@ -27,7 +27,7 @@ class SpectrumSearch:
         equations = self.equations
         routes: list[Callable[[], Iteration[Linearisation]]] = [lambda: self.attempt(equations.start()), self._climb]
         # Far past the rank, a cold start overshoots: the response collapses long before the student is aligned.
-        if equations.size > 8 * equations.prior.counts.sum() and not (equations.one_site or equations.model.quadratic):
+        if equations.size > 8 * equations.prior.rank and not (equations.one_site or equations.model.quadratic):
             routes.reverse()
         if start is not None:
             routes.insert(0, lambda: self.attempt(start, passes=2 * _RUNG))
@@ -54,7 +54,7 @@ class SpectrumSearch:
     def _climb(self) -> Iteration[Linearisation]:
         """Follow the solution up from a size at which the prior still dominates, in strides that adapt."""
         target, prior = self.equations.size, self.equations.prior
-        size, stride = min(target / 4, float(prior.counts @ prior.ratios)), math.log(4)
+        size, stride = min(target / 4, prior.breadth), math.log(4)
         rungs: list[tuple[float, Unknowns]] = []
         failed: Iteration[Linearisation] = Iteration(np.zeros(4), np.zeros(4), None, math.inf, 0, False)
         while self.spent < self.budget and stride > 1e-4 and size > 1e-9 * target:

@@ -1,0 +1,198 @@
+"""Training a linear model whose weights have any prior: a convex one under map, and any under bayes."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from quenched.errors import ConvergenceError, InfeasibleError, InputError
+from quenched.simulation.energy import Energy, RowEnergies, nudge
+from quenched.simulation.posteriors import Fit, WeightSpread, weight_curvature
+from quenched.simulation.priors import FeaturePrior, Predictor
+from quenched.simulation.propagation import propagate
+from quenched.simulation.proximal import ProximalMap, Tangent, require_convex
+from quenched.simulation.tilted import Moments, tilted_moments
+from quenched.support.arrays import Array
+
+_TOLERANCE = 1e-9
+_ROUNDS, _STEPS = 40, 60
+
+
+def require_trainable_prior(energy: Energy, estimator: str) -> None:
+    if estimator == "map" and energy.likelihood.prior is not None:
+        try:
+            require_convex(_of_weights(energy, 1))
+        except InputError:
+            raise InputError(
+                f"The prior {energy.likelihood.prior} is not convex, so training could stop at a minimum that is only "
+                'local. Use estimator="bayes", or a convex prior.'
+            ) from None
+
+
+def train_weights(inputs: FeaturePrior, energies: RowEnergies, energy: Energy, estimator: str) -> Fit:
+    """Raises `ConvergenceError` or `InfeasibleError` if it fails. Of `inputs`, the Gaussian prior is unused."""
+    count, width = inputs.features.shape
+    design = np.column_stack([inputs.features, np.ones((count, int(inputs.intercept)))])
+    try:
+        with np.errstate(all="ignore"):
+            if estimator == "map":
+                return _WeightMinimiser(inputs, design, energies, _of_weights(energy, width)).run()
+            return _propagated(inputs, design, energies, _WeightTilt(energy, width))
+    except LinAlgError as error:
+        raise ConvergenceError(f"The fit broke down: {error}. Check that the prior holds every weight.") from None
+
+
+def _of_weights(energy: Energy, count: int) -> RowEnergies:
+    return Energy(energy.likelihood._of_weight, energy.parameters).at(np.zeros(count))
+
+
+def _predictor(inputs: FeaturePrior, solved: Array, force: Array) -> Predictor:
+    weights, intercept = np.split(solved, [inputs.features.shape[1]])
+    return Predictor(force, inputs.features @ weights + intercept.sum(), float(intercept.sum()), weights)
+
+
+class _WeightMinimiser:
+    """The method of multipliers of `convex.py`, on the rows and the weights together.
+
+    No Gaussian prior bounds a step here, so each round also ties the weights loosely to where it began.
+    """
+
+    def __init__(self, inputs: FeaturePrior, design: Array, energies: RowEnergies, prior: RowEnergies) -> None:
+        self.inputs, self.design, self.energies, self.prior = inputs, design, energies, prior
+        self.maps, self.count = (ProximalMap(energies), ProximalMap(prior)), len(design)
+        self.norms = np.sum(design**2, axis=0)
+        self.norms = np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
+        self.solved, self.multipliers = np.zeros(design.shape[1]), np.zeros(self.count + len(prior))
+        # The widths are set by the curvature of h, if it has any, and shrink with `narrowing`.
+        bend = np.nan_to_num(energies.derivatives(np.zeros(self.count))[1], posinf=0.0)
+        self.unit, self.narrowing = 1 / (float(bend.mean()) if bend.size and bend.mean() > 1e-3 else 1.0), 1.0
+
+    @property
+    def widths(self) -> Array:
+        own = [1.0, 10 / np.median(self.norms)] * np.array([not x.formulas.smooth for x in (self.energies, self.prior)])
+        return self.unit * self.narrowing * np.maximum(own, [1e-3, 1e-3 / np.median(self.norms)])
+
+    def fields(self, solved: Array) -> Array:
+        return np.concatenate([self.design @ solved, solved[: len(self.prior)]])
+
+    def tangent(self, fields: Array) -> Tangent:
+        pairs = zip(np.split(fields, [self.count]), np.split(self.multipliers, [self.count]), strict=True)
+        parts = (at(w + gamma * a, gamma) for at, gamma, (w, a) in zip(self.maps, self.widths, pairs, strict=True))
+        return Tangent(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def precision(self, tangent: Tangent) -> Array:
+        """Of the rows, the weights and the intercept."""
+        gamma = np.repeat(self.widths, [self.count, len(self.prior)])
+        found = 1 / (gamma + 1 / np.where(tangent.curvature > 0, tangent.curvature, 0.0))
+        return np.append(found, np.zeros(len(self.solved) - len(self.prior)))
+
+    def run(self) -> Fit:
+        for _ in range(_ROUNDS):
+            anchor = self.solved
+            tangent, fields = self.settle(anchor), self.fields(self.solved)
+            self.multipliers, size = tangent.slope, np.abs(fields[: self.count]).max(initial=0) + 1e-3 * self.unit**0.5
+            reach = np.concatenate([np.ones(self.count), np.sqrt(self.norms[: len(self.prior)] / max(self.count, 1))])
+            violation = np.abs(reach * (tangent.point - fields)).max()
+            if (
+                max(violation, np.abs(self.fields(self.solved - anchor)[: self.count]).max(initial=0))
+                <= _TOLERANCE * size
+            ):
+                return self.finish(tangent)
+            self.narrowing = max(self.narrowing / 10, 1e-6)
+        if violation > 1e-5 * size and np.isfinite([*self.energies.support[0], *self.energies.support[1]]).any():
+            raise InfeasibleError("No weights meet the hard constraints. Use a soft loss, such as hinge.")
+        raise ConvergenceError(
+            f"The convex solver did not converge in {_ROUNDS} rounds. Does the energy have a minimum?"
+        )
+
+    def settle(self, anchor: Array) -> Tangent:
+        """Newton's method on one round's smooth objective."""
+        tie, tangent = 1e-4 * self.narrowing / self.unit * self.norms, self.tangent(self.fields(anchor))
+        first = None
+        for _ in range(_STEPS):
+            gradient = tangent.slope[: self.count] @ self.design + tie * (self.solved - anchor)
+            gradient[: len(self.prior)] += tangent.slope[self.count :]
+            matrix = weight_curvature(self.design, self.precision(tangent)) + np.diag(tie)
+            step = -cho_solve(cho_factor(matrix, check_finite=False), gradient, check_finite=False)
+            fall = float(-gradient @ step)
+            first = fall if first is None else first
+            if not fall > 1e-6 * first + 1e-24 * abs(float(tangent.slope @ tangent.point)):
+                break
+            length, tangent = self.search(step, fall, tie * (self.solved - anchor) @ step, tie * step @ step)
+            self.solved = self.solved + length * step
+        return tangent
+
+    def search(self, step: Array, fall: float, linear: float, quadratic: float) -> tuple[float, Tangent]:
+        """Where the objective's derivative along the step nearly vanishes. It rises, by convexity."""
+        start, direction = self.fields(self.solved), self.fields(step)
+        low, high, length = 0.0, 1.0, 1.0
+        for _ in range(60):
+            tangent = self.tangent(start + length * direction)
+            derivative = linear + length * quadratic + float(tangent.slope @ direction)
+            if abs(derivative) <= 0.1 * fall or (length == 1 and derivative < 0):
+                break
+            low, high = (length, high) if derivative < 0 else (low, length)
+            guess = length - derivative / (quadratic + direction**2 @ self.precision(tangent)[: len(direction)])
+            length = guess if low < guess < high else low + (high - low) * (0.5 if low else 0.1)
+        return length, tangent
+
+    def finish(self, tangent: Tangent) -> Fit:
+        (field, weights), total = np.split(tangent.point, [self.count]), 0.0
+        for energies, point in ((self.energies, field), (self.prior, weights)):
+            lower, upper = energies.support
+            total += energies.value(np.clip(point, lower + nudge(point), upper - nudge(point))).sum()
+            total += energies.constants.sum()
+        force, precision = -tangent.slope[: self.count], self.precision(tangent)
+        predictor = _predictor(self.inputs, np.append(weights, self.solved[len(weights) :]), force)
+        spread = WeightSpread(self.design, precision, 1.0 * (weights != 0))
+        return Fit(self.inputs, predictor, 1 / precision[: self.count], float(total), force != 0, weights=spread)
+
+
+class _WeightTilt:
+    """The moments of each weight in a Gaussian cavity, and `nonzero`, its chance there of not being 0."""
+
+    def __init__(self, energy: Energy, count: int) -> None:
+        law = energy.likelihood._of_weight.law
+        self.energies = _of_weights(energy, count) if law is None else None
+        self.parts = None if law is None else law._numbers(energy.parameters)[:, :, None]
+        self.nonzero = np.ones(count)
+
+    def __call__(self, w: Array, c: Array, guess: Moments | None) -> Moments:
+        if self.parts is None:
+            assert self.energies is not None
+            return tilted_moments(self.energies, w, c, guess)
+        chance, mean, variance = self.parts
+        logs = np.log(chance) - ((w - mean) ** 2 / (c + variance) + np.log(2 * np.pi * (c + variance))) / 2
+        total = np.logaddexp.reduce(logs, axis=0)
+        shares, means = np.exp(logs - total), (w * variance + mean * c) / (c + variance)
+        estimate = np.sum(shares * means, axis=0)
+        self.nonzero = np.sum(shares * ((mean != 0) | (variance > 0)), axis=0)
+        return Moments(
+            total, estimate, np.sum(shares * (c * variance / (c + variance) + (means - estimate) ** 2), axis=0)
+        )
+
+
+def _propagated(inputs: FeaturePrior, design: Array, energies: RowEnergies, prior: _WeightTilt) -> Fit:
+    """Expectation propagation, with a row for each weight. Its Gaussian prior is divided out again at that row."""
+    count, width = inputs.features.shape
+    alone = prior(np.zeros(width), np.full(width, 1e6), None)
+    unit = float(np.mean(alone.mean**2 + alone.variance)) or 1.0
+    # An intercept has no row, and a prior that is all but flat.
+    broad = 1e6 * (1 + np.mean(energies.labels**2) if count else 1.0)
+    spreads = np.sqrt(np.append(np.full(width, unit), [broad] * inputs.intercept))
+
+    def tilt(w: Array, c: Array, guess: Moments | None) -> Moments:
+        guesses = [guess and Moments(*(x[part] for x in guess)) for part in (slice(count), slice(count, None))]
+        bare = 1 / np.maximum(1 / c[count:] - 1 / unit, 1e-9 / unit)
+        own = prior(w[count:] / c[count:] * bare, bare, guesses[1])
+        # A weight that is all but certain would otherwise have no finite precision.
+        own = own._replace(variance=np.maximum(own.variance, 1e-8 * unit))
+        at_rows = tilted_moments(energies, w[:count], c[:count], guesses[0])
+        return Moments(*map(np.concatenate, zip(at_rows, own, strict=True)))
+
+    whole = propagate(FeaturePrior(np.vstack([design, np.eye(width, len(spreads))]) * spreads), tilt)
+    predictor = _predictor(inputs, np.asarray(whole.predictor.weights) * spreads, whole.predictor.alpha[:count])
+    precision = np.append(1 / whole.site_variances, np.zeros(int(inputs.intercept)))
+    precision[count:] += 1 / spreads**2
+    spread = WeightSpread(design, precision, prior.nonzero)
+    return Fit(inputs, predictor, whole.site_variances[:count], np.nan, restricted=whole.restricted, weights=spread)

@@ -1,0 +1,87 @@
+"""The Gaussian field of a linear model with a flat prior, and a site on each of N rows and d weights.
+
+With the rows of X and the unit vectors stacked, its covariance is (rows' diag(u) rows)^-1, where u = 1 / s.
+The dual form stacks X' and the unit vectors, with s for u, and inverts an N x N matrix instead.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack
+
+from quenched.support.arrays import Array, Indices, Mask
+
+
+class _Stack:
+    """Q = B (B' diag(a) B)^-1 B', where B is a dense block on top of the identity.
+
+    `rest` is 1 - a Q_ii. On the identity it is summed from the dense block, so that a huge `a` there costs no digits.
+    """
+
+    def __init__(self, dense: Array, a: Array) -> None:
+        self.dense, self.count = dense, len(dense)
+        shared = (dense.T * a[: self.count]) @ dense
+        whole = shared + np.diag(a[self.count :])
+        scale = 1 / np.sqrt(whole.diagonal())
+        factor, failed = lapack.dpotrf(whole * scale * scale[:, None], lower=1)
+        if failed or not np.isfinite(factor).all():
+            raise np.linalg.LinAlgError("the sites do not fix the weights")
+        self.log_det = 2 * float(np.log(factor.diagonal() / scale).sum())
+        lower = lapack.dpotri(factor, lower=1)[0]
+        self.inverse = (lower + np.tril(lower, -1).T) * scale * scale[:, None]
+        self.cross = dense @ self.inverse
+        self.own = np.einsum("ij,ij->i", self.cross, dense)
+        self.diagonal = np.concatenate([self.own, self.inverse.diagonal()])
+        self.rest = np.concatenate([1 - a[: self.count] * self.own, np.einsum("ij,ij->i", shared, self.inverse)])
+        np.fill_diagonal(self.inverse, 0.0)
+
+    def apply(self, x: Array) -> Array:
+        """The product with Q, less its diagonal."""
+        top, bottom = x[: self.count], x[self.count :]
+        pulled = top @ self.cross
+        return np.concatenate(
+            [self.dense @ pulled + self.cross @ bottom - self.own * top, pulled + self.inverse @ bottom]
+        )
+
+    def apply_squared(self, x: Array) -> Array:
+        """The same with each entry of Q squared."""
+        top, bottom = x[: self.count], x[self.count :]
+        spread = (self.cross.T * top) @ self.cross
+        among = np.einsum("ij,ij->i", self.dense @ spread, self.dense) - self.own**2 * top
+        return np.concatenate([among + self.cross**2 @ bottom, spread.diagonal() + self.inverse**2 @ bottom])
+
+
+class WeightField:
+    """A `GaussianField` whose sites are the rows of `X` and then its columns' weights, with the variances `s`."""
+
+    def __init__(self, X: Array, s: Array, stiff: Mask | None = None) -> None:
+        rows, columns = X.shape
+        self._shift = rows if columns > rows and (s > 0).all() else 0
+        if self._shift:
+            stack = _Stack(-X.T, np.roll(s, -rows))
+            self._divisor, self._sign, response = stack.diagonal, -1.0, stack.rest / stack.diagonal
+        else:
+            stack = _Stack(X, 1 / s)
+            self._divisor, self._sign, response = stack.rest, 1.0, stack.diagonal / stack.rest
+        if not (self._divisor > 0).all():
+            raise np.linalg.LinAlgError("a cavity has no finite variance")
+        self._stack, self.response = stack, np.roll(response, self._shift)
+        self.log_det = stack.log_det + float(np.log(self._divisor).sum()) - columns * math.log(2 * math.pi)
+
+    def couple(self, x: Array) -> Array:
+        """C x."""
+        found = self._stack.apply(np.roll(x, -self._shift) / self._divisor) / self._divisor
+        return self._sign * np.roll(found, self._shift)
+
+    def couple_squared(self, x: Array) -> Array:
+        """The product of x with the matrix of C_ij^2."""
+        square = self._divisor**2
+        return np.roll(self._stack.apply_squared(np.roll(x, -self._shift) / square) / square, self._shift)
+
+    def coupling_rows(self, rows: Indices) -> Array:
+        """Those rows of C."""
+        return np.array([self.couple(1.0 * (np.arange(len(self.response)) == row)) for row in rows])
+
+    def intercept(self, drive: Array) -> float:
+        """The field has no constant of its own. An intercept is one of its weights."""
+        return 0.0

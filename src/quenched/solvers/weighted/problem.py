@@ -1,0 +1,164 @@
+"""A likelihood and a prior on a table, solved at any size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from sympy import Expr
+
+from quenched.derivation.operators import CONJUGATES
+from quenched.distributions.pool import Pool
+from quenched.errors import InputError
+from quenched.kernels import Linear
+from quenched.sites.weights import WeightModel
+from quenched.solvers.fields import Fields
+from quenched.solvers.loop import Iteration
+from quenched.solvers.pool import diagnostics
+from quenched.solvers.pool.matching import PoolPass, total_free_energy
+from quenched.solvers.pool.passes import POOL_ITERATIONS, POOL_TOLERANCE, negative_warning, why_impossible
+from quenched.solvers.pool.rows import Rows
+from quenched.solvers.pool.search import PoolState, warm_start
+from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings
+from quenched.solvers.site import Site
+from quenched.solvers.weighted.passes import Design, WeightedPasses
+from quenched.support.arrays import Array, Numbers
+from quenched.support.memory import available_memory, readable_bytes
+from quenched.support.threads import tuned_threads
+
+_UNDETERMINED = (
+    "The energy may have no minimum at this size, or no single one: the prior may be too weak to hold the weights that "
+    "the rows leave free. Try a stronger prior, or a larger size."
+)
+
+
+class WeightedProblem(Problem):
+    """The equations on the rows and the columns of a `Pool`, for f = w.x and held-out rows."""
+
+    def __init__(self, model: Site, pool: Pool, settings: Settings) -> None:
+        assert pool.X is not None
+        _check(pool.X, settings)
+        self.tolerance = settings.tolerance or POOL_TOLERANCE
+        self.settings = replace(settings, sampling="holdout", tolerance=self.tolerance)
+        self.model, self.pool = model.with_tolerance(min(self.tolerance / 3, 1e-3)), pool
+        self.weight = WeightModel(model.derivation, model.parameters, max(min(self.tolerance / 100, 1e-7), 1e-12))
+        self.rows = Rows(self.model, pool, Linear(offset=0.0), True, settings.intercept)
+        self.design = Design.of(self.rows.inputs, settings.intercept)
+
+    def prepare(self, sizes: Array) -> None:
+        self.pool.check_sizes(sizes, "holdout")
+
+    def _passes(self, size: float) -> WeightedPasses:
+        return WeightedPasses(self.rows, self.weight, self.design, size, self.tolerance)
+
+    def solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        passes = self._passes(size)
+        with tuned_threads(min(self.design.X.shape)):
+            result = self._search(passes, warm_start(size, history, sum(self.design.X.shape)))
+        cause = why_impossible(result.output, passes.draw, result.converged)
+        if result.converged and passes.held > self.design.free + 0.5:
+            cause = _UNDETERMINED
+        if cause or not result.converged:
+            residual = np.inf if result.converged else result.residual
+            return FixedPoint(size, False, residual, result.iterations, failure=cause or self._advice())
+        return replace(self._read_off(passes, result.last), residual=result.residual, iterations=result.iterations)
+
+    def _search(self, passes: WeightedPasses, start: Fields | None) -> Iteration[PoolPass]:
+        """Without `max_iterations`, a failed solve is tried again with a shorter step, coming up from smaller sizes."""
+        most = self.settings.max_iterations
+        first = passes.run(start or passes.cold_start(), most or POOL_ITERATIONS // 4, 1.0 if start else 0.7)
+        if first.converged or most:
+            return first
+        result, spent, start = first, first.iterations, None
+        for share in (0.2, 0.5, 0.8, 1.0):
+            rung = passes if share == 1 else self._passes(share * passes.size)
+            result = rung.run(start or rung.cold_start(), POOL_ITERATIONS if share == 1 else POOL_ITERATIONS // 8, 0.3)
+            spent, start = spent + result.iterations, rung.swapped(result.last.fields) if result.converged else start
+        return replace(result, iterations=spent)
+
+    def _read_off(self, passes: WeightedPasses, last: PoolPass) -> FixedPoint:
+        size, model, weight, state = passes.size, self.model, self.weight, passes.swapped(last.fields)
+        local, fields = passes.local(state), passes.of_rows(last.fields)
+        free_energy = None
+        if model.lowering.variational and weight.lowering.variational and self.rows.merged is None:
+            matched = passes.respond(local, state)[1]
+            free_energy = total_free_energy(
+                replace(matched, fields=last.fields), local.conjugates.free_energy, passes.draw, not weight.bayes
+            )
+            free_energy += self.design.weights * weight.log_mass
+        shown = {name: size * getattr(local.conjugates, name)[: passes.count] for name in CONJUGATES}
+        shown["R_hat"] = shown["R_hat"] - self.rows.origin * shown["delta_Q_hat"]
+        shown |= self.rows.restored(fields)._asdict()
+        at_rows: dict[str, Numbers | None] = {name: self.rows.for_each_row(values) for name, values in shown.items()}
+        point = FixedPoint(
+            size,
+            True,
+            0.0,
+            0,
+            sites=self.rows.test_sites(fields, size),
+            free_energy=free_energy,
+            fields={"points": self.pool.X, **at_rows},
+            numbers={"intercept": float(last.fields.R[-1]) + self.rows.origin} if self.settings.intercept else {},
+            warnings=tuple(filter(None, [negative_warning(last)])),
+            state=PoolState(state, None),
+        )
+        return point if model.convex and weight.convex else replace(point, replicon=self.replicon(point))
+
+    def replicon(self, point: FixedPoint) -> float | None:
+        if point.replicon is not None or not self.model.lowering.has_replicon:
+            return point.replicon
+        passes, state = self._passes(point.size), _state(point)
+        with np.errstate(all="ignore"):
+            found = diagnostics.replicon(passes.respond(passes.local(state), state)[1], passes.draw)
+        # A convex energy has one minimum. Where that is not unique, the eigenvalue is 1 to within the tolerance.
+        return max(found, 0.0) if self.model.convex and self.weight.convex else found
+
+    def _cavity(self, point: FixedPoint) -> Fields:
+        passes = self._passes(point.size)
+        return passes.of_weights(passes.swapped(_state(point)))
+
+    def nonzero_fraction(self, point: FixedPoint) -> float:
+        return float(self.weight.nonzero(*self._cavity(point)).mean())
+
+    def average_over_weights(self, point: FixedPoint, observable: Expr) -> float:
+        return float(self.weight.average_over_weights(observable, *self._cavity(point), {}).mean())
+
+    def weight_table(self, point: FixedPoint, *, derived: bool) -> dict[str, Array]:
+        R, V, G = cavity = self._cavity(point)
+        local = self.weight.at(*cavity)
+        moments = self.weight.trained(local, self.weight.excess(local, V), V, G)
+        mean = np.where(np.abs(R + moments.pull) > 1e-14 * np.abs(R), R + moments.pull, 0.0)
+        columns = {"mean": mean, "std": np.sqrt(np.maximum(moments.V, 0.0))}
+        columns |= {"nonzero_probability": self.weight.nonzero(*cavity)} if derived else {}
+        return columns | ({"posterior_variance": moments.G} if self.weight.bayes else {})
+
+    def margin(self, point: FixedPoint) -> float | None:
+        """It is defined by the norm of a Gaussian prior."""
+        return None
+
+    def _advice(self) -> str:
+        if self.model.derivation.replaced:
+            return REPLACED_ADVICE
+        if not (self.model.convex and self.weight.convex):
+            return "The energy is not convex, and replica symmetry may be broken here. Check by simulation."
+        constrained = " Hard constraints may also be impossible to meet." * self.rows.constrained
+        return f"{_UNDETERMINED}{constrained} Very near the table's own size, use leave_one_out."
+
+
+def _state(point: FixedPoint) -> Fields:
+    assert isinstance(point.state, PoolState)
+    return point.state.fields
+
+
+def _check(X: Array, settings: Settings) -> None:
+    if settings.sampling not in (None, "holdout"):
+        raise InputError(f"With a prior, a table is tested on held-out rows. Leave out sampling={settings.sampling!r}.")
+    if settings.method not in ("auto", "dense"):
+        raise InputError(f"method={settings.method!r} is for kernels. With a prior there is one method: leave it out.")
+    if not X.any():
+        raise InputError("Every input is 0, so the weights have nothing to act on.")
+    needed, limit = 8 * (5 * X.size + 8 * min(X.shape) ** 2), settings.max_memory or available_memory()
+    if needed > limit:
+        raise InputError(
+            f"A table of {len(X)} rows and {X.shape[1]} columns needs about {readable_bytes(needed)}, and the limit is "
+            f"{readable_bytes(limit)}. Use fewer rows or columns."
+        )
