@@ -17,6 +17,7 @@ examples:
   quenched curve mydata.csv --reach 0.1 --hard-rows 10
   quenched curve boston.csv --likelihood gaussian --set noise=0.01 --length-scale 6.708
   quenched curve mydata.csv --likelihood "C*Max(0, 1 - y*f)" --estimator map --set C=2
+  quenched curve mydata.csv --prior "lam*Abs(w)"     the lasso, and the columns that it selects
 
 The theory is an approximation, and poorest with few inputs and little noise. Sizes at
 which it is in doubt are marked, and --simulate settles the matter."""

@@ -13,6 +13,7 @@ from quenched.cli.model import Learner, choose_model, read_model, repeat_command
 from quenched.cli.options import number_text
 from quenched.cli.sizes import default_sizes, given_sizes, keep_quick
 from quenched.cli.study import Study, open_study
+from quenched.cli.weights import weights_answer
 from quenched.curves.curve import Curve
 from quenched.curves.solving import learning_curve
 from quenched.errors import InputError, QuenchedError, keeping_warnings
@@ -76,6 +77,7 @@ def _work(study: Study, model: Learner, sizes: list[float], asked: questions.Que
     with progress_bar("error bars", "size") as progress:
         for done, solution in enumerate(curve, 1):
             _ = solution.test_error_std, solution.train_error, solution.posterior_variance  # computed when first read
+            _ = solution.nonzero_fraction
             progress(done, len(curve))
 
     repeats = arguments.simulate or (RELATIONS_REPEATS if asked.relations else None)
@@ -93,6 +95,9 @@ def _work(study: Study, model: Learner, sizes: list[float], asked: questions.Que
             results.failures += [] if results.simulation.converged.all() else results.simulation.warnings
     for answer in questions.answer_all(study, asked, curve, results.simulation, shared | solver):
         results.answers.append(answer)
+    if study.theory.prior is not None and curve.converged.any():
+        largest = max((solution for solution in curve if solution.converged), key=lambda solution: solution.size)
+        results.answers.append(weights_answer(study, largest.weights(), f"with {largest.size:g} training rows"))
 
 
 def _report_part(
@@ -151,6 +156,7 @@ def _table(study: Study, curve: Curve, simulation: Simulation | None) -> list[st
     columns |= {"train error": curve.train_error, "posterior variance": curve.posterior_variance}
     if curve.support_fraction is not None and (curve.support_fraction < 0.999).any():
         columns["support vectors"] = curve.support_fraction
+    columns["nonzero"] = curve.nonzero_fraction
     shown = {name: values.tolist() for name, values in columns.items() if values is not None}
     marks = ["failed" if not solution.converged else "doubtful" if solution.warnings else "" for solution in curve]
     if any(marks):
@@ -160,6 +166,7 @@ def _table(study: Study, curve: Curve, simulation: Simulation | None) -> list[st
         "root": "its square root, in the target's units",
         "s.e.": "the standard error of the simulated mean",
         "support vectors": "their share of the training rows",
+        "nonzero": "the share of the weights that are not 0",
     }
     table = text_table(list(shown), zip(*shown.values(), strict=True))
     return [*map(str.rstrip, table.split("\n")), "", *(f"{name}: {legend[name]}." for name in shown if name in legend)]

@@ -23,6 +23,7 @@ examples:
   quenched derive hard_margin --format latex > svm.tex
   quenched derive "C*Max(0, 1 - y*f)" --estimator map --emit soft_svm.py
   quenched derive "(y - f)^2/(2*s)" --variable s     a noise variance for each row
+  quenched derive "(y - f)^2/2" --estimator map --prior "lam*Abs(w)"       the lasso
   quenched derive -- "-log(Phi(y*f))"                -- goes before an expression that starts with -
 
 In the equations, m is the number of examples, R and V are the mean and the variance of the
@@ -39,6 +40,12 @@ def register(subparsers: Subparsers) -> None:
         _EXAMPLES,
     )
     parser.add_argument("likelihood", nargs="?", metavar="LIKELIHOOD", help="a catalogue name or an expression")
+    parser.add_argument(
+        "--prior",
+        metavar="P",
+        help="the energy of each weight w of a linear model, or a law such as [(0.9,0,0),(0.1,0,1)]; --emit then writes "
+        "message passing",
+    )
     parser.add_argument(
         "--estimator",
         choices=("bayes", "map"),
@@ -68,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.likelihood is None:
         chosen = arguments.estimator or arguments.variable or arguments.equations or arguments.format == "latex"
-        if chosen or arguments.emit is not None:
+        if chosen or arguments.emit is not None or arguments.prior is not None:
             raise InputError("Name a likelihood, as in: quenched derive gaussian. With no options it lists them.")
         print(_catalogue(as_json=arguments.format == "json"))
         return 0
@@ -77,7 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     from quenched.theory import derive
 
-    theory = derive(arguments.likelihood, estimator=arguments.estimator, variables=arguments.variable)
+    theory = derive(
+        arguments.likelihood, estimator=arguments.estimator, variables=arguments.variable, prior=arguments.prior
+    )
     if arguments.emit is not None:
         theory.emit(arguments.emit)
     steps = not arguments.equations

@@ -36,6 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     from quenched.cli.console import note
     from quenched.cli.model import choose_model, read_model, repeat_command, require_tunable
     from quenched.cli.study import open_study
+    from quenched.cli.weights import weights_answer
     from quenched.errors import keeping_warnings
     from quenched.studies.loo import leave_one_out
     from quenched.support.display import cell, text_table
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     command = repeat_command(study, model)
     if given.free:
         note("The values were tuned on these rows, so the error below is slightly optimistic.")
-    if len(study.pool) > 5000:
+    if len(study.pool) > 5000 and model.kernel is not None:
         note(f"Fitting {len(study.pool)} rows, which can take minutes. --rows 3000 would use a sample.")
     with keeping_warnings():
         options = {"loss": study.loss, "intercept": arguments.intercept, **model.keywords, **study.solver_options}
@@ -70,6 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
         text += ["", "The rows predicted worst:", text_table(headers, worst.itertuples(index=False))]
     columns = {"rows": frame["row"], "labels": frame["label"], "predictions": frame["prediction"]}
     content = {**result.to_dict(), **columns, "variances": frame["variance"]}
+    if model.kernel is None:
+        answer = weights_answer(study, result.weights(), f"from all {len(frame)} rows")
+        text, content[answer.name] = [*text, "", *answer.text], answer.content
     study.deliver(text, content, command, lambda: frame, lambda ax: _plot(study, frame, result, ax))
     return 0
 

@@ -25,9 +25,12 @@ _KERNEL_PARAMETERS = {
 
 @dataclass(frozen=True)
 class Learner:
-    """Values by name, with "kernel." before a kernel's. None stands for one that is still to be chosen."""
+    """Values by name, with "kernel." before a kernel's. None stands for one that is still to be chosen.
 
-    family: str
+    `family` is the kind of kernel. A model with a prior has none.
+    """
+
+    family: str | None
     values: dict[str, Any]
 
     @property
@@ -39,7 +42,9 @@ class Learner:
         return {name: value for name, value in self.values.items() if not name.startswith(KERNEL)}
 
     @property
-    def kernel(self) -> kernels.Kernel:
+    def kernel(self) -> kernels.Kernel | None:
+        if self.family is None:
+            return None
         own = {name.removeprefix(KERNEL): value for name, value in self.values.items() if name.startswith(KERNEL)}
         if float(own.get("degree", 0.5)).is_integer():
             own["degree"] = int(own["degree"])
@@ -57,9 +62,9 @@ class Learner:
         own = name.removeprefix(KERNEL).replace("-", "_")
         if name in self.parameters:
             return name
-        if own in _KERNEL_PARAMETERS[self.family]:
+        if own in (of_kernel := _KERNEL_PARAMETERS.get(self.family or "", ())):
             return KERNEL + own
-        known = ", ".join([*self.parameters, *_KERNEL_PARAMETERS[self.family]])
+        known = ", ".join([*self.parameters, *of_kernel])
         raise InputError(f"{flag}: the model has no parameter {name!r}. It has {known}.")
 
     def short_name(self, name: str) -> str:
@@ -79,7 +84,8 @@ class Learner:
     def describe(self, study: Study) -> str:
         values = "".join(f", {name} = {value:g}" for name, value in self.parameters.items())
         intercept = ", with an intercept" * study.arguments.intercept
-        return f"Model: {study.likelihood} ({study.theory.estimator}){values}; {self.kernel!r}{intercept}."
+        prior = f"linear, with the prior {study.theory.prior}" if self.kernel is None else repr(self.kernel)
+        return f"Model: {study.likelihood} ({study.theory.estimator}){values}; {prior}{intercept}."
 
 
 def read_model(study: Study) -> Learner:
@@ -90,9 +96,11 @@ def read_model(study: Study) -> Learner:
     for name in given:
         if name not in likelihood.parameters:
             known = f"It has {', '.join(likelihood.parameters)}." if likelihood.parameters else "It has none."
-            kernel = " For the kernel, see --length-scale, --amplitude and --kernel-set."
+            kernel = " For the kernel, see --length-scale, --amplitude and --kernel-set." * (likelihood.prior is None)
             raise InputError(f"--set: {likelihood.describe()} has no parameter {name!r}. {known}{kernel}")
     values = {name: _value(given.get(name, AUTO), f"--set {name}") for name in likelihood.parameters}
+    if likelihood.prior is not None:
+        return Learner(None, values)
 
     flags = {"length_scale": arguments.length_scale, "amplitude": arguments.amplitude}
     named = [f"{name}={text}" for name, text in flags.items() if text is not None]
@@ -137,10 +145,11 @@ def choose_model(study: Study, model: Learner) -> Learner:
     """Tune what is free, and say so."""
     owners = {name: "kernel" if name.startswith(KERNEL) else "likelihood" for name in model.free}
     targets = {model.short_name(name): Target(owner, name.removeprefix(KERNEL)) for name, owner in owners.items()}
-    starts = {key: start_of(target, study.pool) for key, target in targets.items()}
+    starts = {key: start_of(target, study.pool, study.theory.likelihood) for key, target in targets.items()}
     first = model.at(dict(zip(model.free, starts.values(), strict=True)))
     study.theory.compile(first.parameters)
-    first.kernel(study.table.X[:2])  # refuses a bad value before the long work
+    if first.kernel is not None:
+        first.kernel(study.table.X[:2])  # refuses a bad value before the long work
     if not starts:
         return model
     trial = Trial(study.theory.derivation, study.pool, first.kernel, first.parameters, None, targets)

@@ -18,7 +18,7 @@ AUTO = "auto"
 KERNELS = {"rbf": "RBF", "matern": "Matern", "polynomial": "Polynomial", "linear": "Linear"}
 READING = ("target", "positive", "header", "delimiter", "decimal", "dates", "encoding", "sheet", "format", "totals")
 READING_LISTS = ("drop", "keep", "categorical", "missing", "not_missing")
-OUTPUTS = ("output", "plot", "rows_output", "relations_plot")
+OUTPUTS = ("output", "plot", "rows_output", "relations_plot", "weights_output")
 SEARCH = ("grid", "criterion", "size", "jobs", "rows")
 
 
@@ -61,14 +61,20 @@ def _add_model_options(group: argparse._ArgumentGroup) -> None:
         "probit (the default for two classes), logistic, step, hinge, squared_hinge, hard_margin; or an energy in f "
         'and y, such as "C*Abs(y - f)"',
     )
+    add(
+        "--prior",
+        metavar="P",
+        help='fit a linear model, with no kernel, whose weights each have this energy in w: "lam*Abs(w)" is the lasso; '
+        "or a law of (weight, mean, variance) parts, such as [(0.9,0,0),(0.1,0,1)]",
+    )
     add("--estimator", choices=["bayes", "map"], help="the posterior mean, or the minimiser of the energy")
     add(
         "--set",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a parameter of the likelihood, such as noise=0.01 (in units where the target has variance 1, if the "
-        "energy depends on y - f alone); NAME=auto tunes it",
+        help="a parameter of the likelihood or the prior, such as noise=0.01 (in units where the target has variance "
+        "1, if the energy depends on y - f alone); NAME=auto tunes it",
     )
     add("--loss", metavar="L", help="squared, absolute, zero_one, or an expression in f and y")
     add("--kernel", type=str.lower, choices=list(KERNELS), help="default: rbf, exp(-d^2 / (2 length_scale^2))")
@@ -108,6 +114,7 @@ def _add_output_options(group: argparse._ArgumentGroup, plot: str) -> None:
     add = group.add_argument
     add("--json", action="store_true", help="print one JSON object in place of the table")
     add("--output", metavar="FILE", help="save the result as .json, .csv, .tsv, .xlsx or .parquet")
+    add("--weights-output", metavar="FILE", help="with --prior, save every weight, in a format of --output")
     add("--plot", metavar="FILE", help=f"draw {plot}, as .png, .pdf or .svg")
 
 

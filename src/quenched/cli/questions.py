@@ -52,6 +52,8 @@ def read_questions(study: Study) -> Questions:
 
 
 def _further_inputs(study: Study) -> Array:
+    if study.theory.prior is not None:
+        raise InputError("--unlabelled needs a kernel. With --prior, the posterior variance depends on the labels.")
     curvature = study.theory.likelihood.energy.diff(f, 2)
     if (
         study.theory.estimator != "bayes"

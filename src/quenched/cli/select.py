@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from quenched.cli.model import Learner
+    from quenched.cli.questions import Answer
     from quenched.cli.study import Study
     from quenched.studies.selection import Selection
 
@@ -48,7 +49,7 @@ def register(subparsers: Subparsers) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUES",
-        help="values to try: 1,2,4, or LOW:HIGH:COUNT at equal ratios; NAME is the likelihood's or the kernel's",
+        help="values to try: 1,2,4, or LOW:HIGH:COUNT at equal ratios; NAME is any parameter of the model",
     )
     add(
         "--criterion",
@@ -75,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     study = open_study(arguments)
     size = None if arguments.size is None else _read_size(arguments.size, len(study.pool))
     quick = max(QUICK_ROWS, math.ceil(2 * (size or 0)))
-    if not (arguments.rows or arguments.grid) and len(study.pool) > quick:
+    if not (arguments.rows or arguments.grid or arguments.prior) and len(study.pool) > quick:
         arguments.rows, arguments.size = quick, size
         study = study.sampled(quick)
     model, grid = _plan(study, read_model(study))
@@ -87,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
             selection = select(study.theory, study.pool, named, **options)
     except Interrupted as interruption:
         if interruption.partial is not None:
-            arguments.output = arguments.plot = None  # a part must not replace a whole
+            arguments.output = arguments.plot = arguments.weights_output = None  # a part must not replace a whole
             _report(study, model, grid, interruption.partial, ["Interrupted: some points have no score."])
         raise
     _report(study, model, grid, selection, [])
@@ -173,4 +174,23 @@ def _report(
         ax.set(ylabel=plot_text(score), title=plot_text(f"Selection for {study.subject}"))
 
     content = {**selection.to_dict(), "warnings": [*selection.warnings, *more], "curve_command": curve}
+    if best.kernel is None and not more:
+        answer = _weights(study, best, selection.settings["size"])
+        text, content[answer.name] = [*text, "", *answer.text], answer.content
     study.deliver(text, content, command, selection.to_frame, draw)
+
+
+def _weights(study: "Study", best: "Learner", size: float | None) -> "Answer":
+    """Those of the best model, as it was scored."""
+    from quenched.cli.weights import weights_answer
+    from quenched.curves.solving import solve
+    from quenched.errors import keeping_warnings
+    from quenched.studies.loo import leave_one_out
+
+    options = {"loss": study.loss, "intercept": study.arguments.intercept, **best.keywords}
+    with keeping_warnings():  # the selection has them already
+        if size is None:
+            found = leave_one_out(study.theory, study.pool, **options).weights()
+            return weights_answer(study, found, f"from all {len(study.pool)} rows")
+        found = solve(study.theory, study.pool, size, **options).weights()
+        return weights_answer(study, found, f"with {size:g} training rows")

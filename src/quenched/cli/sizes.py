@@ -44,7 +44,7 @@ def default_sizes(rows: int) -> list[float]:
 def keep_quick(study: Study, model: Learner) -> Study:
     """Loosen the tolerance on a large table, and sample its rows if that is not enough. Both become options."""
     arguments, rows = study.arguments, len(study.pool)
-    if rows <= LARGE_TABLE:
+    if rows <= LARGE_TABLE or model.kernel is None:  # with a prior, a pass costs only the number of rows
         return study
     if arguments.tolerance is None and arguments.method != "dense":
         arguments.tolerance = QUICK_TOLERANCE

@@ -12,8 +12,10 @@ from sympy import Expr, Float
 from quenched.cli.console import note
 from quenched.cli.options import OUTPUTS, READING, READING_LISTS, assignments
 from quenched.cli.outputs import check_outputs, new_figure, save_figure, save_table, to_json
+from quenched.derivation.law import Law
 from quenched.derivation.likelihood import Likelihood, read_likelihood
 from quenched.derivation.prediction import link
+from quenched.derivation.weights import WeightPrior, read_prior
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.expressions.losses import NAMED_LOSSES, loss_expression, loss_name
@@ -24,7 +26,7 @@ from quenched.support.display import printable
 from quenched.support.results import Record
 from quenched.tables import Table, read_table
 from quenched.tables.raw import quoted
-from quenched.theory import Theory, as_theory
+from quenched.theory import Theory, as_theory, derive
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -163,6 +165,7 @@ def open_study(arguments: argparse.Namespace) -> Study:
     if variables and arguments.likelihood is None:
         raise InputError('--variable needs an energy that uses it, such as --likelihood "w*(y - f)**2/(2*noise)".')
     likelihood = None if arguments.likelihood is None else read_likelihood(arguments.likelihood, tuple(variables))
+    prior = _read_prior(arguments)
 
     counts = likelihood is not None and likelihood.labels == "counts" and arguments.positive is None
     options = {name: getattr(arguments, name) for name in (*READING, *READING_LISTS)}
@@ -173,14 +176,25 @@ def open_study(arguments: argparse.Namespace) -> Study:
     say([f"Read {lines[0]}", *lines[1:]])
 
     name = arguments.likelihood if likelihood else "probit" if table.classes else "gaussian"
-    theory = as_theory(name, arguments.estimator, tuple(variables))
+    estimator = arguments.estimator
+    if likelihood is None and prior is not None and not isinstance(prior, Law) and estimator != "bayes":
+        # A penalty goes with a loss, as in the lasso. The noise of a likelihood would only rescale it.
+        name, estimator = "logistic" if table.classes else "(y - f)^2/2", "map"
+        arguments.estimator = estimator
+
+    def derived(h: str | Expr, estimator: str | None) -> Theory:
+        if prior is None:
+            return as_theory(h, estimator, tuple(variables))
+        return derive(h, estimator=estimator, variables=tuple(variables), prior=prior)
+
+    theory = derived(name, estimator)
     _check_target(theory.likelihood, table)
     if theory.likelihood.moves_with_labels and table.classes is None:
         table = table.standardized()
         constant, rest = split_constant(theory.energy, f)
         if not constant.is_polynomial(y):  # such as log(y), which may have no value at a standardised label
             own = constant.xreplace({y: Float(table.target_mean) + Float(table.target_scale) * y})
-            theory = as_theory(rest + own, theory.estimator, tuple(variables))
+            theory = derived(rest + own, theory.estimator)
         note(
             f"The target was standardised (mean {table.target_mean:.6g}, s.d. {table.target_scale:.6g}). "
             "Parameters are in those units; errors are in the target's own."
@@ -192,6 +206,20 @@ def open_study(arguments: argparse.Namespace) -> Study:
     pool = table.pool()
     study = Study(arguments, table, pool, theory, name, *_loss_in_own_units(arguments.loss, table, pool.binary), table)
     return study.sampled(arguments.rows) if isinstance(arguments.rows, int) else study
+
+
+def _read_prior(arguments: argparse.Namespace) -> WeightPrior | None:
+    if arguments.prior is None:
+        if arguments.weights_output is not None:
+            raise InputError('--weights-output needs a model with weights, such as --prior "lam*Abs(w)".')
+        return None
+    for name in ("kernel", "length_scale", "amplitude", "kernel_set"):
+        if getattr(arguments, name):
+            raise InputError(
+                f"--prior and --{name.replace('_', '-')} cannot be given together: with a prior the model is linear in "
+                "the inputs, and has no kernel."
+            )
+    return read_prior(arguments.prior)
 
 
 def _check_target(likelihood: Likelihood, table: Table) -> None:
