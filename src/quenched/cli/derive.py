@@ -43,8 +43,8 @@ def register(subparsers: Subparsers) -> None:
     parser.add_argument(
         "--prior",
         metavar="P",
-        help="the energy of each weight w of a linear model, or a law such as [(0.9,0,0),(0.1,0,1)]; --emit then writes "
-        "message passing",
+        help="the energy of each weight w of a linear model, or a law such as [(0.9,0,0),(0.1,0,1)]; --emit then "
+        "writes message passing",
     )
     parser.add_argument(
         "--estimator",

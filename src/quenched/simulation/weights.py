@@ -15,7 +15,7 @@ from quenched.simulation.tilted import Moments, tilted_moments
 from quenched.support.arrays import Array
 
 _TOLERANCE = 1e-9
-_ROUNDS, _STEPS = 40, 60
+_ROUNDS, _STEPS = 60, 60
 
 
 def require_trainable_prior(energy: Energy, estimator: str) -> None:
@@ -63,6 +63,8 @@ class _WeightMinimiser:
         self.norms = np.sum(design**2, axis=0)
         self.norms = np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
         self.solved, self.multipliers = np.zeros(design.shape[1]), np.zeros(self.count + len(prior))
+        # How far a unit change at each site moves the rows' fields, in all.
+        self.reach = np.concatenate([np.ones(self.count), np.sqrt(self.norms[: len(prior)])])
         # The widths are set by the curvature of h, if it has any, and shrink with `narrowing`.
         bend = np.nan_to_num(energies.derivatives(np.zeros(self.count))[1], posinf=0.0)
         self.unit, self.narrowing = 1 / (float(bend.mean()) if bend.size and bend.mean() > 1e-3 else 1.0), 1.0
@@ -89,38 +91,39 @@ class _WeightMinimiser:
     def run(self) -> Fit:
         for _ in range(_ROUNDS):
             anchor = self.solved
-            tangent, fields = self.settle(anchor), self.fields(self.solved)
+            tangent, steps = self.settle(anchor)
+            fields = self.fields(self.solved)
             self.multipliers, size = tangent.slope, np.abs(fields[: self.count]).max(initial=0) + 1e-3 * self.unit**0.5
-            reach = np.concatenate([np.ones(self.count), np.sqrt(self.norms[: len(self.prior)] / max(self.count, 1))])
-            violation = np.abs(reach * (tangent.point - fields)).max()
+            violation = np.abs(self.reach * (tangent.point - fields)).max()
             if (
                 max(violation, np.abs(self.fields(self.solved - anchor)[: self.count]).max(initial=0))
                 <= _TOLERANCE * size
             ):
                 return self.finish(tangent)
-            self.narrowing = max(self.narrowing / 10, 1e-6)
+            self.narrowing = max(self.narrowing / (10 if steps < 4 else 3 if steps < 8 else 1.5), 1e-6)
         if violation > 1e-5 * size and np.isfinite([*self.energies.support[0], *self.energies.support[1]]).any():
             raise InfeasibleError("No weights meet the hard constraints. Use a soft loss, such as hinge.")
         raise ConvergenceError(
             f"The convex solver did not converge in {_ROUNDS} rounds. Does the energy have a minimum?"
         )
 
-    def settle(self, anchor: Array) -> Tangent:
-        """Newton's method on one round's smooth objective."""
-        tie, tangent = 1e-4 * self.narrowing / self.unit * self.norms, self.tangent(self.fields(anchor))
-        first = None
-        for _ in range(_STEPS):
+    def settle(self, anchor: Array) -> tuple[Tangent, int]:
+        """Newton's method on one round's smooth objective, until the gradient is small beside the multipliers' change."""
+        tie, tangent = 1e-3 * max(self.narrowing, 1e-5) / self.unit * self.norms, self.tangent(self.fields(anchor))
+        for steps in range(_STEPS):
             gradient = tangent.slope[: self.count] @ self.design + tie * (self.solved - anchor)
             gradient[: len(self.prior)] += tangent.slope[self.count :]
+            forces, change = (np.linalg.norm(x / self.reach) for x in (tangent.slope, tangent.slope - self.multipliers))
+            if steps and np.linalg.norm(gradient / np.sqrt(self.norms)) <= 0.03 * change + 1e-13 * forces:
+                break
             matrix = weight_curvature(self.design, self.precision(tangent)) + np.diag(tie)
             step = -cho_solve(cho_factor(matrix, check_finite=False), gradient, check_finite=False)
             fall = float(-gradient @ step)
-            first = fall if first is None else first
-            if not fall > 1e-6 * first + 1e-24 * abs(float(tangent.slope @ tangent.point)):
+            if not fall > 1e-26 * float(np.abs(tangent.slope) @ np.abs(tangent.point)):
                 break
             length, tangent = self.search(step, fall, tie * (self.solved - anchor) @ step, tie * step @ step)
             self.solved = self.solved + length * step
-        return tangent
+        return tangent, steps
 
     def search(self, step: Array, fall: float, linear: float, quadratic: float) -> tuple[float, Tangent]:
         """Where the objective's derivative along the step nearly vanishes. It rises, by convexity."""

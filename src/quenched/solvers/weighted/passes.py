@@ -4,7 +4,7 @@ A weight is a row whose input is a unit vector, whose energy is the prior, and w
 matching and the pass are those of `pool/`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,28 +17,10 @@ from quenched.solvers.loop import Iteration
 from quenched.solvers.pool.matching import PoolPass, take_pass
 from quenched.solvers.pool.passes import error_unit
 from quenched.solvers.pool.rows import Rows
+from quenched.solvers.weighted.design import Design
 from quenched.solvers.weighted.field import WeightField
-from quenched.support.arrays import Array
 
-
-@dataclass(frozen=True)
-class Design:
-    """The inputs, with a column of ones for an intercept. `free` counts the directions that no row sees."""
-
-    X: Array
-    weights: int
-    norms: Array
-    free: int
-
-    @classmethod
-    def of(cls, inputs: Array, intercept: bool) -> "Design":
-        X = np.column_stack([inputs, np.ones(len(inputs))]) if intercept else inputs
-        norms = np.sqrt(np.mean(X**2, axis=0))
-        norms = np.where(norms > 0, norms, 1.0)
-        # What single precision leaves of an exact dependence counts as one.
-        return cls(
-            X, inputs.shape[1], norms, X.shape[1] - int(np.linalg.matrix_rank(X / norms, 1e-5 * np.sqrt(len(X))))
-        )
+_TIE = 3e-3
 
 
 class WeightedPasses:
@@ -52,8 +34,9 @@ class WeightedPasses:
         self.rows, self.weight, self.design, self.size, self.tolerance = rows, weight, design, size, tolerance
         self.count, draw = len(design.X), rows.draw(size)
         rate = np.concatenate([np.full(self.count, draw.rate), np.ones(len(design.norms))])
-        self.draw = replace(draw, rate=rate, plain=draw.plain and weight.lowering.of_one_potential, intercept=False)
-        self.held = 0.0
+        self.draw = replace(draw, rate=rate, plain=draw.plain and weight.lowering.of_one_potential)
+        #: How many degrees of freedom the ties held in the last pass, and the weights that need not settle.
+        self.held, self.excused = 0.0, np.zeros(len(design.norms), dtype=bool)
 
     def swapped(self, fields: Fields) -> Fields:
         """From the loop's state to the fields, or back."""
@@ -64,7 +47,7 @@ class WeightedPasses:
         return Fields(*(field[: self.count] for field in fields))
 
     def of_weights(self, fields: Fields) -> Fields:
-        return Fields(*(field[self.count : self.count + self.design.weights] for field in fields))
+        return Fields(*(field[self.count :] for field in fields))
 
     def cold_start(self) -> Fields:
         """Each weight as the rows would see it if it were alone."""
@@ -74,21 +57,20 @@ class WeightedPasses:
         local = self.rows.local(self.size, start).conjugates
         X, squares = self.design.X * (self.size / self.count), self.design.X**2 * (self.size / self.count)
         precision = np.abs(local.delta_Q_hat) @ squares + 1e-12 * self.size * self.design.norms**2
-        drive = local.force @ X
-        if len(drive) > self.design.weights:
-            drive[-1] += precision[-1] * start.R[0]
-        return Fields(*map(np.concatenate, zip(start, (drive, np.abs(local.Q_hat) @ squares, precision), strict=True)))
+        of_weights = local.force @ X, (np.abs(local.Q_hat) + 1e-30) @ squares, precision
+        return Fields(*map(np.concatenate, zip(start, of_weights, strict=True)))
 
     def local(self, state: Fields) -> Local:
-        """The equations of the rows, of the weights, and of an intercept, which has no energy."""
+        """The equations of the rows and of the weights."""
         fields = self.swapped(state)
         try:
             at_rows, cavity = self.rows.local(self.size, self.of_rows(fields)), self.of_weights(fields)
-            own = self.weight.at(*cavity)
+            own, copies = self.weight.at(*self.design.shared(cavity)), self.design.copies
         except ConvergenceError as error:  # the loop steps back from this one
             raise FloatingPointError(str(error)) from error
-        flat = np.zeros((len(own), len(self.design.norms) - self.design.weights))
-        conjugates = Conjugates(*np.hstack([at_rows.conjugates, own, flat]))
+        # Each of k equal shares of a weight feels its whole force, and moves by 1 / k as much.
+        own = Conjugates(*np.multiply(own, [copies, 1 / copies, copies**0, copies**0, copies**0, copies**-2]))
+        conjugates = Conjugates(*np.hstack([at_rows.conjugates, own]))
         if self.design.free:
             conjugates = self._held(conjugates, fields)
         return Local(conjugates, self.weight.loads(1.0, fields.R, conjugates))
@@ -96,15 +78,15 @@ class WeightedPasses:
     def _held(self, local: Conjugates, fields: Fields) -> Conjugates:
         """Where columns are dependent, equally good weights lie along a line, and no Gaussian describes them.
 
-        So each weight is tied to its own mean, by a small share of the prior's force over the weights' size. That
-        moves no mean, and takes about that share from a variance.
+        So each such weight is tied to its own mean, by a small share of the prior's force over the weights' size.
+        That moves no mean, and takes up to about that share from a variance.
         """
         R, G, norms = fields.R[self.count :], fields.G[self.count :], self.design.norms
         A, force, square = local.delta_Q_hat[self.count :], local.force[self.count :], -local.Q_hat[self.count :]
         of_data = self.size * np.mean(np.abs(local.delta_Q_hat[: self.count]))
         size = np.sum(norms**2 * (R + G * force) ** 2)
         of_prior = np.sqrt(np.sum(np.abs(square) / norms**2) / size) if size else np.inf
-        tie = norms**2 * max(self.tolerance / 3 * min(of_prior, of_data), 1e-10 * of_data)
+        tie = self.design.dependent * norms**2 * max(_TIE * min(of_prior, of_data), 1e-10 * of_data)
         raised = np.where(np.abs(A) < tie / (1 + tie * G), tie / (1 + tie * G), A)
         self.held = float((raised - A) @ G)
         more = np.concatenate([np.zeros((2, self.count)), [raised - A, raised**2 - A**2]], axis=1)
@@ -118,7 +100,7 @@ class WeightedPasses:
     def respond(self, local: Local, state: Fields) -> tuple[Fields, PoolPass]:
         fields = self.swapped(state)
         unit = np.concatenate([np.full(self.count, fields.G[: self.count].mean()), fields.G[self.count :]])
-        last = take_pass(fields, local, partial(WeightField, self.design.X), self.draw, unit)
+        last = take_pass(fields, local, partial(WeightField, self.design.X, self.draw.intercept), self.draw, unit)
         return self.swapped(last.fields), last
 
     def _units(self, image: Coordinates, last: PoolPass) -> Coordinates:
@@ -130,7 +112,9 @@ class WeightedPasses:
         scale = np.hypot(image.deviation, np.concatenate([np.full(n, unit), reach / np.sqrt(len(reach))]))
         # The response of a row counts as far as the row yields to it.
         yielding = np.minimum(10 * np.abs(last.fields.G * local.delta_Q_hat)[:n].mean(), 1.0) + 1e-9
-        return Coordinates(scale, scale, np.concatenate([np.full(n, 1 / yielding), np.ones(len(reach))]))
+        units = np.array([scale, scale, np.concatenate([np.full(n, 1 / yielding), np.ones(len(reach))])])
+        units[:, n:][:, self.excused] = np.inf
+        return Coordinates(*units)
 
     def residual(self, state: Coordinates, image: Coordinates, last: PoolPass) -> float:
         """The largest root mean square change of a coordinate, among the rows or among the weights."""

@@ -20,7 +20,8 @@ from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolState, warm_start
 from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings
 from quenched.solvers.site import Site
-from quenched.solvers.weighted.passes import Design, WeightedPasses
+from quenched.solvers.weighted.design import Design
+from quenched.solvers.weighted.passes import WeightedPasses
 from quenched.support.arrays import Array, Numbers
 from quenched.support.memory import available_memory, readable_bytes
 from quenched.support.threads import tuned_threads
@@ -42,7 +43,9 @@ class WeightedProblem(Problem):
         self.model, self.pool = model.with_tolerance(min(self.tolerance / 3, 1e-3)), pool
         self.weight = WeightModel(model.derivation, model.parameters, max(min(self.tolerance / 100, 1e-7), 1e-12))
         self.rows = Rows(self.model, pool, Linear(offset=0.0), True, settings.intercept)
-        self.design = Design.of(self.rows.inputs, settings.intercept)
+        splits = self.weight.convex is True and not (self.weight.bayes or model.derivation.replaced)
+        signs = ((1, -1) if self.weight.likelihood.is_even else (1,)) if splits else ()
+        self.design = Design.of(self.rows.inputs, settings.intercept, signs)
 
     def prepare(self, sizes: Array) -> None:
         self.pool.check_sizes(sizes, "holdout")
@@ -65,10 +68,17 @@ class WeightedProblem(Problem):
     def _search(self, passes: WeightedPasses, start: Fields | None) -> Iteration[PoolPass]:
         """Without `max_iterations`, a failed solve is tried again with a shorter step, coming up from smaller sizes."""
         most = self.settings.max_iterations
-        first = passes.run(start or passes.cold_start(), most or POOL_ITERATIONS // 4, 1.0 if start else 0.7)
-        if first.converged or most:
-            return first
-        result, spent, start = first, first.iterations, None
+        result = passes.run(start or passes.cold_start(), most or POOL_ITERATIONS // 8, 1.0 if start else 0.7)
+        spent, start = result.iterations, None
+        if result.converged or most:
+            return result
+        if result.output is not None and self.design.free > 0 and not self.design.dependent.all():
+            # Collinear weights can wander among equally good values, long after the predictions have settled.
+            passes.excused = self.design.dependent
+            result = passes.run(passes.swapped(result.last.fields), POOL_ITERATIONS // 8, 0.5)
+            if result.converged:
+                return replace(result, iterations=spent + result.iterations)
+            spent += result.iterations
         for share in (0.2, 0.5, 0.8, 1.0):
             rung = passes if share == 1 else self._passes(share * passes.size)
             result = rung.run(start or rung.cold_start(), POOL_ITERATIONS if share == 1 else POOL_ITERATIONS // 8, 0.3)
@@ -84,7 +94,7 @@ class WeightedProblem(Problem):
             free_energy = total_free_energy(
                 replace(matched, fields=last.fields), local.conjugates.free_energy, passes.draw, not weight.bayes
             )
-            free_energy += self.design.weights * weight.log_mass
+            free_energy += len(self.design.norms) * weight.log_mass
         shown = {name: size * getattr(local.conjugates, name)[: passes.count] for name in CONJUGATES}
         shown["R_hat"] = shown["R_hat"] - self.rows.origin * shown["delta_Q_hat"]
         shown |= self.rows.restored(fields)._asdict()
@@ -97,11 +107,22 @@ class WeightedProblem(Problem):
             sites=self.rows.test_sites(fields, size),
             free_energy=free_energy,
             fields={"points": self.pool.X, **at_rows},
-            numbers={"intercept": float(last.fields.R[-1]) + self.rows.origin} if self.settings.intercept else {},
+            numbers={"intercept": self._intercept(passes, last)} if self.settings.intercept else {},
             warnings=tuple(filter(None, [negative_warning(last)])),
             state=PoolState(state, None),
         )
         return point if model.convex and weight.convex else replace(point, replicon=self.replicon(point))
+
+    def _intercept(self, passes: WeightedPasses, last: PoolPass) -> float:
+        """For the inputs and the labels as they were given. The weights' means are those of the Gaussian field."""
+        design, (R, _, G) = self.design, passes.of_weights(last.fields)
+        s, drive = last.site_variance[passes.count :], last.drive[passes.count :]
+        means = R * s / (s + G) + G * drive
+        return (
+            last.field.intercept(last.drive)
+            + self.rows.origin
+            - float(design.means @ (design.sign * (means / design.copies)[design.column]))
+        )
 
     def replicon(self, point: FixedPoint) -> float | None:
         if point.replicon is not None or not self.model.lowering.has_replicon:
@@ -113,8 +134,10 @@ class WeightedProblem(Problem):
         return max(found, 0.0) if self.model.convex and self.weight.convex else found
 
     def _cavity(self, point: FixedPoint) -> Fields:
-        passes = self._passes(point.size)
-        return passes.of_weights(passes.swapped(_state(point)))
+        """That of the weight of each of the table's own columns."""
+        passes, design = self._passes(point.size), self.design
+        R, V, G = (x[design.column] for x in design.shared(passes.of_weights(passes.swapped(_state(point)))))
+        return Fields(design.sign * R, V, G)
 
     def nonzero_fraction(self, point: FixedPoint) -> float:
         return float(self.weight.nonzero(*self._cavity(point)).mean())

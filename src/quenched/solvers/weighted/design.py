@@ -1,0 +1,55 @@
+"""A table's columns as the solver sees them: centred for an intercept, and merged where they are copies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from quenched.solvers.fields import Fields
+from quenched.support.arrays import Array, Indices, Mask
+
+
+@dataclass(frozen=True)
+class Design:
+    """The table's column j, less `means[j]`, is `sign[j]` times column `column[j]` of X, which has that many `copies`.
+
+    A convex prior is least when copies share their weight equally, so that one weight can stand for their sum.
+    `free` counts the directions that no row sees, and the `dependent` columns are those that have a part in one. With
+    more columns than rows, all have.
+    """
+
+    X: Array
+    means: Array
+    column: Indices
+    sign: Array
+    copies: Array
+    norms: Array
+    free: int
+    dependent: Mask
+
+    @classmethod
+    def of(cls, inputs: Array, intercept: bool, signs: Sequence[int]) -> "Design":
+        """A column is a copy if it is another times one of `signs`, to 9 digits."""
+        means, sizes = inputs.mean(axis=0) * intercept, np.sqrt(np.mean(inputs**2, axis=0))
+        X = inputs - means
+        X[:, np.abs(X).max(axis=0) <= 1e-12 * sizes] = 0.0
+        first, sign = np.arange(X.shape[1]), np.ones(X.shape[1])
+        probe = np.random.default_rng(0).normal(size=len(X)) @ X
+        order = np.argsort(np.abs(probe) if -1 in signs else probe, kind="stable")
+        for before, j in zip(order, order[1:] if signs else (), strict=False):
+            for factor in signs:
+                if np.abs(X[:, j] - factor * X[:, before]).max() <= 1e-9 * np.abs(X[:, j]).max():
+                    first[j], sign[j] = first[before], factor * sign[before]
+        kept, column, copies = np.unique(first, return_inverse=True, return_counts=True)
+        X = X[:, kept]
+        norms = np.sqrt(np.mean(X**2, axis=0))
+        norms = np.where(norms > 0, norms, norms.max() or 1.0)
+        # What single precision leaves of an exact dependence counts as one.
+        _, lengths, directions = np.linalg.svd(X / norms, full_matrices=False)
+        seen = directions[lengths > 1e-5 * np.sqrt(len(X))]
+        dependent = np.sum(seen**2, axis=0) < 1 - 1e-6
+        return cls(X, means, column, sign, copies.astype(float), norms, len(kept) - len(seen), dependent)
+
+    def shared(self, cavity: Fields) -> Fields:
+        """The cavity of one copy's weight, from that of their sum."""
+        return Fields(cavity.R / self.copies, cavity.V / self.copies**2, cavity.G / self.copies)
