@@ -203,6 +203,8 @@ def open_study(arguments: argparse.Namespace) -> Study:
         note(f"The target is used as it is, and compared with {link(theory.likelihood)}. --loss gives another score.")
     if likelihood is None:
         note(f"Chose the {name} likelihood, since the target is {'two classes' if table.classes else 'a number'}.")
+    if prior is not None and not arguments.intercept and abs(table.y.mean()) > 0.1 * table.y.std():
+        note("The inputs are centred and the target is not, so a linear model will do better with --intercept.")
     pool = table.pool()
     study = Study(arguments, table, pool, theory, name, *_loss_in_own_units(arguments.loss, table, pool.binary), table)
     return study.sampled(arguments.rows) if isinstance(arguments.rows, int) else study

@@ -108,7 +108,7 @@ class _WeightMinimiser:
         )
 
     def settle(self, anchor: Array) -> tuple[Tangent, int]:
-        """Newton's method on one round's smooth objective, until the gradient is small beside the multipliers' change."""
+        """Newton's method on one round's objective, until the gradient is small beside the multipliers' change."""
         tie, tangent = 1e-3 * max(self.narrowing, 1e-5) / self.unit * self.norms, self.tangent(self.fields(anchor))
         for steps in range(_STEPS):
             gradient = tangent.slope[: self.count] @ self.design + tie * (self.solved - anchor)

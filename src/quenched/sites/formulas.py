@@ -51,7 +51,8 @@ class Formulas:
     def compile_ahead(self) -> None:
         """Compile all that a solver can ask for, so that nothing symbolic is left for its passes."""
         needed = ["nested", *_CLOSED]
-        if self.averages is None or self.admissible is not None or not self.lowering.closed:
+        integrates = self.averages is None or self.admissible is not None or not self.lowering.closed
+        if integrates and self.likelihood.law is None:
             needed += ENERGY_RECIPES
         for name in needed:
             getattr(self, name)

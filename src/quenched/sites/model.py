@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,7 +68,7 @@ class LocalModel(SiteModel):
     def check_labels(self, y: Array, variables: Mapping[str, Array]) -> None:
         self.likelihood.check_labels(y, self.parameters, variables)
 
-    def with_tolerance(self, tolerance: float | None) -> "LocalModel":
+    def with_tolerance(self, tolerance: float | None) -> Self:
         """The same model, with as few nodes as a relative accuracy of `tolerance` allows."""
         other = copy.copy(self)
         other.tolerance = _checked_tolerance(tolerance)
@@ -112,8 +113,8 @@ class LocalModel(SiteModel):
         features = landscape.features(G, column, False)
         return average_over_z(pushed, R, V, features, self.tolerance, np.full((1, len(R)), 1e-2))
 
-    def __copy__(self) -> "LocalModel":
-        other = object.__new__(LocalModel)
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
 

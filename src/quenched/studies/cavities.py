@@ -13,7 +13,7 @@ from quenched.distributions.pool import Pool
 from quenched.errors import ConvergenceError, InputError, keeping_warnings
 from quenched.kernels import Kernel
 from quenched.simulation.energy import Energy
-from quenched.simulation.posteriors import Fit, condition
+from quenched.simulation.posteriors import Fit, WeightSpread, condition
 from quenched.simulation.priors import FeaturePrior, Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
@@ -21,7 +21,9 @@ from quenched.simulation.training import train
 from quenched.simulation.weights import require_trainable_prior, train_weights
 from quenched.sites.model import compile_model
 from quenched.sites.trained import after_training
-from quenched.support.arrays import Array
+from quenched.support.arrays import Array, Mask
+
+_MOST_REFITS = 30
 
 
 @dataclass(frozen=True)
@@ -62,27 +64,39 @@ def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept:
     """The same for weights with a prior. Under map, those that rest on a kink of it are taken to stay there."""
     assert pool.X is not None
     require_trainable_prior(energy, theory.estimator)
-    model, variables = compile_model(theory, energy.parameters), pool.values_of(theory.likelihood.variables)
-    fit = train_weights(
-        FeaturePrior(pool.X, intercept=intercept), energy.at(pool.y, variables), energy, theory.estimator
-    )
-    assert fit.weights is not None
-    marginal, fitted = fit.weights.variances(pool.X), fit.predictor.field
-    rest = 1 - marginal / fit.site_variances
-    if not (rest > 1e-12).all() or np.median(rest) < 1e-4:
+    X, variables = pool.X, pool.values_of(theory.likelihood.variables)
+
+    def trained(rows: Mask) -> tuple[Fit, WeightSpread]:
+        energies = energy.at(pool.y[rows], {name: column[rows] for name, column in variables.items()})
+        found = train_weights(FeaturePrior(X[rows], intercept=intercept), energies, energy, theory.estimator)
+        assert found.weights is not None
+        return found, found.weights
+
+    fit, spread = trained(np.ones(len(pool), dtype=bool))
+    marginal, fitted, force = spread.variances(X), fit.predictor.field, fit.predictor.alpha
+    with np.errstate(all="ignore"):
+        response = (marginal + 1e-15 * marginal.mean() + 1e-100) / (1 - marginal / fit.site_variances)
+        # Such a row is all that holds some weight, so that its cavity has no finite response.
+        alone = ~((response > 0) & (np.abs(response * force) < 10 * np.sqrt(np.mean(fitted**2 + pool.y**2))))
+    if alone.sum() > _MOST_REFITS:
         raise ConvergenceError(
-            "The weights that are free fit some rows exactly, so one fit cannot say what they would be without those "
-            "rows. Use a stronger prior."
+            f"Each of {alone.sum()} rows alone holds some weights in place, so one fit cannot say what those would be "
+            "without it. Use a stronger prior, or the error that learning_curve predicts."
         )
-    response = np.maximum(marginal / rest, 1e-15 * marginal.mean() + 1e-100)
-    slope = model.pointwise(fitted - response * fit.predictor.alpha, response, pool.y, **variables).slope
+    response[alone] = 1.0
+    model = compile_model(theory, energy.parameters)
+    mean = fitted - response * model.pointwise(fitted - response * force, response, pool.y, **variables).slope
+    for row in np.flatnonzero(alone):
+        other, its_spread = trained(np.arange(len(pool)) != row)
+        mean[row] = X[row] @ np.asarray(other.predictor.weights) + other.predictor.intercept
+        response[row] = its_spread.variances(X[[row]])[0]
     weights = {"weight": np.asarray(fit.predictor.weights)}
     if theory.estimator == "bayes":
-        weights["posterior_variance"] = fit.weights.covariance.diagonal()[: pool.X.shape[1]]
-        weights["nonzero_probability"] = fit.weights.nonzero
+        weights["posterior_variance"] = spread.covariance.diagonal()[: X.shape[1]]
+        weights["nonzero_probability"] = spread.nonzero
     free_energy = float(fit.free_energy) if math.isfinite(fit.free_energy) else None
     notes = [f"On this table, {RESTRICTED}"] * fit.restricted
-    return Cavities(fitted - response * slope, response, fitted, free_energy, notes, weights)
+    return Cavities(mean, response, fitted, free_energy, notes, weights)
 
 
 def _redo_isolated_rows(mean: Array, response: Array, fit: Fit) -> None:

@@ -13,12 +13,17 @@ _STRIDES = (4, 2, 1)
 
 
 def search(
-    score: Callable[[dict[str, float]], float], centres: Mapping[str, float], progress: Progress
+    score: Callable[[dict[str, float]], float],
+    centres: Mapping[str, float],
+    progress: Progress,
+    *,
+    rugged: bool = False,
 ) -> tuple[dict[str, float], list[str]]:
     """The values with the least score, to three digits, and the names of those that ended at the edge of their range.
 
     Each name moves on a geometric lattice round its centre: by factors of 2^(1/4) for a length scale, and of 2^(1/2)
-    otherwise. A trial that fails counts as infinitely bad; if every one does, the first failure is raised.
+    otherwise. A trial that fails counts as infinitely bad; if every one does, the first failure is raised. A `rugged`
+    score is first scanned along each name, by factors of 4.
     """
     names = list(centres)
     per_octave = [4 if name.endswith("length_scale") else 2 for name in names]
@@ -46,6 +51,8 @@ def search(
         return scores[point]
 
     best = (0,) * len(names)
+    for axis in range(len(names) * rugged):
+        best = min((_moved(best, axis, step) for step in (0, *range(20, -13, -4))), key=score_at)
     if math.isinf(score_at(best)):
         starts = [_moved(best, axis, step) for step in (-4, 4, -12) for axis in range(len(names))]
         best = min(starts, key=score_at)

@@ -215,7 +215,8 @@ def run_tuning(
 
     report = progress or (lambda done, total: None)
     with keeping_warnings():
-        best, on_edge = search(score, starts, report)
+        # The error jumps whenever a weight enters or leaves.
+        best, on_edge = search(score, starts, report, rugged=likelihood.prior is not None)
         if may_shrink and np.mean((fit(best).predictions - pool.y) ** 2) > 0.8:
             # Little of the target's variance is signal. At amplitude 1 the kernel has to pose as noise, and loses it.
             weak = {key: start for key, start in starts.items() if key not in of_likelihood} | {"amplitude": 0.125}

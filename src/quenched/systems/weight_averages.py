@@ -52,6 +52,8 @@ class WeightAverage:
         named = {label(key): self.names[role] for key, role in ROLES_OF_WEIGHT.items()}
         where = {named[line.lhs]: substituted(line.rhs, named) for line in short.relations} | dict(short.where)
         where |= self.cavity
+        if "share" not in self.names.symbols:
+            where[self.names["teacher_power"]] = ShownAverage(self.teacher**2, self.teacher)
         if self.law is not None:
             where[sympy.Function("p")(self.teacher)] = self.law._density(self.teacher)
         return Abbreviated((), where, short.assuming)

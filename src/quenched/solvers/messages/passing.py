@@ -1,7 +1,7 @@
 """Message passing on one data set."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,7 +36,7 @@ def gamp(
     variables: Mapping[str, ArrayLike] | None = None,
     damping: float | None = None,
     tolerance: float = 1e-9,
-    max_iterations: int = 2000,
+    max_iterations: int = 5000,
 ) -> Array:
     """The weights w of f = w.x / sqrt(d), for the rows x of X: the minimiser under map, and else the posterior mean.
 
@@ -53,8 +53,8 @@ def gamp(
             least = min(least, change)
     raise ConvergenceError(
         f"Message passing did not converge: the least change in a pass was {least:.2g}. It is made for inputs whose "
-        "entries are independent and have a mean of 0. Centre and whiten them, or try a smaller damping with more "
-        "iterations. The energy may also have no minimum."
+        "entries are independent and have a mean of 0. Centre and whiten them, or try a smaller damping. Where h "
+        "and the prior are both piecewise linear it is slow: loosen the tolerance. The energy may also have no minimum."
     )
 
 
@@ -121,10 +121,16 @@ class Messages:
         inputs, squares = self.inputs, self.squares
         # They start as the prior alone has them. Under map that has no scale, so the response starts at 1.
         with np.errstate(all="ignore"):
-            weights, response = self._weights(np.zeros(inputs.shape[1]), 1e6 if BAYES else 1.0)
-        response = response if BAYES else np.ones_like(response)
+            if BAYES:
+                weights, response = self._weights(np.zeros(inputs.shape[1]), 1e6)
+            else:
+                weights, response = self._weights(np.zeros(inputs.shape[1]), 1.0)[0], np.ones(inputs.shape[1])
         force, stiffness, centre, share = np.zeros(len(inputs)), np.zeros(len(inputs)), weights, 1.0
-        while True:
+        for done in count():
+            # Under map the fixed point is the same at any variances. They come to rest, or kinks would keep them moving.
+            pace = share
+            if not BAYES:
+                pace = share / (1 + (done / 60) ** 8)
             with np.errstate(all="ignore"):
                 # A cavity field is the prediction less the example's own pull on it (Onsager's reaction).
                 G = np.maximum(squares @ response, 1e-100)
@@ -132,7 +138,7 @@ class Messages:
                 moved = np.linalg.norm(slope - force) / (
                     np.linalg.norm(slope) + 1e-6 * np.linalg.norm(curvature * G**0.5)
                 )
-                force, stiffness = force + share * (slope - force), stiffness + share * (curvature - stiffness)
+                force, stiffness = force + share * (slope - force), stiffness + pace * (curvature - stiffness)
                 centre = centre + share * (weights - centre)
                 G = 1 / np.maximum(stiffness @ squares, 1e-9 / np.mean(response + 1e-100))
                 estimate, spread = self._weights(centre + G * (force @ inputs), G)
@@ -144,5 +150,5 @@ class Messages:
                 )
             if not (size < 1e100 and np.isfinite(spread).all()):
                 return
-            weights, response, share = estimate, response + share * (spread - response), damping
+            weights, response, share = estimate, response + pace * (spread - response), damping
             yield weights, float(change)

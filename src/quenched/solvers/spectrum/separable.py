@@ -1,7 +1,7 @@
 """A likelihood and a prior on `Independent` or `Mixture` data. The search is that of a `Spectrum`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -71,7 +71,6 @@ class SeparableProblem(SpectrumProblem):
     def average_over_weights(self, point: FixedPoint, observable: Expr) -> float:
         side, cavity = self.side, self.side.cavity([state_of(point).unknowns])
         site = self.weight.with_tolerance(1e-9)
-        assert isinstance(site, WeightModel)
         if not observable.has(user_symbol("teacher")):
             return float(site.average_over_weights(observable, *side.at_parts(cavity), {})[0] @ side.chance)
 
@@ -133,7 +132,16 @@ class SeparableProblem(SpectrumProblem):
         if self.data.classes is None:
             super()._check_capacity(size)
 
+    def _solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
+        """As many exact equations as weights fix those alone. The prior then has no say, and the flow no direction."""
+        if not (self._softened and abs(size - 1) < 1e-6):
+            return super()._solve(size, history)
+        if self.data.classes is None and self.data.channel.additive_noise == 0:
+            return replace(super()._solve(1.01, history), size=size)  # The teacher is recovered at both sizes.
+        return FixedPoint(size, False, math.inf, 0, failure=super()._advice(size))
+
     def _is_spurious(self, point: FixedPoint) -> bool:
+        """Basis pursuit is marginal at every size."""
         return False
 
     def _advice(self, size: float) -> str:
