@@ -232,14 +232,10 @@ class Spectrum(Parametric):
                 "No Gaussian features have these three covariances: the student's would explain more than all of the "
                 "teacher's field. Check that cross is E[v u'], with a row for each feature of the student."
             )
-        options: _SpectrumOptions = {"labels": labels, "noise": noise}
-        spectrum = cls(
-            values / (d * (ridge or 1)),
-            coefficients,
-            **options | {"outside": max(outside, 0.0), "ridgeless": ridge == 0},
-        )
+        eigenvalues, outside = values / (d * (ridge or 1)), max(outside, 0.0)
+        spectrum = cls(eigenvalues, coefficients, labels=labels, noise=noise, outside=outside, ridgeless=ridge == 0)
         arguments = {"student": student, "teacher": teacher, "cross": cross, "weights": weights, "ridge": ridge}
-        spectrum._recipe = ("from_covariances", {**arguments, **options})
+        spectrum._recipe = ("from_covariances", {**arguments, "labels": labels, "noise": noise})
         return spectrum
 
     @property

@@ -62,7 +62,8 @@ class _WeightMinimiser:
         self.maps, self.count = (ProximalMap(energies), ProximalMap(prior)), len(design)
         self.norms = np.sum(design**2, axis=0)
         self.norms = np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
-        self.solved, self.multipliers = np.zeros(design.shape[1]), np.zeros(self.count + len(prior))
+        self.solved: Array = np.zeros(design.shape[1])
+        self.multipliers: Array = np.zeros(self.count + len(prior))
         # How far a unit change at each site moves the rows' fields, in all.
         self.reach = np.concatenate([np.ones(self.count), np.sqrt(self.norms[: len(prior)])])
         # The widths are set by the curvature of h, if it has any, and shrink with `narrowing`.
@@ -143,8 +144,8 @@ class _WeightMinimiser:
         (field, weights), total = np.split(tangent.point, [self.count]), 0.0
         for energies, point in ((self.energies, field), (self.prior, weights)):
             lower, upper = energies.support
-            total += energies.value(np.clip(point, lower + nudge(point), upper - nudge(point))).sum()
-            total += energies.constants.sum()
+            total += float(energies.value(np.clip(point, lower + nudge(point), upper - nudge(point))).sum())
+            total += float(np.sum(energies.constants))
         force, precision = -tangent.slope[: self.count], self.precision(tangent)
         predictor = _predictor(self.inputs, np.append(weights, self.solved[len(weights) :]), force)
         spread = WeightSpread(self.design, precision, 1.0 * (weights != 0))

@@ -59,7 +59,7 @@ def emit_gamp(derivation: Derivation, path: str | os.PathLike[str] | None = None
     integrates = any(_integrates(site) for site, _ in sites.values())
     closed = [site.local for site, _ in sites.values() if site.local.potential is not None]
     assumed = list(dict.fromkeys(relation for local in closed for relation in local.assumptions))
-    sources, constants = [], constants_of(Needs(derivation))
+    sources, constants = list[str](), constants_of(Needs(derivation))
     for title, (site, row) in sites.items():
         functions = _functions(title, site, row, integrates)
         sources += filter(None, functions.values())

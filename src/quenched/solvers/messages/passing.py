@@ -127,7 +127,7 @@ class Messages:
                 weights, response = self._weights(np.zeros(inputs.shape[1]), 1.0)[0], np.ones(inputs.shape[1])
         force, stiffness, centre, share = np.zeros(len(inputs)), np.zeros(len(inputs)), weights, 1.0
         for done in count():
-            # Under map the fixed point is the same at any variances. They come to rest, or kinks would keep them moving.
+            # Under map any variances give the same fixed point. They come to rest, or kinks would keep them moving.
             pace = share
             if not BAYES:
                 pace = share / (1 + (done / 60) ** 8)
