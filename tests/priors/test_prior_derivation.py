@@ -62,7 +62,7 @@ def test_a_law_against_its_posterior_summed_by_hand():
 
 def test_the_audit_covers_the_weight():
     audit = LASSO.check(parameters=LAM)
-    assert audit.passed and "weight" in str(audit)
+    assert audit.passed and len(audit.prior_points) == len(audit.points)
 
 
 def test_w_stays_a_parameter_of_h():
@@ -74,7 +74,8 @@ def test_w_stays_a_parameter_of_h():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_pages_compile(tmp_path):
     theories = [LASSO, qn.derive("probit", prior=[("1 - rho", 0, 0), ("rho", 0, 1)])]
-    blocks = [x.latex(steps=True) for x in theories] + [qn.saddle_point(x, qn.Mixture()).latex() for x in theories]
+    blocks = [x.latex() for x in theories]
+    blocks += [rf"\setbox0\vbox{{\[{qn.saddle_point(x, qn.Mixture()).latex()}\]}}" for x in theories]
     assert not complaints(article("\n\n".join(blocks)), tmp_path)
 
 
@@ -87,7 +88,7 @@ def both_errors(theory):
 
 @pytest.mark.parametrize("key", "RVG")
 def test_a_replaced_moment_is_what_is_solved(key):
-    changed = LASSO.replace(**{key: sp.Rational(9, 10) * LASSO.order_parameters[key]})
+    changed = LASSO.replace(order_parameters={key: sp.Rational(9, 10) * LASSO.order_parameters[key]})
     assert np.abs(both_errors(changed) / both_errors(LASSO) - 1).min() > 1e-3
 
 
@@ -108,7 +109,7 @@ def test_spoiling_the_cavity_of_a_weight_changes_the_number(monkeypatch):
         (lambda: qn.derive("gaussian", prior="lam*Abs(x)"), "does not depend on w"),
         (lambda: qn.derive("gaussian", prior="Abs(w - y)"), "sees no example"),
         (lambda: qn.derive("gaussian", prior=3.5), "energy in w"),
-        (lambda: qn.derive("hinge", prior=SPARSE), "bayes"),
+        (lambda: qn.derive("hinge", prior=SPARSE, estimator="map"), "bayes"),
         (lambda: qn.Law([(0.5, 0, 0), (0.4, 0, 1)]), "sum to 0.9"),
         (lambda: qn.Law([(1, 0, -1)]), "variance cannot be negative"),
         (lambda: qn.Law([(0.5, 0), (0.5, 1)]), r"\(weight, mean, variance\)"),

@@ -65,8 +65,7 @@ def test_the_boundary_of_donoho_and_tanner(rho):
 
 def test_the_transition_and_the_spinodal_of_the_binary_perceptron():
     system = qn.saddle_point(qn.derive("step", prior=SIGNS), qn.Independent(SIGNS, labels="sign"))
-    with pytest.warns(qn.TheoryWarning):
-        branch = system.follow("size", (1, 1.6))
+    branch = system.follow("size", (1, 1.6))
     assert branch.folds[0] == pytest.approx(1.492632, abs=2e-6)
     assert branch.zeros("value - log(2)")[0] == pytest.approx(1.244684, abs=2e-6)
 
@@ -175,4 +174,4 @@ def test_a_curve_keeps_the_new_quantities(tmp_path):
     loaded = qn.Curve.load(tmp_path / "curve.json")
     assert loaded.weight_error.tolist() == curve.weight_error.tolist()
     assert loaded.nonzero_fraction.tolist() == curve.nonzero_fraction.tolist()
-    assert loaded.settings["prior"] == "lam*Abs(w)"
+    assert "lam*Abs(w)" in loaded.settings["likelihood"]

@@ -83,6 +83,7 @@ def _averages(estimate: Expr, response: Expr, average: Callable[[Expr], Expr]) -
 
 def _in_named_averages(integrand: Expr) -> Expr:
     found = over_cavity(integrand, w, R, V)
+    assert found is not None
     return expand(found.xreplace({part: part.doit() for part in found.atoms(GaussianAverage)}))
 
 

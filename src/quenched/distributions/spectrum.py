@@ -227,7 +227,7 @@ class Spectrum(Parametric):
         power, covariance = float(weights @ teacher @ weights) / p, pulled @ weights / math.sqrt(p)
         coefficients = covariance @ vectors / np.sqrt(values)
         unseen = np.linalg.norm(covariance - vectors @ (covariance @ vectors)) / math.sqrt(values[0] * (power or 1.0))
-        if (outside := power - coefficients @ coefficients) < -1e-6 * power or unseen > 1e-5:
+        if (outside := power - float(coefficients @ coefficients)) < -1e-6 * power or unseen > 1e-5:
             raise InputError(
                 "No Gaussian features have these three covariances: the student's would explain more than all of the "
                 "teacher's field. Check that cross is E[v u'], with a row for each feature of the student."

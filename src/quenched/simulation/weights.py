@@ -14,7 +14,7 @@ from quenched.simulation.proximal import ProximalMap, Tangent, require_convex
 from quenched.simulation.tilted import Moments, tilted_moments
 from quenched.support.arrays import Array
 
-_TOLERANCE = 1e-9
+_TOLERANCE, _NARROWEST = 1e-9, 1e-6
 _ROUNDS, _STEPS = 60, 60
 
 
@@ -101,7 +101,7 @@ class _WeightMinimiser:
                 <= _TOLERANCE * size
             ):
                 return self.finish(tangent)
-            self.narrowing = max(self.narrowing / (10 if steps < 4 else 3 if steps < 8 else 1.5), 1e-6)
+            self.narrowing = max(self.narrowing / (10 if steps < 4 else 3 if steps < 8 else 1.5), _NARROWEST)
         if violation > 1e-5 * size and np.isfinite([*self.energies.support[0], *self.energies.support[1]]).any():
             raise InfeasibleError("No weights meet the hard constraints. Use a soft loss, such as hinge.")
         raise ConvergenceError(
@@ -136,7 +136,7 @@ class _WeightMinimiser:
             if abs(derivative) <= 0.1 * fall or (length == 1 and derivative < 0):
                 break
             low, high = (length, high) if derivative < 0 else (low, length)
-            guess = length - derivative / (quadratic + direction**2 @ self.precision(tangent)[: len(direction)])
+            guess = length - derivative / float(quadratic + direction**2 @ self.precision(tangent)[: len(direction)])
             length = guess if low < guess < high else low + (high - low) * (0.5 if low else 0.1)
         return length, tangent
 
@@ -146,6 +146,7 @@ class _WeightMinimiser:
             lower, upper = energies.support
             total += float(energies.value(np.clip(point, lower + nudge(point), upper - nudge(point))).sum())
             total += float(np.sum(energies.constants))
+        self.narrowing = _NARROWEST  # so that the response is that of the energies, and not of their envelopes
         force, precision = -tangent.slope[: self.count], self.precision(tangent)
         predictor = _predictor(self.inputs, np.append(weights, self.solved[len(weights) :]), force)
         spread = WeightSpread(self.design, precision, 1.0 * (weights != 0))

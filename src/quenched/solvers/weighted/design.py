@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quenched.errors import InputError
 from quenched.solvers.fields import Fields
 from quenched.support.arrays import Array, Indices, Mask
+
+#: The cavity of a weight that no row sees.
+IDLE = (0.0, 0.0, 1e8)
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class Design:
 
     A convex prior is least when copies share their weight equally, so that one weight can stand for their sum.
     `free` counts the directions that no row sees, and the `dependent` columns are those that have a part in one. With
-    more columns than rows, all have.
+    more columns than rows, all have. A column of zeros is left out of X, and its `column` is one past the last.
     """
 
     X: Array
@@ -40,10 +44,12 @@ class Design:
             for factor in signs:
                 if np.abs(X[:, j] - factor * X[:, before]).max() <= 1e-9 * np.abs(X[:, j]).max():
                     first[j], sign[j] = first[before], factor * sign[before]
-        kept, column, copies = np.unique(first, return_inverse=True, return_counts=True)
-        X = X[:, kept]
+        used = X.any(axis=0)
+        if not used.any():
+            raise InputError(f"Every input is {'constant' if intercept else 0}, so the weights have nothing to act on.")
+        kept, copies = np.unique(first[used], return_counts=True)
+        X, column = X[:, kept], np.where(used, np.searchsorted(kept, first), len(kept))
         norms = np.sqrt(np.mean(X**2, axis=0))
-        norms = np.where(norms > 0, norms, norms.max() or 1.0)
         # What single precision leaves of an exact dependence counts as one.
         _, lengths, directions = np.linalg.svd(X / norms, full_matrices=False)
         seen = directions[lengths > 1e-5 * np.sqrt(len(X))]
@@ -53,3 +59,7 @@ class Design:
     def shared(self, cavity: Fields) -> Fields:
         """The cavity of one copy's weight, from that of their sum."""
         return Fields(cavity.R / self.copies, cavity.V / self.copies**2, cavity.G / self.copies)
+
+    def for_each_column(self, values: Array, idle: float) -> Array:
+        """From the columns of X to the table's own."""
+        return np.append(values, idle)[self.column]

@@ -20,7 +20,7 @@ from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolState, warm_start
 from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings
 from quenched.solvers.site import Site
-from quenched.solvers.weighted.design import Design
+from quenched.solvers.weighted.design import IDLE, Design
 from quenched.solvers.weighted.passes import WeightedPasses
 from quenched.support.arrays import Array, Numbers
 from quenched.support.memory import available_memory, readable_bytes
@@ -94,7 +94,10 @@ class WeightedProblem(Problem):
             free_energy = total_free_energy(
                 replace(matched, fields=last.fields), local.conjugates.free_energy, passes.draw, not weight.bayes
             )
-            free_energy += len(self.design.norms) * weight.log_mass
+            idle = np.sum(self.design.column == len(self.design.norms)) * (not weight.bayes)
+            free_energy += len(self.design.norms) * weight.log_mass + float(
+                idle and idle * weight.at(*IDLE).free_energy
+            )
         shown = {name: size * getattr(local.conjugates, name)[: passes.count] for name in CONJUGATES}
         shown["R_hat"] = shown["R_hat"] - self.rows.origin * shown["delta_Q_hat"]
         shown |= self.rows.restored(fields)._asdict()
@@ -118,10 +121,11 @@ class WeightedProblem(Problem):
         design, (R, _, G) = self.design, passes.of_weights(last.fields)
         s, drive = last.site_variance[passes.count :], last.drive[passes.count :]
         means = R * s / (s + G) + G * drive
+        idle = IDLE[2] * float(self.weight.at(*IDLE).force) if len(means) in design.column else 0.0
         return (
             last.field.intercept(last.drive)
             + self.rows.origin
-            - float(design.means @ (design.sign * (means / design.copies)[design.column]))
+            - float(design.means @ (design.sign * design.for_each_column(means / design.copies, idle)))
         )
 
     def replicon(self, point: FixedPoint) -> float | None:
@@ -136,7 +140,7 @@ class WeightedProblem(Problem):
     def _cavity(self, point: FixedPoint) -> Fields:
         """That of the weight of each of the table's own columns."""
         passes, design = self._passes(point.size), self.design
-        R, V, G = (x[design.column] for x in design.shared(passes.of_weights(passes.swapped(_state(point)))))
+        R, V, G = map(design.for_each_column, design.shared(passes.of_weights(passes.swapped(_state(point)))), IDLE)
         return Fields(design.sign * R, V, G)
 
     def nonzero_fraction(self, point: FixedPoint) -> float:
@@ -177,8 +181,6 @@ def _check(X: Array, settings: Settings) -> None:
         raise InputError(f"With a prior, a table is tested on held-out rows. Leave out sampling={settings.sampling!r}.")
     if settings.method not in ("auto", "dense"):
         raise InputError(f"method={settings.method!r} is for kernels. With a prior there is one method: leave it out.")
-    if not X.any():
-        raise InputError("Every input is 0, so the weights have nothing to act on.")
     needed, limit = 8 * (5 * X.size + 8 * min(X.shape) ** 2), settings.max_memory or available_memory()
     if needed > limit:
         raise InputError(
