@@ -56,9 +56,11 @@ class SpectrumEquations:
 
     def units(self, state: Unknowns) -> Unknowns:
         """A change in each entry of the state that changes the student's field by about its own size."""
-        student, rho = self.student(state), self.prior.rho or 1.0
-        field = math.sqrt(student.slope**2 * rho + student.V)
-        width = field
+        rho = self.prior.rho or 1.0
+        if self.one_site and not self.intercept:  # only the logarithms are unknown
+            return Unknowns(1.0, 1.0, 1.0, 1.0)
+        student = self.student(state)
+        width = field = math.sqrt(student.slope**2 * rho + student.V)
         if self.prior.pivot and self.channel.threshold is not None:
             a, _, c = self.channel.threshold
             width = min(field, 30 * (math.sqrt(student.V + student.G) + abs(student.slope * c / a)))

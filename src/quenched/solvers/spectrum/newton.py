@@ -60,7 +60,7 @@ class _Stepper:
         self.shift = 0.0
         self.nodes: Nodes | None = None
         self.placed_at: Unknowns | None = None
-        self.fine, self.last_length = False, np.inf
+        self.fine, self.last_length = equations.one_site, np.inf
 
     def __call__(self, state: Array) -> tuple[Array, Linearisation]:
         try:
@@ -110,8 +110,10 @@ class _Stepper:
 
     def _place_nodes(self, state: Unknowns) -> None:
         """Coarse nodes serve on the way. Near the end, fine ones are placed, and kept so that the map is smooth."""
+        if self.equations.one_site:
+            return
         near = self.anchor is not None and max_norm(self.step) < _NEAR
-        fine = self.fine or near or self.tolerance >= _COARSE or self.equations.one_site
+        fine = self.fine or near or self.tolerance >= _COARSE
         kept = self.placed_at if fine == self.fine else None
         if kept is not None and self.equations.drift(state, kept) < (0.05 if fine else 0.5):
             return

@@ -42,6 +42,7 @@ class WeightSide(StudentSide):
         self.teacher = self.mean + _SIDES * np.sqrt(self.variance)
         self.floor = LEAST_ERROR * (self.power or 1.0)
         self._known: dict[Sequence[float], Student] = {}
+        self._last: tuple[Unknowns, tuple[Cavity, WeightMoments, Conjugates]] | None = None
 
     def cavity(self, states: Sequence[Unknowns]) -> Cavity:
         """A row for each state."""
@@ -128,27 +129,36 @@ class WeightSide(StudentSide):
         V = 10 * (self.power or 1.0) * max(field**2 / (self.rho or 1.0) if self.classes is None else 1.0, 1.0) / size
         if self.site.bayes:
             return Unknowns(-math.log(V), 1.0, math.log(V) / 2, level)
-        depths = -math.log(V) + np.arange(-30.0, 20.0, 2.0)
-        states = [Unknowns(depth, 1.0, math.log(V / 10) / 2, level) for depth in depths.tolist()]
-        cavity = self.cavity(states)
-        try:
-            free = 1 - cavity.G[:, 0] * self._mean(self.site.at(*self.at_parts(cavity)).delta_Q_hat) > min(size, 1) / 2
-        except ConvergenceError:
-            return states[15]
-        return states[int(free.argmax()) or 15]
+        best = Unknowns(-math.log(V), 1.0, math.log(V / 30) / 2, level)
+        for shifts in (np.arange(-30.0, 20.0, 2.0), np.arange(-2.0, 0.1, 0.125)):
+            states = [best._replace(depth=best.depth + shift) for shift in shifts.tolist()]
+            cavity = self.cavity(states)
+            try:
+                held = cavity.G[:, 0] * self._mean(self.site.at(*self.at_parts(cavity)).delta_Q_hat)
+            except ConvergenceError:
+                break
+            if not (first := int(np.argmax(1 - held > min(size, 1) / 2))):
+                break
+            best = states[first]
+        return best
+
+    def _settled(self, state: Unknowns) -> tuple[Cavity, WeightMoments, Conjugates]:
+        """Several numbers are read off one solution."""
+        if self._last is None or self._last[0] != state:
+            cavity = self.cavity([state])
+            self._last = state, (cavity, *self.moments(cavity))
+        return self._last[1]
 
     def weight_error(self, state: Unknowns) -> float:
-        cavity = self.cavity([state])
-        moments, _ = self.moments(cavity)
+        cavity, moments, _ = self._settled(state)
         return float(self._mean(moments.V + (moments.pull + (cavity.gain - 1) * self.teacher) ** 2)[0])
 
     def squared_response(self, size: float, state: Unknowns) -> float:
-        return self.spread**2 * float(self._mean(self.moments(self.cavity([state]))[0].G_squared)[0])
+        return self.spread**2 * float(self._mean(self._settled(state)[1].G_squared)[0])
 
     def free_energy(self, state: Unknowns) -> float:
         """-ln Z0 - <H0> for a weight: its site's own term, less what that shares with the Gaussian of its cavity."""
-        cavity = self.cavity([state])
-        (moments, local), (_, V, G) = self.moments(cavity), cavity
+        (_, V, G), moments, local = self._settled(state)
         terms = local.free_energy + G * local.Q_hat / 2 - V * moments.G / (2 * G**2)
         if self.site.bayes:
             terms = terms + self.site.log_mass - (moments.G / G + np.log(2 * math.pi * G)) / 2
