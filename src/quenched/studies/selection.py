@@ -39,7 +39,7 @@ from quenched.support.arrays import Array
 from quenched.support.checks import one_of, parameter_values, positive_number
 from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
-from quenched.support.plots import CurveDisplay, new_axes
+from quenched.support.plots import CurveDisplay, new_axes, use_log_scale
 from quenched.support.results import Cells, ColumnValues, Record, Result, unit_factors
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Selection(Result):
                 ax.fill_between(self.grid[first], *band, color=drawn.get_color(), alpha=0.2, linewidth=0)
         ax.plot(self.best[first], self.best_score, "k*", markersize=12, label="best")
         if self.grid[first][-1] >= 5 * self.grid[first][0] > 0:
-            ax.set_xscale("log")
+            use_log_scale(ax, "x")
         ax.set(xlabel=plot_text(first), ylabel=plot_text(self._score_name()))
         ax.legend()
         return CurveDisplay(ax, ax.figure)

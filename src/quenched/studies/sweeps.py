@@ -24,7 +24,7 @@ from quenched.support.arrays import Array
 from quenched.support.checks import by_name, parameter_values
 from quenched.support.display import plot_text
 from quenched.support.parallel import Progress
-from quenched.support.plots import CurveDisplay, new_axes
+from quenched.support.plots import CurveDisplay, new_axes, use_log_scale
 from quenched.support.results import Cells, ColumnValues, Record, Result
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Sweep(Result):
             ax.plot(failed, 0 * failed + 0.02, "x", color=line.get_color(), transform=ax.get_xaxis_transform())
         # Values that are evenly spaced in their logarithm are shown that way.
         if x.min() > 0 and x.max() >= 10 * x.min() and np.median(x) < (3 * x.min() + x.max()) / 4 + x.max() / 10:
-            ax.set_xscale("log")
+            use_log_scale(ax, "x")
         finite = values[np.isfinite(values)]
         if finite.size and finite.max() >= 30 * finite.min() > 0:
             ax.set_yscale("log")

@@ -78,9 +78,9 @@ def plot_curve(
     main = np.asarray(getattr(result, quantity or "test_error"))
     main = main[np.isfinite(main)]
     if result.sizes.max() > 8 * result.sizes.min():
-        _use_log_scale(ax, "x")
+        use_log_scale(ax, "x")
     if main.size and main.min() > 0 and main.max() > 30 * main.min():
-        _use_log_scale(ax, "y")
+        use_log_scale(ax, "y")
         ax.set_ylim(bottom=max(ax.get_ylim()[0], main.min() / 30))
     elif quantity is None and main.size and main.min() >= 0 and ax.get_yscale() == "linear":
         ax.set_ylim(bottom=0, auto=None)
@@ -169,7 +169,7 @@ def plot_branch(
             style = marker + (":" if len(places) > 1 else "")
             ax.plot(*np.transpose(places), style, color="0.2", markerfacecolor="white", markersize=6, label=label)
     if logarithmic and x.min() > 0:
-        _use_log_scale(ax, "x")
+        use_log_scale(ax, "x")
     return _labelled(ax, names)
 
 
@@ -190,7 +190,7 @@ def _labelled(ax: "Axes", names: tuple[str, str]) -> CurveDisplay:
     return CurveDisplay(ax, ax.figure)
 
 
-def _use_log_scale(ax: "Axes", name: str) -> None:
+def use_log_scale(ax: "Axes", name: str) -> None:
     """A logarithmic axis labelled with plain numbers."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
