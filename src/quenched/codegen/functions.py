@@ -70,7 +70,7 @@ class LogCosh(_StableForm):
         return sympy.tanh(self.args[0])
 
 
-class _Mixture(_StableForm):
+class _MixtureForm(_StableForm):
     """A function of the terms c exp(a), given as c1, a1, c2, a2, ... Only the exponents are ever differentiated."""
 
     def shares(self) -> list[tuple[Expr, Expr]]:
@@ -82,7 +82,7 @@ class _Mixture(_StableForm):
         ]
 
 
-class LogMixture(_Mixture):
+class LogMixture(_MixtureForm):
     """ln(c1 exp(a1) + c2 exp(a2) + ...)."""
 
     numeric = "log_mixture"
@@ -91,7 +91,7 @@ class LogMixture(_Mixture):
         return sympy.Add(*(share * exponent.diff(x) for share, exponent in self.shares()))
 
 
-class MixtureShare(_Mixture):
+class MixtureShare(_MixtureForm):
     """c1 exp(a1) / (c1 exp(a1) + c2 exp(a2) + ...)."""
 
     numeric = "mixture_share"
