@@ -25,7 +25,7 @@ def _pieces(text: str) -> list[tuple[str, bool]]:
     for word, following in zip(words, [*words[1:], ""], strict=True):
         # What is left of a word is without the sentence's own brackets, stops and endings, as in "m-th".
         core = re.sub(r"(-th)?[.,:;]*$", "", word) if depth + word.count("(") <= word.count(")") else word
-        names = _NAME.findall(core)
+        names = _NAME.findall(re.sub(r"\bprior(?=[('])", "h", core))  # a function, where it is no word
         symbolic = bool(names) and all(map(_is_symbol, names)) and bool(_FORMULA.fullmatch(core))
         symbolic = symbolic and (core not in ("a", "A") or following in _SIGNS)
         in_formula = bool(pieces) and pieces[-2][1] and not pieces[-1][0].strip()
