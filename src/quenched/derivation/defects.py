@@ -1,12 +1,13 @@
 """Numerical tests that the local problem of an energy has a solution."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import pairwise
 
 import mpmath
 from mpmath import inf, mpf
-from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, log, sign
+from sympy import Abs, Add, Expr, Function, Heaviside, Piecewise, Pow, Wild, log, sign
 
 from quenched.expressions.kinks import find_kinks, find_poles, unsolved_switches
 from quenched.expressions.polynomials import quadratic
@@ -42,6 +43,23 @@ def find_defect(energy: Expr, values: tuple[tuple[str, float], ...], estimator: 
     used = {symbol.name for symbol in energy.free_symbols}
     where = ", ".join(f"{name} = {value:g}" for name, value in values if name in used)
     return defect and defect.format(where=f" (with {where})" if where else "")
+
+
+def loose_points(energy: Expr, values: Mapping[str, float]) -> dict[float, bool]:
+    """The kinks at which h has a value of its own, as |sign(f)| has at 0, and whether each is a constraint's edge."""
+    found: dict[float, bool] = {}
+    if not energy.has(Heaviside, Piecewise, sign):
+        return found
+    closed = energy.xreplace({x: log(Heaviside(x.args[0].args[0], 1)) for x in energy.find(log(Heaviside(Wild("x"))))})
+    with mpmath.workdps(DIGITS), suppress(NoValueError):
+        for kink in find_kinks(energy, f):
+            if mpmath.isfinite(point := value_at(kink, values)):
+                own = value_at(closed.xreplace({f: kink}), values)
+                step = abs(point) * 1e-35 or mpf(1e-300)
+                low, high = sorted(_height(energy, dict(values), point + side * step) for side in (-1, 1))
+                if own < low - 1e-9 < inf or own > high + 1e-9:
+                    found[float(point)] = high == inf
+    return found
 
 
 def _defect(energy: Expr, values: dict[str, float], estimator: str) -> str | None:

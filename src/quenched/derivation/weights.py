@@ -12,6 +12,7 @@ from typing import TypeAlias
 import mpmath
 from sympy import Basic, Expr, Function, Tuple, log
 
+from quenched.derivation.defects import loose_points
 from quenched.derivation.ensemble import h
 from quenched.derivation.law import Law
 from quenched.derivation.potential import Potential
@@ -71,6 +72,11 @@ def check_prior(prior: WeightPrior, values: Mapping[str, float]) -> None:
     if isinstance(prior, Law):
         prior._numbers(values)
         return
+    if edges := [x for x, is_edge in loose_points(prior_energy(prior), values).items() if is_edge]:
+        raise InputError(
+            f"The prior {prior} has a value of its own at w = {edges[0]:g}, which is also the edge of a constraint. "
+            "Move the edge a little way out, as in -log(Heaviside(w + 1e-9))."
+        )
     for side in (-1, 1):
         try:
             heights = [value_at(prior, {**values, "w": side * mpmath.mpf(10) ** power}) for power in (12, 18, 24)]

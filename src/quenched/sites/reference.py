@@ -133,8 +133,8 @@ def _survey(energy: _PreciseEnergy, R: mpf, spread: mpf, G: mpf, step: mpf) -> t
     fields = float(R) + float(spread) * np.linspace(-_REACH, _REACH, 181)
     for widening in (1, 4, 16, 64):
         grid = energy.grid(R, (_REACH * spread + 16 * mpmath.sqrt(G)) * widening, step)
-        nudge = mpf(10) ** -20
-        heights = [float(min(energy(x - nudge), energy(x + nudge)) if x in energy.kinks else energy(x)) for x in grid]
+        nudges = [side * mpf(10) ** -20 for side in (-1, 0, 1)]
+        heights = [float(min(energy(x + dx) for dx in nudges) if x in energy.kinks else energy(x)) for x in grid]
         total = np.array(heights)[:, None] + (np.array(grid, dtype=float)[:, None] - fields) ** 2 / (2 * float(G))
         if (total[[0, -1]] > total.min(axis=0) + _NEGLIGIBLE).all():
             return grid, fields, total
@@ -219,6 +219,10 @@ def _map_moments(energy: _PreciseEnergy, R: mpf, spread: mpf, G: mpf) -> list[mp
         x = grid[index] + 2 * direction * nudge
         return x, energy(grid[index] + direction * nudge**2), derivative(x)
 
+    @cache
+    def lowest(index: int) -> mpf:
+        return min(side(index, -1)[1], energy(grid[index]), side(index, 1)[1])
+
     def derivative(x: mpf) -> mpf:
         return (energy(x + nudge) - energy(x - nudge)) / (2 * nudge)
 
@@ -233,7 +237,7 @@ def _map_moments(energy: _PreciseEnergy, R: mpf, spread: mpf, G: mpf) -> list[mp
         for index in 1 + np.flatnonzero(
             (rough[1:-1] <= rough[:-2]) & (rough[1:-1] <= rough[2:]) & (rough[1:-1] < np.inf)
         ):
-            found.append((min(side(index, -1)[1], side(index, 1)[1]) + (grid[index] - w) ** 2 / (2 * G), grid[index]))
+            found.append((lowest(index) + (grid[index] - w) ** 2 / (2 * G), grid[index]))
             for start in range(max(int(index) - 2, 0), min(int(index) + 2, len(grid) - 1)):
                 (left, _, low), (right, _, high) = side(start, 1), side(start + 1, -1)
                 if left + G * low < w < right + G * high:

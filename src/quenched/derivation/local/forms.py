@@ -7,7 +7,7 @@ from functools import lru_cache
 import sympy
 from sympy import Basic, Eq, Expr
 
-from quenched.derivation.defects import find_defect, witnesses
+from quenched.derivation.defects import find_defect, loose_points, witnesses
 from quenched.derivation.ensemble import h
 from quenched.derivation.likelihood import Likelihood
 from quenched.derivation.local.cases import solve_cases
@@ -165,6 +165,9 @@ def _solve_piecewise(likelihood: Likelihood, estimator: str, witness: tuple[tupl
         convex = False if estimator == "map" else None
         return LocalForms(likelihood, estimator, convex=convex, assumptions=signs.assumptions())
     forms, is_map = closed.forms, estimator == "map"
+    # The pieces are open intervals, but a minimiser can rest on a single point.
+    if is_map and loose_points(likelihood.energy, {"y": 1.0, **witnesses(likelihood.variables)[0], **dict(witness)}):
+        return LocalForms(likelihood, estimator, assumptions=signs.assumptions())
     return LocalForms(
         likelihood,
         estimator,
