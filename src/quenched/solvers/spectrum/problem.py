@@ -162,7 +162,7 @@ class SpectrumProblem(Problem):
             if any(are_alike(student, other, equations.prior.rho, max(10 * tolerance, 1e-3)) for other in known):
                 return []
         point = self._read_off(equations, result)
-        return [point] if point.converged else []
+        return [point] if point.converged and not self._is_spurious(point) else []
 
     def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
         """The sites of `point`, placed again if `expressions` have kinks or jumps in f, y or the teacher's field."""
@@ -328,7 +328,7 @@ class SpectrumProblem(Problem):
         fields = {"V": student.variance, "G": student.G, "delta_Q_hat": response_hat, "Q_hat": -norm_hat}
         own = self._summary(size, prior, state, local)
         free_energy = None if own.free_energy is None else own.free_energy + size * local.free_energy.item()
-        if self._softened and prior.gaussian and (size >= spectrum.rank or self.model.estimator == "map"):
+        if self._softened and (size >= spectrum.rank or self.model.estimator == "map"):
             free_energy = None
         replicon = 1 - size * local.replicon.item() * own.squared_response
         # For a perceptron it falls as 1 / alpha^2. Within the tolerance of 0, its sign says nothing.
@@ -391,8 +391,8 @@ def _check(model: Site, spectrum: Spectrum, settings: Settings) -> None:
     require_fresh(spectrum, settings.sampling, model.likelihood.variables)
     if spectrum.per_dimension and model.lowering.depends_on_size:
         raise InputError(
-            "On an isotropic Spectrum m is infinite and a size is m / d, so the local equations must be in proportion "
-            "to m, and the others free of it. Use spectrum.in_dimension(d) for equations that are not."
+            "For these data m is infinite and a size is m / d, so the local equations must be in proportion to m, and "
+            "the others free of it. For equations that are not, an isotropic Spectrum has in_dimension(d)."
         )
     if settings.method != "auto":
         raise InputError(f"method={settings.method!r} applies only to a Pool. A Spectrum has one solver: leave it out.")

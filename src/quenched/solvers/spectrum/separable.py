@@ -6,15 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from sympy import Expr, Heaviside, log
+from sympy import Expr, Heaviside, S, log
 
+from quenched.derivation.weights import WEIGHT
 from quenched.distributions.base import require_fresh
 from quenched.distributions.separable import Separable
 from quenched.errors import InputError
 from quenched.expressions.symbols import user_symbol
+from quenched.sites.observables import Mean, variance
 from quenched.sites.runtime.sites import Conjugates
-from quenched.sites.weights import WeightModel
-from quenched.solvers.problem import FixedPoint, Settings
+from quenched.sites.weights import NONZERO, WeightModel
+from quenched.solvers.problem import FixedPoint, Settings, WeightedSites
 from quenched.solvers.site import Site
 from quenched.solvers.spectrum.compiling import CompiledWeights, compile_weights
 from quenched.solvers.spectrum.equations import pivot
@@ -27,6 +29,8 @@ from quenched.systems.teacher import ROLES
 
 # Its averages are cheap, and a response is a small difference of them.
 _SITE_TOLERANCE = 1e-11
+# Within this factor of the least error, it is the floor that holds a solution.
+_AT_FLOOR = 1e3
 
 
 class SeparableProblem(SpectrumProblem):
@@ -68,18 +72,34 @@ class SeparableProblem(SpectrumProblem):
     def convex(self) -> bool:
         return super().convex and self.weight.convex is True
 
+    def sites_for(self, point: FixedPoint, expressions: Sequence[Expr]) -> WeightedSites:
+        known = {
+            user_symbol(name): S(x) for name, x in self.data._values.items() if name not in ("teacher", "variance")
+        }
+        sites = super().sites_for(point, [expression.xreplace(known) for expression in expressions])
+        values = {name: np.full(len(sites.y), value) for name, value in self.data._values.items()}
+        return replace(sites, values={**values, **sites.values})
+
+    def _is_recovered(self, point: FixedPoint) -> bool:
+        """Whether the weights are the teacher's. What is left of their error is the floor's, and is not 0 at a 0."""
+        return point.numbers["weight_error"] < _AT_FLOOR * self.side.floor
+
     def average_over_weights(self, point: FixedPoint, observable: Expr) -> float:
         side, cavity = self.side, self.side.cavity([state_of(point).unknowns])
-        site = self.weight.with_tolerance(1e-9)
-        if not observable.has(user_symbol("teacher")):
-            return float(site.average_over_weights(observable, *side.at_parts(cavity), {})[0] @ side.chance)
+        site, known, truth = self.weight.with_tolerance(1e-9), self.data._values, user_symbol("teacher")
+        if self._is_recovered(point):
+            observable = observable.replace(Mean, lambda inner: inner).xreplace({WEIGHT: truth, variance: S.Zero})
+        if not observable.has(truth):
+            return float(site.average_over_weights(observable, *side.at_parts(cavity), known)[0] @ side.chance)
 
         def given(z: Array, teacher: Array, R: Array, V: Array, G: Array) -> Array:
-            return site.average_over_weights(observable, R, V, G, {"teacher": teacher})[None]
+            return site.average_over_weights(observable, R, V, G, {**known, "teacher": teacher})[None]
 
         return float(side.over_teacher(given, cavity, 1, 1e-7)[0, 0] @ side.chance)
 
     def nonzero_fraction(self, point: FixedPoint) -> float:
+        if self._is_recovered(point):
+            return self.average_over_weights(point, NONZERO)
         side = self.side
         return float(self.weight.nonzero(*side.at_parts(side.cavity([state_of(point).unknowns])))[0] @ side.chance)
 
@@ -101,8 +121,8 @@ class SeparableProblem(SpectrumProblem):
         law, energy = self.weight.law, self.model.likelihood.energy
         if law is None or not (isinstance(-energy, log) and isinstance((-energy).args[0], Heaviside)):
             return []
-        chance, _, variance = law._numbers(self.weight.parameters)
-        if variance.any() or free_energy <= 1e-5 - math.log(chance.min()):
+        chance, _, widths = law._numbers(self.weight.parameters)
+        if widths.any() or free_energy <= 1e-5 - math.log(chance.min()):
             return []
         return ["The entropy is negative: fewer than one choice of the weights meets the constraints in this solution."]
 
@@ -137,12 +157,19 @@ class SeparableProblem(SpectrumProblem):
         if not (self._softened and abs(size - 1) < 1e-6):
             return super()._solve(size, history)
         if self.data.classes is None and self.data.channel.additive_noise == 0:
-            return replace(super()._solve(1.01, history), size=size)  # The teacher is recovered at both sizes.
+            beyond = super()._solve(1.01, history)
+            if beyond.converged and self._is_recovered(beyond):  # The prior allows the teacher, at either size.
+                return replace(beyond, size=size)
         return FixedPoint(size, False, math.inf, 0, failure=super()._advice(size))
 
     def _is_spurious(self, point: FixedPoint) -> bool:
-        """Basis pursuit is marginal at every size."""
-        return False
+        """Where no weights meet the constraints, the response falls until the floor alone bounds the forces.
+
+        Being marginal says nothing here, since basis pursuit is so at every size.
+        """
+        if not point.converged or self.model.quadratic or self._is_recovered(point):
+            return False
+        return point.numbers["response_hat"] * self.side.floor > 1 / _AT_FLOOR
 
     def _advice(self, size: float) -> str:
         if self.model.derivation.replaced or not self.convex:

@@ -107,7 +107,7 @@ class WeightSide(StudentSide):
         variance, response = self._mean(moments.V), self._mean(moments.G)
         least = self.floor if self.site.bayes else LEAST_ERROR * cavity.G[:, 0]
         ratio = gain - lag
-        fields = self.system.cavity(power, ratio, np.abs(scatter) + self.floor, response + least, self.spread)
+        fields = self.system.cavity(self.power, ratio, np.abs(scatter) + self.floor, response + least, self.spread)
         if not (np.isfinite(fields).all() and scatter.min() > -self.floor):
             raise FloatingPointError("these conjugates give no student")
         rows = zip(states, *np.array([*fields, variance, ratio, scatter, lag]).tolist(), strict=True)
