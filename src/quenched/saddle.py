@@ -306,7 +306,10 @@ class SaddlePoint(System):
             term = term.xreplace(notation)
             if self._weights is not None:
                 return self._weights.written_out(term)
-            return sympy.factor(term) if self._isotropic else Sum(term, (name["index"], 1, name["modes"]))
+            if self._isotropic:
+                return sympy.factor(term)
+            summed = Sum(term, (name["index"], 1, name["modes"]))
+            return summed / name["modes"] if self.spectrum is not None and self.spectrum.per_dimension else summed
 
         right = {
             unknown.name: side.xreplace(notation | {part: total(*part.args[1:]) for part in side.atoms(WeightedSum)})

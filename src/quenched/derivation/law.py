@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sympy import Add, DiracDelta, Expr, Tuple, exp, pi, sqrt
+from sympy import Add, Basic, DiracDelta, Expr, Tuple, exp, pi, sqrt
 
 from quenched.errors import InputError
 from quenched.expressions import as_expression
@@ -13,6 +13,7 @@ from quenched.expressions.probing import value_at
 from quenched.support.arrays import Array
 
 MOST_PARTS = 16
+_ROUNDING = 1e-9
 _EXAMPLE = "as in Law([(0.9, 0, 0), (0.1, 0, 1)])"
 
 
@@ -59,6 +60,12 @@ class Law:
             self._check([_part(row) for row in rows], where)
         return np.array([row for row in rows if row[0] > 0]).T
 
+    def _conditions(self) -> list[Basic]:
+        """What its parameters must meet for it to be a distribution."""
+        weights, _, variances = zip(*self.parts, strict=True)
+        margins = (*weights, *variances, _ROUNDING - abs(Add(*weights).expand() - 1))
+        return [margin >= 0 for margin in margins if margin.free_symbols]
+
     def _density(self, x: Expr) -> Expr:
         def density(mean: Expr, variance: Expr) -> Expr:
             if variance == 0:
@@ -72,7 +79,7 @@ class Law:
         for name, entries in (("weight", weights), ("variance", variances)):
             if negative := [entry for entry in entries if entry.is_number and entry < 0]:
                 raise InputError(f"A {name} cannot be negative, but {self!r} has {float(negative[0]):g}{where}.")
-        if (total := Add(*weights).expand()).is_number and abs(total - 1) > 1e-9:
+        if (total := Add(*weights).expand()).is_number and abs(total - 1) > _ROUNDING:
             raise InputError(f"The weights of {self!r} sum to {float(total):.10g}{where}, and must sum to 1.")
 
     def __repr__(self) -> str:

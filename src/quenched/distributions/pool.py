@@ -1,6 +1,7 @@
 """A table of examples, from which training sets are drawn."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,10 +40,13 @@ class Pool(Distribution):
         self.X = None if X is None else as_inputs(X)
         self.variables = {str(name): _column(value, str(name)) for name, value in dict(variables or {}).items()}
         self.rows = np.arange(len(self)) if rows is None else _column(rows, "rows").astype(int)
-        self.has_weights, width = self.X is not None, 0 if self.X is None else self.X.shape[1]
-        self.columns = tuple(getattr(X, "columns", range(width)) if columns is None else columns)
-        if len(self.columns) != width:
-            raise InputError(f"columns has {len(self.columns)} names, but X has {width} columns.")
+        names = getattr(X, "columns", None) if columns is None and np.ndim(X) == 2 else columns  # type: ignore[arg-type]
+        if names is not None:
+            if not np.ndim(np.asarray(names, dtype=object)) or len(names) != len(self.columns):
+                raise InputError(
+                    f"columns must list a name for each of the {len(self.columns)} columns of X, in order."
+                )
+            self.columns = tuple(names)
         if len(self) < 2:
             raise InputError(f"A Pool needs at least 2 rows, but has {len(self)}.")
         for name, values in [("X", self.X), ("rows", self.rows), *self.variables.items()]:
@@ -56,6 +60,15 @@ class Pool(Distribution):
     def __repr__(self) -> str:
         inputs = "no inputs" if self.X is None else f"{self.X.shape[1]} input{'s' * (self.X.shape[1] != 1)}"
         return f"Pool({len(self)} rows, {inputs})"
+
+    @cached_property
+    def columns(self) -> tuple[object, ...]:
+        """The names of the inputs, which are their numbers if none were given."""
+        return () if self.X is None else tuple(range(self.X.shape[1]))
+
+    @cached_property
+    def has_weights(self) -> bool:  # type: ignore[override]
+        return self.X is not None
 
     @property
     def binary(self) -> bool:

@@ -13,6 +13,7 @@ from sympy import Add, Dummy, Expr, collect, expand, factor
 from quenched.codegen.compiler import compile_bare
 from quenched.codegen.landmarks import find_features
 from quenched.derivation.equations import Derivation
+from quenched.derivation.law import Part
 from quenched.derivation.local import gaussian_average
 from quenched.derivation.local.mixtures import part_potentials
 from quenched.derivation.potential import L1, L2, MOMENT_SYMBOLS, trained_cumulant
@@ -20,6 +21,7 @@ from quenched.derivation.prior import EstimateAverages
 from quenched.derivation.weight_site import weight_site
 from quenched.derivation.weights import WEIGHT, about_the_prior
 from quenched.errors import ConvergenceError, InputError
+from quenched.expressions.probing import value_at
 from quenched.expressions.symbols import G, R, V, f, w, y
 from quenched.expressions.truncated import Share
 from quenched.sites.model import LocalModel
@@ -73,7 +75,7 @@ class WeightModel(LocalModel):
         return landscape.features(G, column, self.bayes)
 
     def average_over_weights(
-        self, observable: Expr, R: Array, V: Array, G: Array, values: Mapping[str, Array]
+        self, observable: Expr, R: Array, V: Array, G: Array, values: Mapping[str, Numbers]
     ) -> Array:
         """The mean over training sets at each cavity. In `observable` w is the estimate, as f is at an example."""
         if observable.has(f, y):
@@ -82,7 +84,9 @@ class WeightModel(LocalModel):
         with about_the_prior():
             if self.law is None:
                 return average_at_sites(self, observable, R, V, G, 0.0, values, on="train")
-            return average_at_sites(self, _in_cavity(observable, self.derivation), R, V, G, 0.0, values, on="test")
+            atoms = frozenset(part for part in self.law.parts if value_at(part.variance, self.parameters) == 0)
+            in_cavity = _in_cavity(observable, self.derivation, atoms)
+            return average_at_sites(self, in_cavity, R, V, G, 0.0, values, on="test")
 
     def nonzero(self, R: Array, V: Array, G: Array) -> Array:
         """The chance that a weight is not 0: over training sets, and under bayes over its posterior too."""
@@ -148,10 +152,10 @@ def _law_features(site: Derivation) -> Generated:
 
 
 @lru_cache(maxsize=64)
-def _in_cavity(observable: Expr, site: Derivation) -> Expr:
+def _in_cavity(observable: Expr, site: Derivation, atoms: frozenset[Part]) -> Expr:
     """For a law, in the cavity field and its response, which stand where f and `variance` did.
 
-    The posterior is a mixture like the prior, of the same parts.
+    The posterior is a mixture like the prior, of the same parts. Its `atoms` have no width at these parameters.
     """
     assert site.likelihood.law is not None
     parts = part_potentials(site.likelihood.law)
@@ -164,7 +168,7 @@ def _in_cavity(observable: Expr, site: Derivation) -> Expr:
         terms = []
         for k, (part, potential) in enumerate(parts):
             mean, spread = map(factor, cumulants(potential.slope, potential.curvature))
-            found = function.xreplace({f: part.mean}) if spread == 0 else gaussian_average(function, f, mean, spread)
+            found = function.xreplace({f: part.mean}) if part in atoms else gaussian_average(function, f, mean, spread)
             if found is None:
                 raise InputError("Under a Law, Mean(...) takes a polynomial in w, or pieces of polynomials.")
             terms.append(Share(logs[k], *logs[:k], *logs[k + 1 :]) * found)

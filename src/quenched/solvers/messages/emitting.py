@@ -59,6 +59,7 @@ def emit_gamp(derivation: Derivation, path: str | os.PathLike[str] | None = None
     integrates = any(_integrates(site) for site, _ in sites.values())
     closed = [site.local for site, _ in sites.values() if site.local.potential is not None]
     assumed = list(dict.fromkeys(relation for local in closed for relation in local.assumptions))
+    assumed += law._conditions() if (law := derivation.weight.likelihood.law) else []
     sources, constants = list[str](), constants_of(Needs(derivation))
     for title, (site, row) in sites.items():
         functions = _functions(title, site, row, integrates)
@@ -74,7 +75,7 @@ def emit_gamp(derivation: Derivation, path: str | os.PathLike[str] | None = None
     wanted = [(passing.__name__, "gamp"), (passing.__name__, "passes"), ("types", "SimpleNamespace")]
     wanted += [(numeric.__name__, name) for name in mentions(generated) if name in vars(numeric)]
     facts = {"BAYES": derivation.estimator == "bayes", "BINARY": likelihood.is_classification, "INTEGRATES": integrates}
-    library = bundle(wanted, facts, leading=[passing.__name__])
+    library = bundle(wanted, facts | {"COUNTS": likelihood.labels == "counts"}, leading=[passing.__name__])
     source = _MODULE.substitute(
         theory="\n".join(theory_lines(derivation)),
         imports=library.imports,

@@ -15,4 +15,5 @@ assumptions: Generated  # parameters -> [whether the closed forms hold]
 # The facts.
 BAYES: bool
 BINARY: bool  # the labels must be -1 and +1
+COUNTS: bool  # the labels must be counts
 INTEGRATES: bool  # a site has no closed form, at least for some rows

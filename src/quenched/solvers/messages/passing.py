@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         ASSUMED,
         BAYES,
         BINARY,
+        COUNTS,
         EXAMPLE,
         INTEGRATES,
         PARAMETERS,
@@ -97,6 +98,8 @@ class Messages:
             )
         if BINARY and (np.abs(row[0]) != 1).any():
             raise InputError("This likelihood is for classification, and needs labels of -1 and +1.")
+        if COUNTS and ((row[0] < 0) | (row[0] % 1 != 0)).any():
+            raise InputError("This likelihood needs counts: whole numbers of at least 0.")
         if not X.any(axis=0).all():
             raise InputError(f"Column {X.any(axis=0).argmin()} of X is all 0, so no message reaches it. Leave it out.")
         self.inputs, self.row = X / np.sqrt(X.shape[1]), np.array(row)
