@@ -21,11 +21,20 @@ def test_a_price_on_each_weight_is_the_hard_threshold():
     theory = qn.derive(SQUARE, prior="lam*Abs(sign(w))", estimator="map")
     site, fields = WeightModel(theory.derivation, {"lam": 0.25}, 1e-9), np.array([-1.1, -0.9, 0.3, 0.9, 1.1])
     assert fields + 2 * site.pointwise(fields, 2.0, 0.0).slope == pytest.approx([-1.1, 0, 0, 0, 1.1], abs=1e-12)
-    assert site.nonzero(np.zeros(1), np.ones(1), np.full(1, 2.0)) == pytest.approx(2 * stats.norm.sf(1), abs=1e-8)
+    means = np.array([0, 0.3, -1.2])
+    beyond = stats.norm.sf(1, means, 0.5) + stats.norm.cdf(-1, means, 0.5)
+    assert site.nonzero(means, np.full(3, 0.25), np.full(3, 2.0)) == pytest.approx(beyond, abs=1e-8)
     assert theory.check(points=[(0.3, 0.2, 0.5, 1)], parameters={"lam": 0.25}).passed
 
 
-def test_such_a_price_at_the_edge_of_a_constraint_is_refused():
+def test_a_bridge_selects_a_weight_beyond_the_half_threshold():
+    site = WeightModel(qn.derive(SQUARE, prior="sqrt(Abs(w))", estimator="map").derivation, {}, 1e-9)
+    means, edge = np.array([0.4, 1.3, -2]), 1.5  # 3/2 G^(2/3)
+    beyond = stats.norm.sf(edge, means, 0.3) + stats.norm.cdf(-edge, means, 0.3)
+    assert site.nonzero(means, np.full(3, 0.09), np.ones(3)) == pytest.approx(beyond, abs=1e-7)
+
+
+def test_a_price_at_the_edge_of_a_constraint_is_refused():
     with pytest.raises(qn.InputError, match="edge of a constraint"):
         qn.derive(SQUARE, prior="Abs(sign(w))/10 - log(Heaviside(w))", estimator="map")
 

@@ -90,7 +90,9 @@ class TrainedSites:
             residual = prediction[0] - level[index]
             # Out of reach and still on the wrong side is as good as a root.
             beyond = (np.abs(z) >= _REACH) & (z * residual < 0)
-            noise = np.where(beyond, np.inf, np.maximum(rate * self.model.tolerance, 1e-15 * np.abs(R[index])))
+            # A minimiser on a kink has no rounding, and stays there over a whole range of fields.
+            free = self.bayes | (prediction != self.landscape.kinks[:, self.column[site[index]]]).all(axis=0)
+            noise = np.where(beyond, np.inf, free * np.maximum(rate * self.model.tolerance, 1e-15 * np.abs(R[index])))
             return (
                 residual,
                 rate,

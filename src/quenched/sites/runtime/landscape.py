@@ -43,11 +43,8 @@ class Landscape(ProbedEnergy):
         step, is_kink = np.diff(self.probes, axis=0), ~np.isnan(self.between)
         noise = 1e-9 * (size + np.abs(self.bends[1:]) * (np.abs(self.probes[1:]) + self.unit))
         fall = np.where(inside, -np.diff(self.slopes, axis=0) - noise - 1e-12, 0.0)
-        lowest = np.minimum(self.values[1:], self.values[:-1])
-        if is_kink.any():  # h may dip at the kink alone, as |sign(f)| does
-            lowest[is_kink] = np.minimum(lowest[is_kink], self.energy(self.between[is_kink], is_kink.nonzero()[1]))
-        rise = np.maximum(self.values[1:], self.values[:-1]) - lowest
-        jump = rise > 8 * size * step + 1e-9 * (1 + np.abs(self.values[1:]))
+        low = np.minimum.reduce([self.values[1:], self.energy(self.between, self.columns), self.values[:-1]])
+        jump = np.maximum(self.values[1:], self.values[:-1]) - low > 8 * size * step + 1e-9 * (1 + np.abs(low))
         broken = (is_kink & inside & (jump | (fall > 0))).any(axis=0)
         broken |= (~self.finite & np.isnan(self.slopes)).any(axis=0)
         at_probes = np.where(self.finite, -self.bends - 1e-12 * (1 + self.slopes**2), 0.0)
