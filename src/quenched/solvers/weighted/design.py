@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Design:
     norms: Array
     free: int
     dependent: Mask
+    intercept: bool
 
     @classmethod
     def of(cls, inputs: Array, intercept: bool, signs: Sequence[int]) -> "Design":
@@ -54,7 +56,17 @@ class Design:
         _, lengths, directions = np.linalg.svd(X / norms, full_matrices=False)
         seen = directions[lengths > 1e-5 * np.sqrt(len(X))]
         dependent = np.sum(seen**2, axis=0) < 1 - 1e-6
-        return cls(X, means, column, sign, copies.astype(float), norms, len(kept) - len(seen), dependent)
+        return cls(X, means, column, sign, copies.astype(float), norms, len(kept) - len(seen), dependent, intercept)
+
+    @cached_property
+    def usual(self) -> Array:
+        """The value that most rows have in each column, if an intercept can take it up, and else 0."""
+        return np.median(self.X, axis=0) * self.intercept
+
+    @cached_property
+    def marked(self) -> Mask:
+        """The entries that differ from it, as those of a category's level do."""
+        return np.abs(self.X - self.usual) > 1e-9 * self.norms
 
     def shared(self, cavity: Fields) -> Fields:
         """The cavity of one copy's weight, from that of their sum."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from sympy import Expr
@@ -10,12 +11,13 @@ from quenched.derivation.operators import CONJUGATES
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.kernels import Linear
+from quenched.sites.runtime.sites import Conjugates
 from quenched.sites.weights import WeightModel
 from quenched.solvers.fields import Fields
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics
 from quenched.solvers.pool.matching import PoolPass, total_free_energy
-from quenched.solvers.pool.passes import POOL_ITERATIONS, POOL_TOLERANCE, negative_warning, why_impossible
+from quenched.solvers.pool.passes import POOL_ITERATIONS, POOL_TOLERANCE, error_unit, negative_warning, why_impossible
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolState, warm_start
 from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings
@@ -29,6 +31,18 @@ from quenched.support.threads import tuned_threads
 _UNDETERMINED = (
     "The energy may have no minimum at this size, or no single one: the prior may be too weak to hold the weights that "
     "the rows leave free. Try a stronger prior, or a larger size."
+)
+_PINNED = (
+    "The prior holds every weight in place, and the rows rest on a kink of h, so that nothing is left to vary. The "
+    "model predicts a constant: try a weaker prior."
+)
+_ECHO = (
+    "Most of the prediction's variance is its own echo, as happens when the weights in use are about as many as the "
+    "rows. The predicted error can be far off. Use a stronger prior, or check by simulation."
+)
+_RARE = (
+    "Much of the prediction's variance is due to rare columns, such as rare levels of a category: a training set often "
+    "has no row for them ({} here). The predicted error can be far off. Merge rare levels, or check by simulation."
 )
 
 
@@ -62,7 +76,9 @@ class WeightedProblem(Problem):
             cause = _UNDETERMINED
         if cause or not result.converged:
             residual = np.inf if result.converged else result.residual
-            return FixedPoint(size, False, residual, result.iterations, failure=cause or self._advice())
+            return FixedPoint(
+                size, False, residual, result.iterations, failure=cause or self._advice(passes, result.output)
+            )
         return replace(self._read_off(passes, result.last), residual=result.residual, iterations=result.iterations)
 
     def _search(self, passes: WeightedPasses, start: Fields | None) -> Iteration[PoolPass]:
@@ -87,7 +103,7 @@ class WeightedProblem(Problem):
 
     def _read_off(self, passes: WeightedPasses, last: PoolPass) -> FixedPoint:
         size, model, weight, state = passes.size, self.model, self.weight, passes.swapped(last.fields)
-        local, fields = passes.local(state), passes.of_rows(last.fields)
+        local, fields = passes.local(state), self._held_out(passes, last)
         free_energy = None
         if model.lowering.variational and weight.lowering.variational and self.rows.merged is None:
             matched = passes.respond(local, state)[1]
@@ -111,17 +127,50 @@ class WeightedProblem(Problem):
             free_energy=free_energy,
             fields={"points": self.pool.X, **at_rows},
             numbers={"intercept": self._intercept(passes, last)} if self.settings.intercept else {},
-            warnings=tuple(filter(None, [negative_warning(last)])),
+            warnings=tuple(filter(None, self._doubts(passes, last, fields))),
             state=PoolState(state, None),
         )
         return point if model.convex and weight.convex else replace(point, replicon=self.replicon(point))
+
+    def _held_out(self, passes: WeightedPasses, last: PoolPass) -> Fields:
+        """The rows' fields. A weight that one row alone sees is idle without that row, whatever its site says."""
+        design, (R, V, G) = self.design, map(np.array, passes.of_rows(last.fields))
+        if (
+            not self.settings.intercept
+            and self.weight.nonzero(*design.shared(passes.of_weights(last.fields))).max() < 1e-9
+        ):
+            return Fields(0 * R, 0 * V, G)  # what is left is rounding, and its sign would be scored
+        own = design.marked & (design.marked.sum(axis=0) == 1)
+        noise = last.sites.noise / (last.sites.stiffness * (last.field.response + last.site_variance)) ** 2
+        for row in np.flatnonzero(own.any(axis=1)):
+            coupling = last.field.coupling_rows(np.array([row]))[0]
+            coupling[passes.count :][own[row]] = 0.0
+            R[row] = coupling @ last.drive + self._idle * ((design.X[row] - design.usual) * design.copies) @ own[row]
+            V[row] = max(coupling**2 @ noise, 0.0)
+        return Fields(R, V, G)
+
+    def _doubts(self, passes: WeightedPasses, last: PoolPass, fields: Fields) -> list[str | None]:
+        """Where training sets differ too much for one Gaussian to describe them."""
+        n, counts, found = passes.count, self.design.marked.sum(axis=0), [negative_warning(last)]
+        if self.model.quadratic and last.sites.feedback[:n] @ fields.V > 0.7 * last.sites.noise[:n].sum() > 0:
+            found.append(_ECHO)
+        rare = (counts > 1) & (counts < n / 10) & ((counts - 1) * passes.size < 3 * n)
+        unit = error_unit(fields, Conjugates(*(term[:n] for term in last.local.conjugates)))
+        if np.mean(fields.V * self.design.marked[:, rare].any(axis=1)) > 0.15 * unit**2:
+            found.append(_RARE.format(rare.sum()))
+        return found
+
+    @cached_property
+    def _idle(self) -> float:
+        """The weight that the prior alone gives."""
+        return IDLE[2] * float(self.weight.at(*IDLE).force)
 
     def _intercept(self, passes: WeightedPasses, last: PoolPass) -> float:
         """For the inputs and the labels as they were given. The weights' means are those of the Gaussian field."""
         design, (R, _, G) = self.design, passes.of_weights(last.fields)
         s, drive = last.site_variance[passes.count :], last.drive[passes.count :]
         means = R * s / (s + G) + G * drive
-        idle = IDLE[2] * float(self.weight.at(*IDLE).force) if len(means) in design.column else 0.0
+        idle = self._idle if len(means) in design.column else 0.0
         return (
             last.field.intercept(last.drive)
             + self.rows.origin
@@ -153,8 +202,8 @@ class WeightedProblem(Problem):
         R, V, G = cavity = self._cavity(point)
         local = self.weight.at(*cavity)
         moments = self.weight.trained(local, self.weight.excess(local, V), V, G)
-        mean = np.where(np.abs(R + moments.pull) > 1e-14 * np.abs(R), R + moments.pull, 0.0)
-        columns = {"mean": mean, "std": np.sqrt(np.maximum(moments.V, 0.0))}
+        both = {"mean": R + moments.pull, "std": np.sqrt(np.maximum(moments.V, 0.0))}
+        columns = {name: np.where(np.abs(x) > 1e-14 * (np.abs(R) + V**0.5), x, 0.0) for name, x in both.items()}
         columns |= {"nonzero_probability": self.weight.nonzero(*cavity)} if derived else {}
         return columns | ({"posterior_variance": moments.G} if self.weight.bayes else {})
 
@@ -162,11 +211,15 @@ class WeightedProblem(Problem):
         """It is defined by the norm of a Gaussian prior."""
         return None
 
-    def _advice(self) -> str:
+    def _advice(self, passes: WeightedPasses, last: PoolPass | None) -> str:
         if self.model.derivation.replaced:
             return REPLACED_ADVICE
         if not (self.model.convex and self.weight.convex):
             return "The energy is not convex, and replica symmetry may be broken here. Check by simulation."
+        if last and not self.rows.constrained:
+            freedom = 1 - (last.fields.G * last.local.conjugates.delta_Q_hat)[passes.count :]
+            if self.model.likelihood.kinks and np.abs(freedom).sum() < 0.5:
+                return _PINNED
         constrained = " Hard constraints may also be impossible to meet." * self.rows.constrained
         return f"{_UNDETERMINED}{constrained} Very near the table's own size, use leave_one_out."
 
