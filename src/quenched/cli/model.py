@@ -10,6 +10,8 @@ from quenched.cli.options import AUTO, KERNELS, Option, assignments, command_lin
 from quenched.cli.study import Study, say
 from quenched.derivation.catalogue import catalogue
 from quenched.errors import InputError
+from quenched.simulation.energy import Energy
+from quenched.simulation.weights import require_trainable_prior
 from quenched.studies.grids import Target, Trial
 from quenched.studies.tuning import CRITERIA, is_tunable, open_in_kernel, run_tuning, start_of
 from quenched.support.results import Record
@@ -152,6 +154,11 @@ def choose_model(study: Study, model: Learner) -> Learner:
         first.kernel(study.table.X[:2])  # refuses a bad value before the long work
     if not starts:
         return model
+    if first.kernel is None:
+        try:
+            require_trainable_prior(Energy(study.theory.likelihood, first.parameters), study.theory.estimator)
+        except InputError as error:
+            raise InputError(f"{error} Tuning trains, but curve need not: give it every value with --set.") from None
     trial = Trial(study.theory.derivation, study.pool, first.kernel, first.parameters, None, targets)
     with progress_bar("tuning", "fit") as progress:
         tuned = run_tuning(

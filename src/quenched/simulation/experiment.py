@@ -122,7 +122,8 @@ def _training_values(
     values["train_error"] = float(evaluate_loss(source.loss, predictor.field, sample.labels, sample.variables).mean())
     if source.variances and estimator == "bayes":
         variance = math.inf if fit.posterior is None else fit.posterior.marginals()[0].mean()
-        variance = variance if fit.weights is None else fit.weights.variances(fit.weights.design).mean()
+        if fit.weights is not None and isinstance(sample.prior, FeaturePrior):
+            variance = fit.weights.variances(sample.prior.features).mean()
         values["train_posterior_variance"] = float(variance)
     if fit.supports is not None:
         values["support_fraction"] = float(fit.supports.mean())

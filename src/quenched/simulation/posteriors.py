@@ -243,12 +243,13 @@ def weight_curvature(design: Array, precision: Array) -> Array:
 class WeightSpread:
     """The Gaussian that describes weights with a prior of their own, and the chance of each of not being 0.
 
-    `design` has a column of ones for an intercept, which counts as the last weight.
+    `design` has the inputs less their `centre`, and a column of ones for an intercept, which counts as the last weight.
     """
 
     design: Array
     precision: Array
     nonzero: Array
+    centre: Array
 
     @cached_property
     def covariance(self) -> Array:
@@ -259,7 +260,7 @@ class WeightSpread:
 
     def variances(self, inputs: Array) -> Array:
         """Those of f at these inputs."""
-        rows = np.column_stack([inputs, np.ones((len(inputs), self.design.shape[1] - inputs.shape[1]))])
+        rows = np.column_stack([inputs - self.centre, np.ones((len(inputs), self.design.shape[1] - inputs.shape[1]))])
         return np.einsum("ij,ij->i", rows @ self.covariance, rows)
 
 

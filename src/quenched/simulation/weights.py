@@ -29,26 +29,60 @@ def require_trainable_prior(energy: Energy, estimator: str) -> None:
             ) from None
 
 
-def train_weights(inputs: FeaturePrior, energies: RowEnergies, energy: Energy, estimator: str) -> Fit:
-    """Raises `ConvergenceError` or `InfeasibleError` if it fails. Of `inputs`, the Gaussian prior is unused."""
+def train_weights(
+    inputs: FeaturePrior, energies: RowEnergies, energy: Energy, estimator: str, near: Predictor | None = None
+) -> Fit:
+    """Raises `ConvergenceError` or `InfeasibleError` if it fails. Of `inputs`, the Gaussian prior is unused.
+
+    Under map the search can start from a predictor `near` the answer, with its force on each of these rows.
+    """
     count, width = inputs.features.shape
-    design = np.column_stack([inputs.features, np.ones((count, int(inputs.intercept)))])
+    design = np.column_stack([inputs.features - _centre(inputs), np.ones((count, int(inputs.intercept)))])
     try:
         with np.errstate(all="ignore"):
             if estimator == "map":
-                return _WeightMinimiser(inputs, design, energies, _of_weights(energy, width)).run()
+                return _WeightMinimiser(inputs, design, energies, _of_weights(energy, width)).run(near)
             return _propagated(inputs, design, energies, _WeightTilt(energy, width))
     except LinAlgError as error:
         raise ConvergenceError(f"The fit broke down: {error}. Check that the prior holds every weight.") from None
+
+
+def overshoot(energy: Energy, weights: Array, steps: Array) -> Array:
+    """How far each row of `steps` would take each weight past the next kink of the prior."""
+    edges, own = _of_weights(energy, len(weights)).pieces[0], weights[:, None]
+    low, high = np.where(edges < own, edges, -np.inf).max(axis=1), np.where(edges > own, edges, np.inf).min(axis=1)
+    return np.abs(weights + steps - np.clip(weights + steps, low, high))
 
 
 def _of_weights(energy: Energy, count: int) -> RowEnergies:
     return Energy(energy.likelihood._of_weight, energy.parameters).at(np.zeros(count))
 
 
+def _centre(inputs: FeaturePrior) -> Array:
+    """An intercept takes up the columns' means, which would otherwise make them all but collinear with it."""
+    return inputs.features.sum(axis=0) / max(len(inputs.features), 1) * inputs.intercept
+
+
 def _predictor(inputs: FeaturePrior, solved: Array, force: Array) -> Predictor:
     weights, intercept = np.split(solved, [inputs.features.shape[1]])
-    return Predictor(force, inputs.features @ weights + intercept.sum(), float(intercept.sum()), weights)
+    level = float(intercept.sum() - _centre(inputs) @ weights)
+    return Predictor(force, inputs.features @ weights + level, level, weights)
+
+
+def _solved(design: Array, precision: Array, right: Array) -> Array:
+    """Solves with the weights' curvature. Where they outnumber the rows, the stiffest are eliminated by Woodbury."""
+    count, width = design.shape
+    if width < 3 * count or not count:
+        return cho_solve(cho_factor(weight_curvature(design, precision), check_finite=False), right, check_finite=False)
+    rows, own = design * np.sqrt(precision[:count, None]), precision[count:]
+    loose, stiff = np.split(np.argsort(own / np.sum(rows**2, axis=0)), [count + 1])
+    A, B, yielding = rows[:, loose], rows[:, stiff], rows[:, stiff] / own[stiff]
+    inner, step = cho_factor(np.eye(count) + yielding @ B.T, check_finite=False), np.zeros(width)
+    through, pull = (cho_solve(inner, x, check_finite=False) for x in (A, yielding @ right[stiff]))
+    outer = cho_factor(A.T @ through + np.diag(own[loose]), check_finite=False)
+    step[loose] = cho_solve(outer, right[loose] - pull @ A, check_finite=False)
+    step[stiff] = right[stiff] / own[stiff] - (through @ step[loose] + pull) @ yielding
+    return step
 
 
 class _WeightMinimiser:
@@ -61,6 +95,7 @@ class _WeightMinimiser:
         self.inputs, self.design, self.energies, self.prior = inputs, design, energies, prior
         self.maps, self.count = (ProximalMap(energies), ProximalMap(prior)), len(design)
         self.norms = np.sum(design**2, axis=0)
+        self.norms[: len(prior)] *= self.norms[: len(prior)] > 1e-24 * np.sum(inputs.features**2, axis=0)  # a constant
         self.norms = np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
         self.solved: Array = np.zeros(design.shape[1])
         self.multipliers: Array = np.zeros(self.count + len(prior))
@@ -89,17 +124,20 @@ class _WeightMinimiser:
         found = 1 / (gamma + 1 / np.where(tangent.curvature > 0, tangent.curvature, 0.0))
         return np.append(found, np.zeros(len(self.solved) - len(self.prior)))
 
-    def run(self) -> Fit:
+    def run(self, near: Predictor | None) -> Fit:
+        if near is not None:
+            self.solved = np.append(np.asarray(near.weights), [near.field.mean()] * self.inputs.intercept)
+            self.multipliers = np.append(-near.alpha, near.alpha @ self.design[:, : len(self.prior)])
         for _ in range(_ROUNDS):
             anchor = self.solved
             tangent, steps = self.settle(anchor)
             fields = self.fields(self.solved)
             self.multipliers, size = tangent.slope, np.abs(fields[: self.count]).max(initial=0) + 1e-3 * self.unit**0.5
             violation = np.abs(self.reach * (tangent.point - fields)).max()
-            if (
-                max(violation, np.abs(self.fields(self.solved - anchor)[: self.count]).max(initial=0))
-                <= _TOLERANCE * size
-            ):
+            # A weak prior goes on moving the weights, in directions that no row sees, after the fields have settled.
+            moved = np.abs(self.reach * self.fields(self.solved - anchor))
+            moved[self.count :] *= 1e-4
+            if max(violation, moved.max()) <= _TOLERANCE * size:
                 return self.finish(tangent)
             self.narrowing = max(self.narrowing / (10 if steps < 4 else 3 if steps < 8 else 1.5), _NARROWEST)
         if violation > 1e-5 * size and np.isfinite([*self.energies.support[0], *self.energies.support[1]]).any():
@@ -117,8 +155,7 @@ class _WeightMinimiser:
             forces, change = (np.linalg.norm(x / self.reach) for x in (tangent.slope, tangent.slope - self.multipliers))
             if steps and np.linalg.norm(gradient / np.sqrt(self.norms)) <= 0.03 * change + 1e-13 * forces:
                 break
-            matrix = weight_curvature(self.design, self.precision(tangent)) + np.diag(tie)
-            step = -cho_solve(cho_factor(matrix, check_finite=False), gradient, check_finite=False)
+            step = -_solved(self.design, self.precision(tangent) + np.append(np.zeros(self.count), tie), gradient)
             fall = float(-gradient @ step)
             if not fall > 1e-26 * float(np.abs(tangent.slope) @ np.abs(tangent.point)):
                 break
@@ -149,7 +186,7 @@ class _WeightMinimiser:
         self.narrowing = _NARROWEST  # so that the response is that of the energies, and not of their envelopes
         force, precision = -tangent.slope[: self.count], self.precision(tangent)
         predictor = _predictor(self.inputs, np.append(weights, self.solved[len(weights) :]), force)
-        spread = WeightSpread(self.design, precision, 1.0 * (weights != 0))
+        spread = WeightSpread(self.design, precision, 1.0 * (weights != 0), _centre(self.inputs))
         return Fit(self.inputs, predictor, 1 / precision[: self.count], float(total), force != 0, weights=spread)
 
 
@@ -199,5 +236,5 @@ def _propagated(inputs: FeaturePrior, design: Array, energies: RowEnergies, prio
     predictor = _predictor(inputs, np.asarray(whole.predictor.weights) * spreads, whole.predictor.alpha[:count])
     precision = np.append(1 / whole.site_variances, np.zeros(int(inputs.intercept)))
     precision[count:] += 1 / spreads**2
-    spread = WeightSpread(design, precision, prior.nonzero)
+    spread = WeightSpread(design, precision, prior.nonzero, _centre(inputs))
     return Fit(inputs, predictor, whole.site_variances[:count], np.nan, restricted=whole.restricted, weights=spread)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,16 +14,21 @@ from quenched.errors import ConvergenceError, InputError, keeping_warnings
 from quenched.kernels import Kernel
 from quenched.simulation.energy import Energy
 from quenched.simulation.posteriors import Fit, WeightSpread, condition
-from quenched.simulation.priors import FeaturePrior, Prior
+from quenched.simulation.priors import FeaturePrior, Predictor, Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
-from quenched.simulation.weights import require_trainable_prior, train_weights
+from quenched.simulation.weights import overshoot, require_trainable_prior, train_weights
 from quenched.sites.model import compile_model
 from quenched.sites.trained import after_training
 from quenched.support.arrays import Array, Mask
 
-_MOST_REFITS = 30
+# How many rows may be refitted, at least and at most. In between, one Newton step of each comes to so many operations.
+_REFITS, _REFIT_WORK = (30, 200), 4e9
+_OPTIMISTIC = (
+    "h and the prior are both piecewise linear, so the estimate misses how the fit moves without a row that is off the "
+    "kinks of h. The error can be a quarter too low. Use the error that learning_curve predicts."
+)
 
 
 @dataclass(frozen=True)
@@ -61,14 +66,18 @@ def dense_cavities(theory: Derivation, energy: Energy, pool: Pool, kernel: Kerne
 
 
 def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept: bool) -> Cavities:
-    """The same for weights with a prior. Under map, those that rest on a kink of it are taken to stay there."""
+    """The same for weights with a prior. Under map, those that rest on a kink of it are taken to stay there.
+
+    Rows whose removal would carry other weights far across a kink are refitted, the worst first.
+    """
     assert pool.X is not None
     require_trainable_prior(energy, theory.estimator)
     X, variables = pool.X, pool.values_of(theory.likelihood.variables)
 
-    def trained(rows: Mask) -> tuple[Fit, WeightSpread]:
+    def trained(rows: Mask, near: Predictor | None = None) -> tuple[Fit, WeightSpread]:
         energies = energy.at(pool.y[rows], {name: column[rows] for name, column in variables.items()})
-        found = train_weights(FeaturePrior(X[rows], intercept=intercept), energies, energy, theory.estimator)
+        near = near and replace(near, alpha=near.alpha[rows], field=near.field[rows])
+        found = train_weights(FeaturePrior(X[rows], intercept=intercept), energies, energy, theory.estimator, near)
         assert found.weights is not None
         return found, found.weights
 
@@ -78,7 +87,8 @@ def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept:
         response = (marginal + 1e-15 * marginal.mean() + 1e-100) / (1 - marginal / fit.site_variances)
         # Such a row is all that holds some weight, so that its cavity has no finite response.
         alone = ~((response > 0) & (np.abs(response * force) < 10 * np.sqrt(np.mean(fitted**2 + pool.y**2))))
-    if alone.sum() > _MOST_REFITS:
+    most = int(np.clip(_REFIT_WORK / (X.size * min(X.shape) + 1e3 * len(X)), *_REFITS))
+    if alone.sum() > most:
         raise ConvergenceError(
             f"Each of {alone.sum()} rows alone holds some weights in place, so one fit cannot say what those would be "
             "without it. Use a stronger prior, or the error that learning_curve predicts."
@@ -86,16 +96,30 @@ def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept:
     response[alone] = 1.0
     model = compile_model(theory, energy.parameters)
     mean = fitted - response * model.pointwise(fitted - response * force, response, pool.y, **variables).slope
-    for row in np.flatnonzero(alone):
-        other, its_spread = trained(np.arange(len(pool)) != row)
+    doubt, notes = np.where(alone, np.inf, 0.0), [f"On this table, {RESTRICTED}"] * fit.restricted
+    if theory.estimator == "map" and theory.likelihood._of_weight.kinks:
+        steps = (spread.design @ spread.covariance)[:, : X.shape[1]] * ((mean - fitted) / (marginal + 1e-100))[:, None]
+        doubt += np.abs(overshoot(energy, np.asarray(fit.predictor.weights), steps) * (X - spread.centre)).sum(axis=1)
+        # Without a row that mostly fits itself, other weights come into use as well.
+        doubt += 10 * np.abs(mean - fitted) * (marginal > 0.7 * fit.site_variances)
+        if alone.mean() > 0.02 and not energy.at(pool.y, variables).derivatives(fitted)[1].any():
+            notes.append(_OPTIMISTIC)
+    misfit = np.minimum(np.abs(mean - fitted) + np.abs(pool.y - fitted), np.std(pool.y) + np.std(fitted))
+    doubtful = np.argsort(-doubt)[: np.sum(doubt > 0.2 * np.sqrt(np.mean(misfit**2)) + 1e-9 * np.abs(fitted).max())]
+    for row in doubtful[:most]:
+        other, its_spread = trained(np.arange(len(pool)) != row, fit.predictor)
         mean[row] = X[row] @ np.asarray(other.predictor.weights) + other.predictor.intercept
-        response[row] = its_spread.variances(X[[row]])[0]
+        response[row] = its_spread.variances(X[[row]])[0] if alone[row] else response[row]
+    if len(doubtful) > most:
+        notes.append(
+            f"Leaving out any of {len(doubtful)} rows changes which weights are used, and only {most} were refitted. "
+            "The error can be far too high. Use a stronger prior, or the error that learning_curve predicts."
+        )
     weights = {"weight": np.asarray(fit.predictor.weights)}
     if theory.estimator == "bayes":
         weights["posterior_variance"] = spread.covariance.diagonal()[: X.shape[1]]
         weights["nonzero_probability"] = spread.nonzero
     free_energy = float(fit.free_energy) if math.isfinite(fit.free_energy) else None
-    notes = [f"On this table, {RESTRICTED}"] * fit.restricted
     return Cavities(mean, response, fitted, free_energy, notes, weights)
 
 

@@ -18,16 +18,19 @@ def search(
     progress: Progress,
     *,
     rugged: bool = False,
+    octaves: float = 0.0,
 ) -> tuple[dict[str, float], list[str]]:
     """The values with the least score, to three digits, and the names of those that ended at the edge of their range.
 
     Each name moves on a geometric lattice round its centre: by factors of 2^(1/4) for a length scale, and of 2^(1/2)
     otherwise. A trial that fails counts as infinitely bad; if every one does, the first failure is raised. A `rugged`
-    score is first scanned along each name, by factors of 4.
+    score is first scanned along each name, by factors of 4, from above until it is well past its least. `octaves`
+    widens the range on both sides.
     """
     names = list(centres)
     per_octave = [4 if name.endswith("length_scale") else 2 for name in names]
-    reach = 32
+    extra = 4 * round(octaves / 2)
+    reach, most = 32 + extra, MAX_FITS + extra * len(names) // 2
     scores: dict[tuple[int, ...], float] = {}
     failures: list[QuenchedError] = []
 
@@ -37,7 +40,7 @@ def search(
 
     def score_at(point: tuple[int, ...]) -> float:
         if point not in scores:
-            if len(scores) >= MAX_FITS or max(map(abs, point)) > reach:
+            if len(scores) >= most or max(map(abs, point)) > reach:
                 return math.inf
             try:
                 with warnings.catch_warnings():
@@ -52,7 +55,12 @@ def search(
 
     best = (0,) * len(names)
     for axis in range(len(names) * rugged):
-        best = min((_moved(best, axis, step) for step in (0, *range(20, -13, -4))), key=score_at)
+        tried: list[tuple[int, ...]] = []
+        for step in range(20 + extra, -13 - extra, -4):
+            tried.append(_moved(best, axis, step))
+            if score_at(tried[-1]) > 1.15 * abs(min(map(score_at, tried))):
+                break
+        best = min(tried, key=lambda point: (score_at(point), abs(point[axis])))
     if math.isinf(score_at(best)):
         starts = [_moved(best, axis, step) for step in (-4, 4, -12) for axis in range(len(names))]
         best = min(starts, key=score_at)

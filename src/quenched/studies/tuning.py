@@ -29,7 +29,11 @@ from quenched.support.results import Cells, Tabulated
 # A fit costs rows^3: once for a quadratic energy, and once a pass for any other.
 QUADRATIC_ROWS, OTHER_ROWS = 800, 400
 WEIGHTED_ROWS = 5000
-CRITERIA = {"free_energy": "marginal likelihood", "loo": "leave-one-out error"}
+CRITERIA = {
+    "free_energy": "marginal likelihood",
+    "loo": "leave-one-out error",
+    "loo_likelihood": "leave-one-out likelihood",
+}
 _STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0, "tau": 0.5}
 
 
@@ -37,8 +41,8 @@ _STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 
 class Tuning(Tabulated):
     """What `tune` chose. `kernel` and `parameters` are ready for `learning_curve`, and `best` has the tuned values.
 
-    `criterion` is "free_energy" or "loo", `rows` are the numbers of the rows that it was taken on, and `on_edge` lists
-    the names whose search stopped at the end of its range.
+    `criterion` is "free_energy", "loo" or "loo_likelihood", `rows` are the numbers of the rows that it was taken on,
+    and `on_edge` lists the names whose search stopped at the end of its range.
     """
 
     best: dict[str, float]
@@ -189,9 +193,8 @@ def run_tuning(
     of_likelihood = {key: start for key, start in starts.items() if trial.targets[key].owner == "likelihood"}
     # The evidence is the smoother guide, but it misleads unless the likelihood is normalised and free to fit the noise.
     normalised = likelihood.name is not None and catalogue[likelihood.name].estimator == theory.estimator == "bayes"
-    evidence = (
-        normalised and likelihood.prior is None and not by_loss and len(of_likelihood) == len(likelihood.parameters)
-    )
+    proper = normalised and not by_loss and len(of_likelihood) == len(likelihood.parameters)
+    evidence = proper and likelihood.prior is None
     tuned = {target.name for key, target in trial.targets.items() if key not in of_likelihood}
     may_shrink &= evidence and likelihood.depends_on_residual and "length_scale" in tuned and "amplitude" not in tuned
     trial = replace(
@@ -210,21 +213,34 @@ def run_tuning(
             # The search ignores gains below a part in 5000, which this makes a tenth of a nat, short of overflow.
             nats = math.inf if result.free_energy is None else result.free_energy / 500
             return math.exp(min(nats, 500)) * max(nats / 500, 1)
+        if proper:  # the error alone would leave the noise, and so every posterior variance, to chance
+            site = compile_model(theory, trial.at(values).parameters)
+            return math.exp(min(-site.pointwise(result.predictions, result.variances, pool.y).value.mean(), 500))
         smooth = loss_name(loss, pool.binary) == "zero_one"
         return _smoothed_error(result.predictions, result.labels) if smooth else result.error
 
+    rugged = likelihood.prior is not None
     report = progress or (lambda done, total: None)
     with keeping_warnings():
         # The error jumps whenever a weight enters or leaves.
-        best, on_edge = search(score, starts, report, rugged=likelihood.prior is not None)
+        best, on_edge = search(score, starts, report, rugged=rugged, octaves=rugged * _octaves(pool, likelihood))
         if may_shrink and np.mean((fit(best).predictions - pool.y) ** 2) > 0.8:
             # Little of the target's variance is signal. At amplitude 1 the kernel has to pose as noise, and loses it.
             weak = {key: start for key, start in starts.items() if key not in of_likelihood} | {"amplitude": 0.125}
             noise, _ = search(lambda values: score(values | weak), of_likelihood, report)
             best, on_edge = search(score, noise | weak, report)
-    model, criterion = trial.at(best), "free_energy" if evidence else "loo"
+    model, criterion = trial.at(best), "free_energy" if evidence else "loo_likelihood" if proper else "loo"
     notes = [f"The search for {name} stopped at the edge of its range." for name in on_edge]
     return Tuning(best, model.kernel, model.parameters, criterion, pool.rows, on_edge, notes)
+
+
+def _octaves(pool: Pool, likelihood: Likelihood) -> float:
+    """How far the units of the inputs and the labels can move a parameter, which goes at most as their squares."""
+    assert pool.X is not None
+    sizes = [*pool.X.std(axis=0)], [pool.y.std()] * likelihood.moves_with_labels
+    return 2 * sum(
+        max((abs(math.log2(size)) for size in part if size > 1e-12 * max(part)), default=0) for part in sizes
+    )
 
 
 def _sample(pool: Pool, count: int, seed: int) -> Pool:

@@ -11,13 +11,12 @@ from quenched.derivation.operators import CONJUGATES
 from quenched.distributions.pool import Pool
 from quenched.errors import InputError
 from quenched.kernels import Linear
-from quenched.sites.runtime.sites import Conjugates
 from quenched.sites.weights import WeightModel
 from quenched.solvers.fields import Fields
 from quenched.solvers.loop import Iteration
 from quenched.solvers.pool import diagnostics
 from quenched.solvers.pool.matching import PoolPass, total_free_energy
-from quenched.solvers.pool.passes import POOL_ITERATIONS, POOL_TOLERANCE, error_unit, negative_warning, why_impossible
+from quenched.solvers.pool.passes import POOL_ITERATIONS, POOL_TOLERANCE, negative_warning, why_impossible
 from quenched.solvers.pool.rows import Rows
 from quenched.solvers.pool.search import PoolState, warm_start
 from quenched.solvers.problem import REPLACED_ADVICE, FixedPoint, Problem, Settings
@@ -33,8 +32,8 @@ _UNDETERMINED = (
     "the rows leave free. Try a stronger prior, or a larger size."
 )
 _PINNED = (
-    "The prior holds every weight in place, and the rows rest on a kink of h, so that nothing is left to vary. The "
-    "model predicts a constant: try a weaker prior."
+    "The prior holds almost every weight at 0, and with a kink in h nothing is then left to vary. The model predicts "
+    "about a constant: try a weaker prior, or a smooth h."
 )
 _ECHO = (
     "Most of the prediction's variance is its own echo, as happens when the weights in use are about as many as the "
@@ -135,10 +134,7 @@ class WeightedProblem(Problem):
     def _held_out(self, passes: WeightedPasses, last: PoolPass) -> Fields:
         """The rows' fields. A weight that one row alone sees is idle without that row, whatever its site says."""
         design, (R, V, G) = self.design, map(np.array, passes.of_rows(last.fields))
-        if (
-            not self.settings.intercept
-            and self.weight.nonzero(*design.shared(passes.of_weights(last.fields))).max() < 1e-9
-        ):
+        if self.pool.binary and not self.settings.intercept and self._used(passes, last) < 1e-9:
             return Fields(0 * R, 0 * V, G)  # what is left is rounding, and its sign would be scored
         own = design.marked & (design.marked.sum(axis=0) == 1)
         noise = last.sites.noise / (last.sites.stiffness * (last.field.response + last.site_variance)) ** 2
@@ -149,14 +145,19 @@ class WeightedProblem(Problem):
             V[row] = max(coupling**2 @ noise, 0.0)
         return Fields(R, V, G)
 
+    def _used(self, passes: WeightedPasses, last: PoolPass) -> float:
+        """How many weights are not 0, on average."""
+        return float(self.weight.nonzero(*self.design.shared(passes.of_weights(last.fields))).sum())
+
     def _doubts(self, passes: WeightedPasses, last: PoolPass, fields: Fields) -> list[str | None]:
         """Where training sets differ too much for one Gaussian to describe them."""
         n, counts, found = passes.count, self.design.marked.sum(axis=0), [negative_warning(last)]
         if self.model.quadratic and last.sites.feedback[:n] @ fields.V > 0.7 * last.sites.noise[:n].sum() > 0:
             found.append(_ECHO)
         rare = (counts > 1) & (counts < n / 10) & ((counts - 1) * passes.size < 3 * n)
-        unit = error_unit(fields, Conjugates(*(term[:n] for term in last.local.conjugates)))
-        if np.mean(fields.V * self.design.marked[:, rare].any(axis=1)) > 0.15 * unit**2:
+        variance, local = np.mean(fields.V * self.design.marked[:, rare].any(axis=1)), last.local.conjugates
+        # The mean square force over the mean square stiffness is that of a row's misfit.
+        if variance * np.sum(local.delta_Q_hat[:n] ** 2) > -0.2 * local.Q_hat[:n].sum():
             found.append(_RARE.format(rare.sum()))
         return found
 
@@ -216,10 +217,8 @@ class WeightedProblem(Problem):
             return REPLACED_ADVICE
         if not (self.model.convex and self.weight.convex):
             return "The energy is not convex, and replica symmetry may be broken here. Check by simulation."
-        if last and not self.rows.constrained:
-            freedom = 1 - (last.fields.G * last.local.conjugates.delta_Q_hat)[passes.count :]
-            if self.model.likelihood.kinks and np.abs(freedom).sum() < 0.5:
-                return _PINNED
+        if last and self.model.likelihood.kinks and not self.rows.constrained and self._used(passes, last) < 1:
+            return _PINNED
         constrained = " Hard constraints may also be impossible to meet." * self.rows.constrained
         return f"{_UNDETERMINED}{constrained} Very near the table's own size, use leave_one_out."
 
