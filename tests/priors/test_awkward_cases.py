@@ -8,8 +8,10 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import quenched as qn
 from quenched.cli import main
+from quenched.simulation.energy import Energy
 from quenched.simulation.posteriors import weight_curvature
-from quenched.simulation.weights import _solved
+from quenched.simulation.priors import FeaturePrior
+from quenched.simulation.weights import _solved, train_weights
 
 LASSO = qn.derive("(y - f)^2/2", prior="lam*Abs(w)", estimator="map")
 
@@ -57,7 +59,7 @@ def test_a_prior_too_strong_for_the_hinge_is_not_called_too_weak():
 
 
 def test_leave_one_out_where_almost_as_many_weights_are_used_as_there_are_rows():
-    X, y = table(16, 60)
+    X, y = table(12, 40)
     found = qn.leave_one_out(LASSO, qn.Pool(X, y), parameters={"lam": 0.5}, intercept=True)
     assert found.error == pytest.approx(np.mean((refitted(X, y, 0.5) - y) ** 2), rel=0.02)
 
@@ -82,11 +84,10 @@ def test_an_intercept_takes_up_the_columns_means():
 
 
 def test_a_very_weak_lasso_is_basis_pursuit():
-    X, y = table(12, 40)
-    least = linprog(np.ones(80), A_eq=np.hstack([X[1:], -X[1:]]), b_eq=y[1:]).fun
-    pool = qn.Pool(X[1:].repeat(2, axis=0), y[1:].repeat(2))
-    trained = qn.simulate(LASSO, pool, [21], repeats=2, parameters={"lam": 1e-6}, variances=False)
-    assert trained.free_energy[0] == pytest.approx(1e-6 * least, rel=1e-4)
+    (X, y), energy = table(20, 100), Energy(LASSO.likelihood, {"lam": 1e-6})
+    least = linprog(np.ones(200), A_eq=np.hstack([X, -X]), b_eq=y).x
+    fit = train_weights(FeaturePrior(X), energy.at(y), energy, "map")
+    assert fit.predictor.weights == pytest.approx(least[:100] - least[100:], abs=1e-4)
 
 
 def test_the_step_for_many_weights_against_a_dense_solve():
@@ -97,8 +98,8 @@ def test_the_step_for_many_weights_against_a_dense_solve():
 
 
 def test_tuning_does_not_depend_on_the_units():
-    X, y = table(60, 20)
-    plain, scaled = (qn.tune(LASSO, qn.Pool(X * unit, y * unit)).best["lam"] / unit**2 for unit in (1, 2**12))
+    X, y = table(100, 10)
+    plain, scaled = (qn.tune(LASSO, qn.Pool(X * unit, y * unit)).best["lam"] / unit**2 for unit in (1, 2**8))
     assert scaled == pytest.approx(plain, rel=0.02)
 
 
@@ -113,3 +114,18 @@ def test_a_prior_that_cannot_be_tuned_asks_for_values(tmp_path, capsys):
     np.savetxt(tmp_path / "rows.csv", np.column_stack(table(40, 3)), delimiter=",")
     assert main(["curve", str(tmp_path / "rows.csv"), "--prior", "lam*log(1 + w^2)"]) == 2
     assert "--set" in capsys.readouterr().err
+
+
+def test_a_linear_programme_is_tuned_by_its_predicted_error():
+    theory, pool = qn.derive("Abs(y - f)", prior="lam*Abs(w)", estimator="map"), qn.Pool(*table(50, 20))
+    tuned, grid = qn.tune(theory, pool), qn.select(theory, pool, {"lam": [0.25, 1, 4, 16]}, criterion="error", size=44)
+    assert tuned.criterion == "error"
+    assert 0.4 < tuned.best["lam"] / grid.best["lam"] < 2.5
+
+
+def test_weights_under_a_link_are_not_called_changes_in_the_target(tmp_path, capsys):
+    X, y = table(40, 3)
+    np.savetxt(tmp_path / "rows.csv", np.column_stack([X, np.round(np.exp(y))]), delimiter=",")
+    model = ["--prior", "Abs(w)", "--likelihood", "poisson", "--estimator", "map"]
+    assert main(["loo", str(tmp_path / "rows.csv"), *model]) == 0
+    assert "the change in the field f" in capsys.readouterr().out

@@ -7,6 +7,8 @@ import numpy as np
 from quenched.cli.outputs import save_table
 from quenched.cli.questions import Answer
 from quenched.cli.study import Study
+from quenched.derivation.prediction import link
+from quenched.expressions.symbols import f
 from quenched.support.display import text_table
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ _LEGEND = {
 def weights_answer(study: Study, weights: "pd.DataFrame", how: str) -> Answer:
     """The largest weights, in the target's own units. `how` says what they were trained on."""
     frame = weights.mul([study.table.target_scale ** _POWERS.get(name, 0) for name in weights.columns]).reset_index()
-    unit = "the field f" if study.table.classes else "the target"
+    unit = "the field f" if study.table.classes or link(study.theory.likelihood) != f else "the target"
     heading = f"{how}: the change in {unit} for one s.d. of each input."
     if study.arguments.weights_output:
         about = [f"The weights for {study.subject}, {heading}"]

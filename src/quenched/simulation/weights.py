@@ -47,6 +47,14 @@ def train_weights(
         raise ConvergenceError(f"The fit broke down: {error}. Check that the prior holds every weight.") from None
 
 
+def is_linear_programme(energies: RowEnergies, energy: Energy) -> bool:
+    """Whether h and the prior are both piecewise linear."""
+    return all(
+        part.formulas.piecewise_quadratic and not part.derivatives(part.pieces[1])[1][part.pieces[2]].any()
+        for part in (energies, _of_weights(energy, 1))
+    )
+
+
 def overshoot(energy: Energy, weights: Array, steps: Array) -> Array:
     """How far each row of `steps` would take each weight past the next kink of the prior."""
     edges, own = _of_weights(energy, len(weights)).pieces[0], weights[:, None]
@@ -104,10 +112,14 @@ class _WeightMinimiser:
         # The widths are set by the curvature of h, if it has any, and shrink with `narrowing`.
         bend = np.nan_to_num(energies.derivatives(np.zeros(self.count))[1], posinf=0.0)
         self.unit, self.narrowing = 1 / (float(bend.mean()) if bend.size and bend.mean() > 1e-3 else 1.0), 1.0
+        #: How much weaker the prior is than h. Its envelope widens by as much, and the ties loosen.
+        self.slack = 1.0
 
     @property
     def widths(self) -> Array:
-        own = [1.0, 10 / np.median(self.norms)] * np.array([not x.formulas.smooth for x in (self.energies, self.prior)])
+        own = [1.0, 10 * self.slack / np.median(self.norms)] * np.array(
+            [not x.formulas.smooth for x in (self.energies, self.prior)]
+        )
         return self.unit * self.narrowing * np.maximum(own, [1e-3, 1e-3 / np.median(self.norms)])
 
     def fields(self, solved: Array) -> Array:
@@ -128,7 +140,7 @@ class _WeightMinimiser:
         if near is not None:
             self.solved = np.append(np.asarray(near.weights), [near.field.mean()] * self.inputs.intercept)
             self.multipliers = np.append(-near.alpha, near.alpha @ self.design[:, : len(self.prior)])
-        for _ in range(_ROUNDS):
+        for done in range(_ROUNDS):
             anchor = self.solved
             tangent, steps = self.settle(anchor)
             fields = self.fields(self.solved)
@@ -137,8 +149,10 @@ class _WeightMinimiser:
             # A weak prior goes on moving the weights, in directions that no row sees, after the fields have settled.
             moved = np.abs(self.reach * self.fields(self.solved - anchor))
             moved[self.count :] *= 1e-4
-            if max(violation, moved.max()) <= _TOLERANCE * size:
+            if max(violation, moved.max()) <= _TOLERANCE * size and self.balanced(tangent):
                 return self.finish(tangent)
+            if not done and (pull := np.abs(tangent.slope / self.reach)[self.count :].max()):
+                self.slack = max(np.abs(self.reach * fields)[self.count :].max() / (1e3 * self.unit * pull), 1.0)
             self.narrowing = max(self.narrowing / (10 if steps < 4 else 3 if steps < 8 else 1.5), _NARROWEST)
         if violation > 1e-5 * size and np.isfinite([*self.energies.support[0], *self.energies.support[1]]).any():
             raise InfeasibleError("No weights meet the hard constraints. Use a soft loss, such as hinge.")
@@ -146,9 +160,19 @@ class _WeightMinimiser:
             f"The convex solver did not converge in {_ROUNDS} rounds. Does the energy have a minimum?"
         )
 
+    def balanced(self, tangent: Tangent) -> bool:
+        """Whether the rows' forces meet the prior's. Among many kinks the steps can also stall short of that."""
+        rows, own = np.split(tangent.slope, [self.count])
+        excess, reach = rows @ self.design[:, : len(own)] + own, self.reach[self.count :]
+        rounding = 1e-12 * np.abs(tangent.point[: self.count]).sum() / self.unit
+        return bool(np.abs(excess / reach).max() <= 1e-2 * np.abs(tangent.slope / self.reach).max() + rounding)
+
     def settle(self, anchor: Array) -> tuple[Tangent, int]:
         """Newton's method on one round's objective, until the gradient is small beside the multipliers' change."""
-        tie, tangent = 1e-3 * max(self.narrowing, 1e-5) / self.unit * self.norms, self.tangent(self.fields(anchor))
+        tie, tangent = (
+            1e-3 * max(max(self.narrowing, 1e-5) / self.slack, 1e-8) / self.unit * self.norms,
+            self.tangent(self.fields(anchor)),
+        )
         for steps in range(_STEPS):
             gradient = tangent.slope[: self.count] @ self.design + tie * (self.solved - anchor)
             gradient[: len(self.prior)] += tangent.slope[self.count :]

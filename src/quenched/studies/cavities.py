@@ -18,7 +18,7 @@ from quenched.simulation.priors import FeaturePrior, Predictor, Prior
 from quenched.simulation.propagation import RESTRICTED
 from quenched.simulation.tilted import Moments
 from quenched.simulation.training import train
-from quenched.simulation.weights import overshoot, require_trainable_prior, train_weights
+from quenched.simulation.weights import is_linear_programme, overshoot, require_trainable_prior, train_weights
 from quenched.sites.model import compile_model
 from quenched.sites.trained import after_training
 from quenched.support.arrays import Array, Mask
@@ -102,7 +102,7 @@ def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept:
         doubt += np.abs(overshoot(energy, np.asarray(fit.predictor.weights), steps) * (X - spread.centre)).sum(axis=1)
         # Without a row that mostly fits itself, other weights come into use as well.
         doubt += 10 * np.abs(mean - fitted) * (marginal > 0.7 * fit.site_variances)
-        if alone.mean() > 0.02 and not energy.at(pool.y, variables).derivatives(fitted)[1].any():
+        if alone.mean() > 0.02 and is_linear_programme(energy.at(pool.y, variables), energy):
             notes.append(_OPTIMISTIC)
     misfit = np.minimum(np.abs(mean - fitted) + np.abs(pool.y - fitted), np.std(pool.y) + np.std(fitted))
     doubtful = np.argsort(-doubt)[: np.sum(doubt > 0.2 * np.sqrt(np.mean(misfit**2)) + 1e-9 * np.abs(fitted).max())]

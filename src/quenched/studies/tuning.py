@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sympy import Expr, Heaviside
 
+from quenched.curves.solving import solve
 from quenched.derivation.catalogue import catalogue
 from quenched.derivation.given import TheoryLike, as_derivation
 from quenched.derivation.law import Law
@@ -17,6 +18,8 @@ from quenched.errors import InputError, keeping_warnings, warn
 from quenched.expressions.losses import loss_name
 from quenched.kernels import RBF, Kernel, Precomputed
 from quenched.kernels.adapters import KernelLike, as_kernel
+from quenched.simulation.energy import Energy
+from quenched.simulation.weights import is_linear_programme
 from quenched.sites.model import compile_model
 from quenched.studies.compass import search
 from quenched.studies.grids import Target, Trial, find_targets, kernel_for
@@ -33,6 +36,7 @@ CRITERIA = {
     "free_energy": "marginal likelihood",
     "loo": "leave-one-out error",
     "loo_likelihood": "leave-one-out likelihood",
+    "error": "predicted error",
 }
 _STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 4.0, "tau": 0.5}
 
@@ -41,8 +45,8 @@ _STARTS = {"noise": 0.125, "scale": 0.25, "epsilon": 0.125, "delta": 0.5, "nu": 
 class Tuning(Tabulated):
     """What `tune` chose. `kernel` and `parameters` are ready for `learning_curve`, and `best` has the tuned values.
 
-    `criterion` is "free_energy", "loo" or "loo_likelihood", `rows` are the numbers of the rows that it was taken on,
-    and `on_edge` lists the names whose search stopped at the end of its range.
+    `criterion` is "free_energy", "loo", "loo_likelihood" or "error", `rows` are the numbers of the rows that it was
+    taken on, and `on_edge` lists the names whose search stopped at the end of its range.
     """
 
     best: dict[str, float]
@@ -201,6 +205,10 @@ def run_tuning(
         trial, targets=trial.targets | {"amplitude": Target("kernel", "amplitude")} if may_shrink else trial.targets
     )
 
+    rugged = likelihood.prior is not None
+    # For a linear programme the leave-one-out estimate flatters a weak prior.
+    predicted = rugged and theory.estimator == "map" and _is_linear(likelihood, first.parameters, pool)
+
     def fit(values: Mapping[str, float]) -> LeaveOneOut:
         model = trial.at(values)
         return leave_one_out(
@@ -208,6 +216,10 @@ def run_tuning(
         )
 
     def score(values: Mapping[str, float]) -> float:
+        if predicted:
+            given, size = trial.at(values).parameters, 0.9 * (len(pool) - 1)
+            found = solve(theory, pool, size, parameters=given, loss=loss, intercept=intercept, max_iterations=60)
+            return float(found.test_error)
         result = fit(values)
         if evidence:
             # The search ignores gains below a part in 5000, which this makes a tenth of a nat, short of overflow.
@@ -219,7 +231,6 @@ def run_tuning(
         smooth = loss_name(loss, pool.binary) == "zero_one"
         return _smoothed_error(result.predictions, result.labels) if smooth else result.error
 
-    rugged = likelihood.prior is not None
     report = progress or (lambda done, total: None)
     with keeping_warnings():
         # The error jumps whenever a weight enters or leaves.
@@ -229,9 +240,17 @@ def run_tuning(
             weak = {key: start for key, start in starts.items() if key not in of_likelihood} | {"amplitude": 0.125}
             noise, _ = search(lambda values: score(values | weak), of_likelihood, report)
             best, on_edge = search(score, noise | weak, report)
-    model, criterion = trial.at(best), "free_energy" if evidence else "loo_likelihood" if proper else "loo"
+    model, criterion = (
+        trial.at(best),
+        "free_energy" if evidence else "loo_likelihood" if proper else "error" if predicted else "loo",
+    )
     notes = [f"The search for {name} stopped at the edge of its range." for name in on_edge]
     return Tuning(best, model.kernel, model.parameters, criterion, pool.rows, on_edge, notes)
+
+
+def _is_linear(likelihood: Likelihood, parameters: Mapping[str, float], pool: Pool) -> bool:
+    energy = Energy(likelihood, likelihood.check_parameters(parameters))
+    return is_linear_programme(energy.at(pool.y, pool.values_of(likelihood.variables)), energy)
 
 
 def _octaves(pool: Pool, likelihood: Likelihood) -> float:
