@@ -46,8 +46,9 @@ def test_rare_levels_and_too_few_rows_are_warned_of():
 
 def test_weights_that_are_all_zero_guess_at_chance():
     X, y = table(100, 4)
-    found = qn.solve(qn.derive("logistic", prior="100*Abs(w)", estimator="map"), qn.Pool(X, np.sign(y)), 30)
-    assert found.test_error == pytest.approx(0.5)
+    theory, pool = qn.derive("logistic", prior="100*Abs(w)", estimator="map"), qn.Pool(X, np.sign(y))
+    found = qn.solve(theory, pool, 30)
+    assert (found.test_error, qn.leave_one_out(theory, pool).error) == pytest.approx((0.5, 0.5))
     assert not found.weights()[["mean", "std"]].to_numpy().any()
 
 

@@ -98,6 +98,8 @@ def weighted_cavities(theory: Derivation, energy: Energy, pool: Pool, intercept:
     mean = fitted - response * model.pointwise(fitted - response * force, response, pool.y, **variables).slope
     doubt, notes = np.where(alone, np.inf, 0.0), [f"On this table, {RESTRICTED}"] * fit.restricted
     if theory.estimator == "map" and theory.likelihood._of_weight.kinks:
+        # Weights that rest at 0 give exactly 0. What the trainer leaves them of a response would set its sign.
+        mean = np.where(intercept | (X[:, np.asarray(fit.predictor.weights) != 0] != 0).any(axis=1), mean, 0.0)
         steps = (spread.design @ spread.covariance)[:, : X.shape[1]] * ((mean - fitted) / (marginal + 1e-100))[:, None]
         doubt += np.abs(overshoot(energy, np.asarray(fit.predictor.weights), steps) * (X - spread.centre)).sum(axis=1)
         # Without a row that mostly fits itself, other weights come into use as well.
