@@ -117,6 +117,7 @@ def test_a_prior_that_cannot_be_tuned_asks_for_values(tmp_path, capsys):
     assert "--set" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_linear_programme_is_tuned_by_its_predicted_error():
     theory, pool = qn.derive("Abs(y - f)", prior="lam*Abs(w)", estimator="map"), qn.Pool(*table(50, 20))
     tuned, grid = qn.tune(theory, pool), qn.select(theory, pool, {"lam": [0.25, 1, 4, 16]}, criterion="error", size=44)
