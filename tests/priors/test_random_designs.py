@@ -175,3 +175,19 @@ def test_a_curve_keeps_the_new_quantities(tmp_path):
     assert loaded.weight_error.tolist() == curve.weight_error.tolist()
     assert loaded.nonzero_fraction.tolist() == curve.nonzero_fraction.tolist()
     assert "lam*Abs(w)" in loaded.settings["likelihood"]
+
+
+def test_a_strong_lasso_under_the_hinge_is_found_from_cold():
+    theory, data = (
+        qn.derive("Max(0, 1 - y*f)", prior="lam*Abs(w)", estimator="map"),
+        qn.Independent(SPARSE, labels="sign"),
+    )
+    warm = None
+    for lam in (2, 2.5, 3, 3.5):
+        warm = qn.solve(theory, data, 1.5, parameters={"lam": lam}, init=warm)
+    assert qn.solve(theory, data, 1.5, parameters={"lam": 3.5}).test_error == pytest.approx(warm.test_error, rel=1e-6)
+
+
+def test_the_simulator_refuses_a_dip_at_one_point():
+    with pytest.raises(qn.InputError, match="not convex"):
+        qn.simulate(qn.derive("(y - f)^2", prior="Abs(sign(w))/10", estimator="map"), qn.Independent(), [2], repeats=2)

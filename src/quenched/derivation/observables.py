@@ -80,7 +80,7 @@ def _fluctuation_steps(derivation: Derivation, second: dict[Symbol, Symbol]) -> 
 
 
 def derive_observables(derivation: Derivation) -> Observables:
-    """The observables of a derivation. The two-point results that depend on h are there when h is quadratic."""
+    """The observables of a derivation. The two-point results that depend on h need a quadratic h and a kernel."""
     rows = {symbol: Reserved(f"{name}'", real=True) for name, symbol in derivation.likelihood.variables.items()}
     second = {R: R2, V: V2, G: G2, y: y2, **rows}
     residuals = {d: R - y, d2: R2 - y2}
@@ -109,7 +109,7 @@ def derive_observables(derivation: Derivation) -> Observables:
     ]
     if not derivation.keeps_local_problem:
         del parts[1:]
-    if derivation.variational and is_quadratic(derivation.local.likelihood.energy):
+    if derivation.variational and derivation.prior is None and is_quadratic(derivation.local.likelihood.energy):
         parts += _fluctuation_steps(derivation, second)
     symbols = (m, R, V, G, y, *second.values(), V12, G12, *fluctuations.TRAIN_AVERAGES, *_POSTERIOR)
     steps = [*(Step(title, rule, listed(results)) for title, rule, results in parts), match_moments().step()]

@@ -98,6 +98,11 @@ def require_convex(energies: RowEnergies) -> None:
     allowed = np.isfinite(values)
     split = (allowed[:, 1:] & ~allowed[:, :-1]).sum(axis=1) + allowed[:, 0] > 1
     bent[split] |= np.diff(allowed[split], axis=1)
+    with np.errstate(all="ignore"):  # The grid steps over a kink, where h may have a value of its own.
+        below, own, above = (energies.value(centres + side * nudge(centres)) for side in (-1, 0, 1))
+        dips = np.isfinite(below + above) & (np.minimum(below, above) - own > 1e-6 * (1 + np.abs(own)))
+    for row, column in np.argwhere(dips):
+        bent[row, np.searchsorted(grid[row], centres[row, column])] = True
     if bent.any():
         row, cell = np.argwhere(bent)[0]
         raise InputError(

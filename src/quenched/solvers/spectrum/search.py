@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from quenched.errors import ConvergenceError
 from quenched.solvers.loop import Iteration
 from quenched.solvers.spectrum.equations import SpectrumEquations
 from quenched.solvers.spectrum.newton import Linearisation, find_fixed_point
@@ -14,6 +16,7 @@ from quenched.solvers.spectrum.prior import Unknowns, named
 _ATTEMPT = 50
 _RUNG = 15
 _RUNG_TOLERANCE = 0.05
+_EVOLVED = 40
 
 
 class SpectrumSearch:
@@ -29,6 +32,8 @@ class SpectrumSearch:
         # Far past the rank, a cold start overshoots: the response collapses long before the student is aligned.
         if equations.size > 8 * equations.prior.rank and not (equations.one_site or equations.model.quadratic):
             routes.reverse()
+        if not equations.prior.gaussian:
+            routes.insert(1, lambda: self.attempt(self._evolved()))
         if start is not None:
             routes.insert(0, lambda: self.attempt(start, passes=2 * _RUNG))
         results = []
@@ -50,6 +55,27 @@ class SpectrumSearch:
         result = find_fixed_point(equations, start, tolerance, min(passes, self.budget - self.spent))
         self.spent += result.iterations
         return result
+
+    def _evolved(self) -> Unknowns:
+        """The start after damped passes in the conjugates themselves.
+
+        A strong prior holds a weight at 0 until its drive passes a threshold. Newton's steps, which pace each
+        unknown by itself, can let every drive fall below that.
+        """
+        equations, state = self.equations, self.equations.start()
+        with np.errstate(all="ignore"), suppress(ArithmeticError, ConvergenceError):
+            for done in range(min(_EVOLVED, self.budget - self.spent - 1)):
+                self.spent, share = self.spent + 1, 0.5 / (1 + done / 10)
+                change = named(equations.changes([state], equations.nodes(state, _RUNG_TOLERANCE))[0])
+                step = share * float(np.clip(change.depth, -2, 2))
+                old, new = math.exp(-step) / 2, math.exp(change.depth - step) / 2
+                gain = old * state.gain + new * (state.gain + change.gain)
+                log_noise = state.log_noise + math.log(old + new * math.exp(change.log_noise))
+                level = state.level + share * equations.units(state).level * math.tanh(change.level)
+                if not math.isfinite(step + gain + log_noise + level):
+                    break
+                state = equations.complete(Unknowns(state.depth + step, gain, log_noise, level))
+        return state
 
     def _climb(self) -> Iteration[Linearisation]:
         """Follow the solution up from a size at which the prior still dominates, in strides that adapt."""

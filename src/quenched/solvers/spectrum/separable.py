@@ -174,7 +174,8 @@ class SeparableProblem(SpectrumProblem):
     def _advice(self, size: float) -> str:
         if self.model.derivation.replaced or not self.convex:
             return super()._advice(size)
+        pinned = " With a kink in h, a prior that holds almost every weight at 0 also fails: try a weaker one then."
         return (
             "The energy may have no minimum at this size, or no single one: the prior may be too weak to hold the "
             "weights that the data leave free, or its constraints may conflict with those of h. Try a stronger prior."
-        )
+        ) + pinned * bool(self.model.likelihood.kinks)
