@@ -7,7 +7,6 @@ version 1.8 or later.
 """
 
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +21,7 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression
 from sklearn.model_selection import ShuffleSplit, learning_curve
 from sklearn.preprocessing import PolynomialFeatures, scale
+from spin_models import seconds
 from threadpoolctl import threadpool_limits
 
 import quenched as qn
@@ -112,16 +112,6 @@ def accuracy() -> dict[str, str]:
     }
 
 
-def seconds(call: Callable[[], object], repeats: int = 5) -> float:
-    """The least CPU time."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def speed() -> dict[str, str]:
     lasso, rows = qn.derive("(y - f)^2/2", prior="lam*Abs(w)", estimator="map"), []
     for name, largest in (("boston", 400), ("wine_red", 1200), ("abalone", 1200), (SQUARES, 400)):
@@ -132,7 +122,7 @@ def speed() -> dict[str, str]:
 
         splits = ShuffleSplit(100, train_size=largest, random_state=0)
         theirs = partial(learning_curve, Lasso(3 / sizes[5]), pool.X, pool.y, train_sizes=sizes, cv=splits)
-        times = seconds(ours), seconds(partial(theirs, scoring="neg_mean_squared_error"), 1)
+        times = seconds(ours, 5), seconds(partial(theirs, scoring="neg_mean_squared_error"), 1)
         rows.append([name, "{} x {}".format(*pool.X.shape), *(f"{x:.2f}" for x in times), f"{times[1] / times[0]:.0f}"])
     sparse, dense = qn.Independent([(0.9, 0, 0), (0.1, 0, 1)], noise=0.02), qn.Spectrum.isotropic(0.1, noise=0.02)
     ridge, alphas = qn.derive("(y - f)^2/2", estimator="map"), (0.25, 0.5, 1, 2, 4)
