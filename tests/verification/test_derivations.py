@@ -15,7 +15,7 @@ from quenched.verification.deciding import CLAIM, PRINTED, decide
 from quenched.verification.sides import flatten
 
 ROOT = Path(__file__).parents[2]
-# Every run decides these files' claims. To perturb them too takes minutes.
+# To perturb these files' claims takes minutes.
 SLOW = ("j01_", "j09_", "j16_", "j35_", "j60_", "ja_", "jb01_", "jb12_", "jd_", "n_")
 PATHS = sorted((ROOT / "derivations").glob("[!_]*.py"))
 FILES = [
