@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from quenched.errors import ConvergenceError, Interrupted, warn
+from quenched.errors import ConvergenceError
 from quenched.models.family import MERGING, NARROWEST, Stepped
 from quenched.models.search.ascent import Found
 from quenched.models.search.equations import SpinEquations, Staircase
 from quenched.models.search.physical import StateSearch
 from quenched.support.parallel import Progress
-from quenched.systems.branch import Branch
+from quenched.systems.branch import Branch, grown
 from quenched.systems.continuation import onward, trace
 from quenched.systems.point import Point
 from quenched.systems.segment import Ending, Segment
@@ -36,23 +36,18 @@ def follow_model(
 
     If that is the `lowest` state, a warning says when the lowest at the other end is not on the branch.
     """
-    follower, segments = _Follower(equations, name, progress), list[Segment]()
-    try:
+    follower = _Follower(equations, name, progress)
+
+    def grow(segments: list[Segment]) -> list[str]:
         follower.extend(segments, follower.solved(start, parameters), span)
         if (end := segments[-1].ending).kind in ("complete", "returned"):  # of a segment whose span may be reversed
             kind = "complete" if abs(end.at - span[1]) < abs(end.at - span[0]) else "returned"
             segments[-1] = replace(segments[-1], ending=replace(end, kind=kind))
         if lowest and (equations.magnetised or equations.diagonal is None):
             follower.compare(segments, {**parameters, name: span[1]})
-    except KeyboardInterrupt as interruption:
-        segments += [interruption.partial] if isinstance(interruption, Interrupted) else []
-        raise Interrupted(Branch(segments) if segments else None) from None
-    if progress is not None:
-        progress(100, 100)
-    branch = Branch(segments)
-    branch.warnings += follower.doubts
-    warn(branch.warnings)
-    return branch
+        return follower.doubts
+
+    return grown(grow, progress)
 
 
 class _Follower:

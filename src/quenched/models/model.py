@@ -23,7 +23,7 @@ from quenched.support.parallel import Progress
 from quenched.support.results import FORMAT_VERSION, Record
 from quenched.systems.branch import Branch
 from quenched.systems.system import System
-from quenched.systems.track import checked_span
+from quenched.systems.track import checked_name, checked_span
 from quenched.typesetting.blocks import PAGE
 
 MOST_STEPS = 10
@@ -162,8 +162,7 @@ class ModelTheory:
 
         `parameters` gives the others. The branch gains and loses steps as it needs to, up to `breaking`.
         """
-        if (name := getattr(name, "name", name)) not in self.parameters:
-            raise InputError(f"Cannot follow {name!r}: the parameters are: {', '.join(self.parameters) or 'none'}.")
+        name = checked_name(name, self.parameters)
         span, model = checked_span(span, name), self._derivation.model
         values, _ = (model.checked({**parameter_values(parameters), name: end}, self.ground_state) for end in span)
         equations = compile_equations(self._derivation)

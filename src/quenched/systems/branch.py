@@ -253,20 +253,32 @@ def follow(
 
     Where it ends on another branch, it goes on along that. Ctrl-C raises `Interrupted` with the branch so far.
     """
-    span, segments = checked_span(span, parameter), list[Segment]()
-    try:
+    span = checked_span(span, parameter)
+
+    def grow(segments: list[Segment]) -> list[str]:
         start = solve_point(family, {**parameters, parameter: span[0]}, init)
         segment: Segment | None = trace(start, parameter, span, progress=progress)
         while segment is not None:
             segments.append(segment)
-            segment = onward(segment, progress=progress) if len(segments) < _MAX_SEGMENTS else None
+            if len(segments) == _MAX_SEGMENTS:
+                return [f"the branch was left after {_MAX_SEGMENTS} bifurcations: {segment.ending.message}"]
+            segment = onward(segment, progress=progress)
+        return []
+
+    return grown(grow, progress)
+
+
+def grown(grow: Callable[[list[Segment]], list[str]], progress: Progress | None) -> Branch:
+    """The branch of the segments that `grow` adds to a list, with the doubts that it returns."""
+    segments: list[Segment] = []
+    try:
+        doubts = grow(segments)
     except KeyboardInterrupt as interruption:
         segments += [interruption.partial] if isinstance(interruption, Interrupted) else []
         raise Interrupted(Branch(segments) if segments else None) from None
     if progress is not None:
         progress(100, 100)
     branch = Branch(segments)
-    if len(segments) == _MAX_SEGMENTS:
-        branch.warnings.append(f"the branch was left after {_MAX_SEGMENTS} bifurcations: {branch.ending.message}")
+    branch.warnings += doubts
     warn(branch.warnings)
     return branch

@@ -23,7 +23,7 @@ from quenched.systems.point import Point
 from quenched.systems.reading import Reader, symbol_named
 from quenched.systems.showing import shown
 from quenched.systems.stationarity import equations_of, gradient_of
-from quenched.systems.track import checked_span
+from quenched.systems.track import checked_name, checked_span
 from quenched.typesetting.blocks import COLUMNS, PAGE, Abbreviated
 from quenched.verification.verdict import Verdict
 
@@ -137,9 +137,7 @@ class System:
 
         `parameters` gives the others, and `init` is as for `solve`, at the first end.
         """
-        name, others = getattr(name, "name", name), parameter_values(parameters)
-        if not isinstance(name, str) or name not in self.parameters:
-            raise InputError(f"Cannot follow {name!r}: the parameters are: {', '.join(self.parameters) or 'none'}.")
+        others, name = parameter_values(parameters), checked_name(name, self.parameters)
         span = checked_span(span, name)
         start = self.solve({**others, name: span[0]}, init=init)
         fixed = {key: value for key, value in start.parameters.items() if key != name}

@@ -1,5 +1,6 @@
 """The curve of solutions as one parameter varies: its coordinates, its tangent, and the way back onto it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,14 @@ from quenched.systems.point import Point
 # The parameter's coordinate runs from 0 to this, which weighs it against the unknowns'.
 LENGTH = 4.0
 Span = tuple[float, float]
+
+
+def checked_name(name: object, parameters: Collection[str]) -> str:
+    """That of one of the `parameters`, given as text or as a symbol."""
+    name = getattr(name, "name", name)
+    if not isinstance(name, str) or name not in parameters:
+        raise InputError(f"Cannot follow {name!r}: the parameters are: {', '.join(parameters) or 'none'}.")
+    return name
 
 
 def checked_span(span: object, parameter: str) -> Span:
