@@ -1,9 +1,9 @@
 """Parisi's recursion as a SymPy object, with the averages that its derivatives are made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-from sympy import Add, Basic, Dummy, Expr, Integer, S, Symbol, Tuple, exp, log
+from sympy import Add, Basic, Dummy, Expr, Integer, S, Symbol, Tuple, exp, log, ordered
 from sympy.printing.printer import Printer
 
 from quenched.errors import InputError
@@ -229,6 +229,15 @@ class ThermalAverage(Recursive):
 def outermost(expr: Basic) -> set[Recursive]:
     """The cascades and their averages in an expression, without the cascades that the averages hold."""
     return {expr} if isinstance(expr, Recursive) else set().union(*map(outermost, expr.args))
+
+
+def masks_for(expr: Basic) -> dict[Recursive, Symbol]:
+    """A symbol for each of the `outermost`, so that algebra leaves them whole."""
+    return {node: Dummy(real=True) for node in ordered(outermost(expr))}
+
+
+def unmasked(expr: Expr, masks: Mapping[Recursive, Symbol]) -> Expr:
+    return expr.xreplace({mask: node for node, mask in masks.items()})
 
 
 class GaussianCascade:

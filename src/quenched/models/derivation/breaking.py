@@ -1,6 +1,6 @@
 """From the action to the free energy: Parisi's ansatz, the limit n -> 0, and the limit of zero temperature."""
 
-from sympy import Add, Dummy, Eq, Expr, Mul, S, Symbol, expand_mul, factor_terms, ordered, powsimp
+from sympy import Add, Dummy, Eq, Expr, Mul, S, Symbol, expand_mul, factor_terms, powsimp
 
 from quenched.derivation.steps import equation
 from quenched.expressions.symbols import n
@@ -8,7 +8,7 @@ from quenched.models.derivation import notation as nt
 from quenched.models.derivation.notation import Ansatz, beta
 from quenched.models.hamiltonian import Hamiltonian
 from quenched.replicas import Parisi, gaussian_trace, replica_limit, sphere_trace, spin_trace
-from quenched.replicas.cascade import Cascade, LevelAverage, Recursive, outermost
+from quenched.replicas.cascade import Cascade, LevelAverage, Recursive, masks_for, unmasked
 from quenched.replicas.leaves import SpinLeaf
 
 _eps = Dummy("eps", positive=True)
@@ -72,7 +72,7 @@ def frozen_limit(expr: Expr, diagonal: Expr, ansatz: Ansatz) -> Expr:
     scaling = {beta: 1 / _eps, ansatz.overlaps[-1]: diagonal - _eps * nt.chi, nt.m_hat: nt.m_hat / _eps}
     scaling |= {r: r / _eps**2 for r in ansatz.conjugates} | {nt.q_hat_d: last / _eps**2 + nt.q_hat_d / _eps}
     scaling |= {x: _eps * y for x, y in zip(ansatz.breakpoints, Ansatz(ansatz.breaking, True).breakpoints, strict=True)}
-    masks = {node: Dummy(real=True) for node in ordered(outermost(expr))}
+    masks = masks_for(expr)
     frozen = {node: _frozen(node.xreplace(scaling)) for node in masks}
     scaled = expr.xreplace(scaling | {node: masks[node] * _eps ** frozen[node][1] for node in masks})
     return _limit(scaled).xreplace({masks[node]: frozen[node][0] for node in masks})
@@ -99,7 +99,7 @@ def _frozen(node: Recursive) -> tuple[Recursive, int]:
 
 
 def _by_breakpoint(expr: Expr, ansatz: Ansatz) -> Expr:
-    masks = {node: Dummy(real=True) for node in outermost(expr)}
+    masks = masks_for(expr)
     parts = expand_mul(expr.xreplace(masks)).collect(ansatz.breakpoints, evaluate=False)
     total = Add(*(part if y == 1 else y * factor_terms(part) for y, part in parts.items()))
-    return total.xreplace({mask: node for node, mask in masks.items()})
+    return unmasked(total, masks)

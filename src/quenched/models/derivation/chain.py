@@ -11,7 +11,7 @@ from quenched.models.derivation import breaking, notation as nt, replicating, st
 from quenched.models.derivation.layouts import in_functions
 from quenched.models.derivation.notation import Ansatz
 from quenched.models.hamiltonian import Hamiltonian
-from quenched.replicas.cascade import ThermalAverage
+from quenched.replicas.cascade import ThermalAverage, outermost
 
 _WORDS = {
     "Hamiltonian": "There are N spins s_i, with the mean m. Two configurations have the overlap q, which is the mean "
@@ -81,7 +81,7 @@ class ModelDerivation:
 
 def _averages(result: Basic) -> str:
     """What the angle brackets in it mean."""
-    shown = [node for node in breaking.outermost(result) if node.cascade.gaussian() is None]
+    shown = [node for node in outermost(result) if node.cascade.gaussian() is None]
     thermal = ", and then over the spin s in the last field" * any(isinstance(x, ThermalAverage) for x in shown)
     return f" Angle brackets average over the chain of fields below{thermal}." * bool(shown)
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sympy import Add, Dummy, Eq, Expr, S, Symbol, Tuple, cancel, expand_mul, ordered, powsimp
+from sympy import Add, Eq, Expr, S, Symbol, Tuple, cancel, expand_mul, powsimp
 
 from quenched.derivation.steps import equation, label
 from quenched.models.derivation import notation as nt
 from quenched.models.derivation.notation import Ansatz, beta
-from quenched.replicas.cascade import Cascade, LevelAverage, outermost
+from quenched.replicas.cascade import Cascade, LevelAverage, masks_for, unmasked
 from quenched.replicas.leaves import FieldLeaf, OriginLeaf
 
 
@@ -52,12 +52,8 @@ def saddle_equations(free_energy: Eq, ansatz: Ansatz) -> Tuple:
 
 def _masked(expr: Expr) -> tuple[Expr, dict[Expr, Symbol]]:
     """`expr` multiplied out, with a symbol for each average."""
-    masks = {node: Dummy(real=True) for node in ordered(outermost(expr))}
+    masks = masks_for(expr)
     return powsimp(expand_mul(expr.xreplace(masks)), combine="exp"), masks
-
-
-def _unmasked(expr: Expr, masks: dict[Expr, Symbol]) -> Expr:
-    return expr.xreplace({mask: node for node, mask in masks.items()})
 
 
 def _isolated(derivative: Expr, pivot: Expr, ansatz: Ansatz) -> Eq:
@@ -72,20 +68,20 @@ def _isolated(derivative: Expr, pivot: Expr, ansatz: Ansatz) -> Eq:
     left = next(rest for rest in (bare, bare * nt.m) if rest in weights)
     scale = -sign * weights.pop(left)
     right = Add(*(cancel(weight / scale) * rest for rest, weight in weights.items()))
-    return equation(_unmasked(sign * left, masks), _unmasked(right, masks))
+    return equation(unmasked(sign * left, masks), unmasked(right, masks))
 
 
 def _balanced(derivative: Expr, ansatz: Ansatz) -> Eq:
     """derivative = 0, as the terms that are free of averages = the others."""
     whole, masks = _masked(derivative)
     plain, averages = whole.as_independent(*masks.values(), as_Add=True)
-    return equation(-plain, _unmasked(averages, masks))
+    return equation(-plain, unmasked(averages, masks))
 
 
 def _using(line: Eq, old: Expr, new: Expr) -> Eq:
-    masks = {node: Dummy(real=True) for node in ordered(outermost(Tuple(line.rhs, old, new)))}
+    masks = masks_for(Tuple(line.rhs, old, new))
     changed = line.rhs.xreplace(masks).xreplace({old.xreplace(masks): new.xreplace(masks)})
-    return equation(line.lhs, _unmasked(expand_mul(changed), masks))
+    return equation(line.lhs, unmasked(expand_mul(changed), masks))
 
 
 def thermodynamics(free_energy: Eq) -> Tuple:
