@@ -106,7 +106,7 @@ class SaddlePoint(System):
             raise InputError(f"{theory.likelihood.describe()} needs labels of -1 and +1. Pass labels='sign'.")
         named = data.labels if isinstance(data.labels, str) and data.labels in ("linear", "sign") else None
         self._isotropic = isinstance(data, Spectrum) and data._is_isotropic
-        self._mixture = isinstance(data, Separable) and data.classes is not None
+        self._mixture = isinstance(data, Separable) and data._classes is not None
         roles = [*UNKNOWNS, *["intercept"] * intercept, "size", "teacher_power"]
         roles += ["label_noise"] * bool(data.noise or (spectrum is None and named == "linear"))
         if isinstance(data, Separable):
@@ -124,7 +124,7 @@ class SaddlePoint(System):
         if prior is None:
             self._system = teacher_and_student(theory.order_parameters)
         else:
-            self._system, law = separable_system(prior, self._mixture), getattr(spectrum, "law", None)
+            self._system, law = separable_system(prior, self._mixture), getattr(spectrum, "_law", None)
             sides = {symbol: side.xreplace(self._notation()) for symbol, side in self._system.right_sides.items()}
             self._weights = WeightAverage(theory.derivation, law, self._names, sides)
 

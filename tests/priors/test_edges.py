@@ -101,7 +101,7 @@ def test_a_pool_pickled_without_names_has_numbered_columns():
     pool = qn.Pool(np.eye(3), [1, 2, 3])
     pool.__dict__ = {name: vars(pool)[name] for name in ("X", "y", "variables", "rows")}
     loaded = pickle.loads(pickle.dumps(pool))
-    assert loaded.columns == (0, 1, 2) and loaded.has_weights
+    assert loaded.columns == (0, 1, 2) and loaded._has_weights
 
 
 @pytest.mark.parametrize("columns", ["abc", 3, {"a", "b", "c"}, ["a", "b"]], ids=["text", "number", "set", "short"])

@@ -37,7 +37,7 @@ from quenched.support.checks import finite_array, parameter_values, real_number
 class Likelihood:
     """An energy as written. `labels` is "real", "binary" or "counts"; `variables` take one value a row, as y does.
 
-    `prior` is that of each weight, where the model has one, and its parameters count as the likelihood's own. `law` is
+    `prior` is that of each weight, where the model has one, and its parameters count as the likelihood's own. `_law` is
     set where the energy is itself such a prior's, and may hold delta functions.
     """
 
@@ -46,7 +46,7 @@ class Likelihood:
     labels: str
     variable_names: tuple[str, ...] = ()
     prior: WeightPrior | None = field(default=None, kw_only=True)
-    law: Law | None = field(default=None, kw_only=True)
+    _law: Law | None = field(default=None, kw_only=True)
 
     @property
     def variables(self) -> dict[str, Symbol]:
@@ -55,7 +55,7 @@ class Likelihood:
     @property
     def parameters(self) -> dict[str, Symbol]:
         names = {symbol.name for symbol in self.energy.free_symbols} - {"f", "y", *self.variable_names}
-        names |= prior_parameters(self.prior) | prior_parameters(self.law)
+        names |= prior_parameters(self.prior) | prior_parameters(self._law)
         return {name: user_symbol(name) for name in sorted(names)}
 
     @property
@@ -67,7 +67,7 @@ class Likelihood:
         """The prior, as the energy of a site."""
         assert self.prior is not None
         return Likelihood(
-            prior_energy(self.prior), None, "real", law=self.prior if isinstance(self.prior, Law) else None
+            prior_energy(self.prior), None, "real", _law=self.prior if isinstance(self.prior, Law) else None
         )
 
     @property

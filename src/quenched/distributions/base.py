@@ -13,7 +13,7 @@ class Distribution(ABC):
     #: A size is alpha = m / d, and the free energy is per dimension.
     per_dimension = False
     #: Its inputs are columns, each of which a linear model with any prior can weight.
-    has_weights = False
+    _has_weights = False
 
     @property
     @abstractmethod

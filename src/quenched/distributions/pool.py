@@ -67,7 +67,7 @@ class Pool(Distribution):
         return () if self.X is None else tuple(range(self.X.shape[1]))
 
     @cached_property
-    def has_weights(self) -> bool:  # type: ignore[override]
+    def _has_weights(self) -> bool:  # type: ignore[override]
         return self.X is not None
 
     @property

@@ -22,20 +22,20 @@ _Data = TypeVar("_Data", bound=Distribution)
 class Separable(Parametric):
     """f = w.x / sqrt(d), as d grows. A size is alpha = m / d, and the free energy is per weight.
 
-    Each weight has a counterpart that is drawn from `law`. The label is drawn by `channel` from a field s.
+    Each weight has a counterpart that is drawn from `_law`. The label is drawn by `channel` from a field s.
     """
 
-    per_dimension = has_weights = True
+    per_dimension = _has_weights = True
     _LAW: ClassVar[str]
     #: The variance of an input's entries.
     variance = 1.0
     #: The values of s and their chances, or None where s is the Gaussian field of a teacher.
-    classes: tuple[Array, Array] | None = None
+    _classes: tuple[Array, Array] | None = None
 
     def __init__(self, law: Law, labels: Channel | str | Expr, noise: float, **others: float) -> None:
-        self.law = law if isinstance(law, Law) else Law(law)
+        self._law = law if isinstance(law, Law) else Law(law)
         self.channel, self.labels, self.noise = as_channel(labels, noise), labels, float(noise)
-        self._arguments: dict[str, object] = {**others, self._LAW: self.law, "labels": labels, "noise": noise}
+        self._arguments: dict[str, object] = {**others, self._LAW: self._law, "labels": labels, "noise": noise}
         self._values: dict[str, float] = {}
 
     @property
@@ -61,14 +61,14 @@ class Separable(Parametric):
 
     @property
     def _parts(self) -> Array:
-        """The weights, means and variances of `law`, as three rows."""
-        return self.law._numbers(self._values)
+        """The weights, means and variances of `_law`, as three rows."""
+        return self._law._numbers(self._values)
 
     @property
     def _fields(self) -> Spectrum:
         """A spectrum whose teacher's field has the variance of s, and gives the same labels."""
         weight, mean, variance = self._parts
-        signal = float(weight @ (mean**2 + variance)) if self.classes is None else 1.0
+        signal = float(weight @ (mean**2 + variance)) if self._classes is None else 1.0
         return Spectrum.isotropic(labels=self.labels, noise=self.noise, signal=signal)
 
     def _draw_weights(self, dimension: int, rng: np.random.Generator) -> Array:
@@ -92,7 +92,7 @@ class Independent(Separable):
 
     def __init__(self, teacher: Law = _NORMAL, *, labels: Channel | str | Expr = "linear", noise: float = 0.0) -> None:
         super().__init__(teacher, labels, noise)
-        self.teacher = self.law
+        self.teacher = self._law
 
 
 class Mixture(Separable):
@@ -117,12 +117,12 @@ class Mixture(Separable):
         if not 0 < self.share < 1:
             raise InputError(f"share is the chance of the class +1, and must be between 0 and 1, not {self.share:g}.")
         super().__init__(centre, labels, noise, share=self.share, variance=self.variance)
-        self.centre, self.classes = self.law, (np.array([-1.0, 1.0]), np.array([1 - self.share, self.share]))
+        self.centre, self._classes = self._law, (np.array([-1.0, 1.0]), np.array([1 - self.share, self.share]))
 
 
 def open_parameters(data: Distribution) -> tuple[str, ...]:
     """The names in the law of `data`, which take their values from `parameters=`."""
-    return data.law.parameters if isinstance(data, Separable) else ()
+    return data._law.parameters if isinstance(data, Separable) else ()
 
 
 def share_parameters(
@@ -130,7 +130,7 @@ def share_parameters(
 ) -> tuple[_Data, dict[str, float]]:
     """`data` with values for the names in its law, and the parameters that are left for the theory."""
     given = {str(name): value for name, value in parameter_values(parameters).items()}
-    if not (isinstance(data, Separable) and (names := data.law.parameters)):
+    if not (isinstance(data, Separable) and (names := data._law.parameters)):
         return data, given
     bound = data.replace()
     bound._values = {name: real_number(given[name], f"The parameter {name}") for name in names if name in given}
@@ -151,7 +151,7 @@ def require_matching_prior(data: Distribution, likelihood: Likelihood, kernel: o
             "A prior and a kernel cannot be given together: a kernel is itself a Gaussian prior. With a prior the "
             "model is linear in the inputs. Leave out kernel=, or derive the theory without prior=."
         )
-    elif not data.has_weights:
+    elif not data._has_weights:
         raise InputError(
             f"A {kind} has a Gaussian prior of its own, or no inputs for weights to act on. A theory with a prior "
             "needs qn.Independent, qn.Mixture or qn.Pool(X, y)."

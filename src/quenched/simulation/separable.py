@@ -31,15 +31,15 @@ class SeparableSource(Source):
 
     def typical_rows(self) -> tuple[Array, Mapping[str, Array]]:
         gaussian = math.sqrt(self.fields.teacher_power) * np.linspace(-2, 2, 6)
-        return self.data.channel.typical_labels(gaussian if self.data.classes is None else self.data.classes[0]), {}
+        return self.data.channel.typical_labels(gaussian if self.data._classes is None else self.data._classes[0]), {}
 
     def draw(self, count: int, rng: np.random.Generator) -> Sample:
         data, d = self.data, self.examples_per_size
         teacher, features = data._draw_weights(d, rng), rng.standard_normal((count, d)) * math.sqrt(data.variance / d)
-        if data.classes is None:
+        if data._classes is None:
             field = features @ teacher
         else:
-            field = rng.choice(data.classes[0], count, p=data.classes[1])
+            field = rng.choice(data._classes[0], count, p=data._classes[1])
             features += np.outer(field, teacher / d)
         labels = data.channel.sample(field, rng) if count else field
         return Sample(FeaturePrior(features, intercept=self.intercept), labels, context=teacher)
@@ -47,13 +47,13 @@ class SeparableSource(Source):
     def score(self, sample: Sample, fit: Fit, rng: np.random.Generator) -> Score:
         data, teacher, weights = self.data, sample.context, np.asarray(fit.predictor.weights)
         overlap, norm, power = (float(np.mean(x)) for x in (weights * teacher, weights**2, teacher**2))
-        if data.classes is None:
+        if data._classes is None:
             field, labels, chance = self.fields.label_nodes(teacher_power=power)
             slope = overlap / power if power else 0.0
             variance = max(norm - slope * overlap, 0.0)
         else:
-            labels, chance = data.channel.nodes(data.classes[0])
-            field, chance = np.repeat(data.classes[0], labels.shape[1]), (data.classes[1][:, None] * chance).ravel()
+            labels, chance = data.channel.nodes(data._classes[0])
+            field, chance = np.repeat(data._classes[0], labels.shape[1]), (data._classes[1][:, None] * chance).ravel()
             labels, slope, variance = labels.ravel(), overlap, data.variance * norm
         losses = expected_loss(self.loss, fit.predictor.intercept + slope * field, math.sqrt(variance), labels, rng)
         values = {"test_error": float(chance @ losses), "overlap": overlap, "norm": norm}

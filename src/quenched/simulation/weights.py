@@ -218,7 +218,7 @@ class _WeightTilt:
     """The moments of each weight in a Gaussian cavity, and `nonzero`, its chance there of not being 0."""
 
     def __init__(self, energy: Energy, count: int) -> None:
-        law = energy.likelihood._of_weight.law
+        law = energy.likelihood._of_weight._law
         self.energies = _of_weights(energy, count) if law is None else None
         self.parts = None if law is None else law._numbers(energy.parameters)[:, :, None]
         self.nonzero = np.ones(count)

@@ -52,7 +52,7 @@ class Formulas:
         """Compile all that a solver can ask for, so that nothing symbolic is left for its passes."""
         needed = ["nested", *_CLOSED]
         integrates = self.averages is None or self.admissible is not None or not self.lowering.closed
-        if integrates and self.likelihood.law is None:
+        if integrates and self.likelihood._law is None:
             needed += ENERGY_RECIPES
         for name in needed:
             getattr(self, name)

@@ -36,8 +36,8 @@ def reference_terms(
     """free_energy, delta_Q_hat, Q_hat and R_hat for m = 1. `values` holds y, the row variables and the parameters."""
     with mpmath.workdps(_DIGITS):
         fields = mpf(R), mpmath.sqrt(V), mpf(G)
-        if likelihood.law is not None:
-            value, slope, curvature, slope_squared = _law_moments(likelihood.law._numbers(values), *fields)
+        if likelihood._law is not None:
+            value, slope, curvature, slope_squared = _law_moments(likelihood._law._numbers(values), *fields)
         else:
             average = _bayes_moments if estimator == "bayes" else _map_moments
             value, slope, curvature, slope_squared = average(_PreciseEnergy(likelihood, values), *fields)

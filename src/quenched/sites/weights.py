@@ -49,7 +49,7 @@ class WeightModel(LocalModel):
 
     def __init__(self, theory: Derivation, parameters: Mapping[str, float], tolerance: float) -> None:
         assert theory.prior is not None
-        self.theory, self.law, self._moments = theory, theory.likelihood._of_weight.law, _compiled(theory.prior.named)
+        self.theory, self.law, self._moments = theory, theory.likelihood._of_weight._law, _compiled(theory.prior.named)
         with about_the_prior():
             super().__init__(weight_site(theory), parameters, tolerance)
 
@@ -145,8 +145,8 @@ class _LawSurvey:
 @lru_cache(maxsize=32)
 def _law_features(site: Derivation) -> Generated:
     """The estimate bends where one part of the law takes over from the next."""
-    assert site.likelihood.law is not None
-    logs = [potential.value for _, potential in part_potentials(site.likelihood.law)]
+    assert site.likelihood._law is not None
+    logs = [potential.value for _, potential in part_potentials(site.likelihood._law)]
     marks = [x for first, second in pairwise(logs) for x in find_features(sympy.tanh((first - second) / 2), w)]
     return compile_bare([x for mark in marks for x in mark], [G, *site.likelihood.parameters.values()])
 
@@ -157,8 +157,8 @@ def _in_cavity(observable: Expr, site: Derivation, atoms: frozenset[Part]) -> Ex
 
     The posterior is a mixture like the prior, of the same parts. Its `atoms` have no width at these parameters.
     """
-    assert site.likelihood.law is not None
-    parts = part_potentials(site.likelihood.law)
+    assert site.likelihood._law is not None
+    parts = part_potentials(site.likelihood._law)
     logs = [potential.value for _, potential in parts]
 
     def cumulants(slope: Expr | None, curvature: Expr | None) -> list[Expr]:

@@ -81,10 +81,10 @@ def solve_potential(potential: Expr, likelihood: Likelihood) -> LocalForms:
 @lru_cache(maxsize=128)
 def solve_local(likelihood: Likelihood, estimator: str) -> LocalForms:
     """Solve the local problem, taking parameters to be positive where their sign matters. See `LocalForms.at`."""
-    if likelihood.law is not None:
-        found, rule = law_potential(likelihood.law), "Complete the square in each normal part. An atom has no width."
+    if likelihood._law is not None:
+        found, rule = law_potential(likelihood._law), "Complete the square in each normal part. An atom has no width."
         step = Step("The inner integral", rule, equation("L", found.value))
-        convex = len(likelihood.law.parts) == 1
+        convex = len(likelihood._law.parts) == 1
         return LocalForms(
             likelihood, estimator, found.value, found.slope, found.curvature, convex=convex, steps=(step,)
         )
@@ -113,7 +113,7 @@ def _check_solvable(
     likelihood: Likelihood, estimator: str, choices: list[dict[str, float]], *, or_any_other: bool = False
 ) -> None:
     """Refuse an h that fails for every kind of row at each choice of parameters. Real rows are checked later."""
-    if likelihood.name is not None or likelihood.law is not None:
+    if likelihood.name is not None or likelihood._law is not None:
         return
     labels = (1.0, -1.0) if likelihood.is_classification else (0.6, 3.0, -0.7, 0.0, 1e3)
     rows: list[dict[str, float]] = [{}]

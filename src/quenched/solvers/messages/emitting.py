@@ -59,7 +59,7 @@ def emit_gamp(derivation: Derivation, path: str | os.PathLike[str] | None = None
     integrates = any(_integrates(site) for site, _ in sites.values())
     closed = [site.local for site, _ in sites.values() if site.local.potential is not None]
     assumed = list(dict.fromkeys(relation for local in closed for relation in local.assumptions))
-    assumed += law._conditions() if (law := derivation.weight.likelihood.law) else []
+    assumed += law._conditions() if (law := derivation.weight.likelihood._law) else []
     sources, constants = list[str](), constants_of(Needs(derivation))
     for title, (site, row) in sites.items():
         functions = _functions(title, site, row, integrates)

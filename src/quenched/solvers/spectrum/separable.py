@@ -50,12 +50,12 @@ class SeparableProblem(SpectrumProblem):
     @cached_property
     def system(self) -> CompiledWeights:  # type: ignore[override]
         assert self.model.derivation.prior is not None
-        return compile_weights(self.model.derivation.prior, self.data.classes is not None)
+        return compile_weights(self.model.derivation.prior, self.data._classes is not None)
 
     @cached_property
     def side(self) -> WeightSide:
         data, rho = self.data, self.spectrum.teacher_power
-        boundary = pivot(self.model, data.channel, rho) if self.settings.intercept and data.classes is None else 0.0
+        boundary = pivot(self.model, data.channel, rho) if self.settings.intercept and data._classes is None else 0.0
         return WeightSide(data, self.weight, self.system, boundary)
 
     def __getstate__(self) -> dict[str, object]:
@@ -149,14 +149,14 @@ class SeparableProblem(SpectrumProblem):
 
     def _check_capacity(self, size: float) -> None:
         """What no weights can meet, none with this prior can. A mixture has no such test."""
-        if self.data.classes is None:
+        if self.data._classes is None:
             super()._check_capacity(size)
 
     def _solve(self, size: float, history: Sequence[FixedPoint]) -> FixedPoint:
         """As many exact equations as weights fix those alone. The prior then has no say, and the flow no direction."""
         if not (self._softened and abs(size - 1) < 1e-6):
             return super()._solve(size, history)
-        if self.data.classes is None and self.data.channel.additive_noise == 0:
+        if self.data._classes is None and self.data.channel.additive_noise == 0:
             beyond = super()._solve(1.01, history)
             if beyond.converged and self._is_recovered(beyond):  # The prior allows the teacher, at either size.
                 return replace(beyond, size=size)

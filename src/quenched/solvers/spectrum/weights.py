@@ -35,10 +35,16 @@ class WeightSide(StudentSide):
     gaussian, largest, amplitude, rank, breadth = False, 1.0, 1.0, 1.0, 1.0
 
     def __init__(self, data: Separable, site: WeightModel, system: CompiledWeights, pivot: float) -> None:
-        self.site, self.system, self.pivot, self.classes, self.spread = site, system, pivot, data.classes, data.variance
+        self.site, self.system, self.pivot, self.classes, self.spread = (
+            site,
+            system,
+            pivot,
+            data._classes,
+            data.variance,
+        )
         self.chance, self.mean, self.variance = data._parts
         self.power = float(self.chance @ (self.mean**2 + self.variance))
-        self.rho = self.power if data.classes is None else 1.0
+        self.rho = self.power if data._classes is None else 1.0
         self.teacher = self.mean + _SIDES * np.sqrt(self.variance)
         self.floor = LEAST_ERROR * (self.power or 1.0)
         self._known: dict[Sequence[float], Student] = {}
