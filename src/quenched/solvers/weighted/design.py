@@ -68,6 +68,11 @@ class Design:
         """The entries that differ from it, as those of a category's level do."""
         return np.abs(self.X - self.usual) > 1e-9 * self.norms
 
+    @cached_property
+    def marks(self) -> Indices:
+        """How many entries of each column are `marked`."""
+        return np.count_nonzero(self.marked, axis=0)
+
     def shared(self, cavity: Fields) -> Fields:
         """The cavity of one copy's weight, from that of their sum."""
         return Fields(cavity.R / self.copies, cavity.V / self.copies**2, cavity.G / self.copies)

@@ -136,7 +136,7 @@ class WeightedProblem(Problem):
         design, (R, V, G) = self.design, map(np.array, passes.of_rows(last.fields))
         if self.pool.binary and not self.settings.intercept and self._used(passes, last) < 1e-9:
             return Fields(0 * R, 0 * V, G)  # what is left is rounding, and its sign would be scored
-        own = design.marked & (design.marked.sum(axis=0) == 1)
+        own = design.marked & (design.marks == 1)
         noise = last.sites.noise / (last.sites.stiffness * (last.field.response + last.site_variance)) ** 2
         for row in np.flatnonzero(own.any(axis=1)):
             coupling = last.field.coupling_rows(np.array([row]))[0]
@@ -151,7 +151,7 @@ class WeightedProblem(Problem):
 
     def _doubts(self, passes: WeightedPasses, last: PoolPass, fields: Fields) -> list[str | None]:
         """Where training sets differ too much for one Gaussian to describe them."""
-        n, counts, found = passes.count, self.design.marked.sum(axis=0), [negative_warning(last)]
+        n, counts, found = passes.count, self.design.marks, [negative_warning(last)]
         if self.model.quadratic and last.sites.feedback[:n] @ fields.V > 0.7 * last.sites.noise[:n].sum() > 0:
             found.append(_ECHO)
         rare = (counts > 1) & (counts < n / 10) & ((counts - 1) * passes.size < 3 * n)
