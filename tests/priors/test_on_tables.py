@@ -105,7 +105,7 @@ def test_leave_one_out_against_refitting():
     fits = [Lasso(4 / 119, tol=1e-14, max_iter=10**5).fit(np.delete(inputs, i, 0), np.delete(y, i)) for i in range(120)]
     exact = np.array([fit.predict(row[None])[0] for fit, row in zip(fits, inputs, strict=True)])
     same = [(np.sign(fit.coef_) == np.sign(whole.coef_)).all() for fit in fits]
-    assert found.predictions[same] == pytest.approx(exact[same], abs=1e-6)  # the trainer's narrowest envelope
+    assert found.predictions[same] == pytest.approx(exact[same], abs=1e-7)
     assert found.error == pytest.approx(np.mean((exact - y) ** 2), rel=0.02)
 
 

@@ -209,6 +209,8 @@ class _WeightMinimiser:
             total += float(np.sum(energies.constants))
         self.narrowing = _NARROWEST  # so that the response is that of the energies, and not of their envelopes
         force, precision = -tangent.slope[: self.count], self.precision(tangent)
+        # A weight on a kink has no response at all, and a large entry on the diagonal costs no digits.
+        precision[self.count : len(tangent.point)] /= np.where(np.isinf(tangent.curvature[self.count :]), _NARROWEST, 1)
         predictor = _predictor(self.inputs, np.append(weights, self.solved[len(weights) :]), force)
         spread = WeightSpread(self.design, precision, 1.0 * (weights != 0), _centre(self.inputs))
         return Fit(self.inputs, predictor, 1 / precision[: self.count], float(total), force != 0, weights=spread)
