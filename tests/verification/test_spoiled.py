@@ -1,5 +1,6 @@
 """Identities built from the grammar hold, and none passes once it is spoiled in a small region or by a small term."""
 
+import pytest
 from hypothesis import given, settings, strategies as st
 
 import quenched as qn
@@ -53,11 +54,15 @@ def test_an_identity_holds(sides):
     assert qn.verify(*sides, DOMAIN, time_limit=300)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
-@given(
-    identities(), st.sampled_from(SPOILERS), terms(), st.integers(3, 90), st.fractions("1/100", 50, max_denominator=999)
-)
-def test_no_spoiled_identity_passes(sides, spoiler, u, digits, place):
-    spoiled = f"{sides[0]} + {spoiler.format(u=u, digits=digits, place=f'({place})')}"
-    verdict = qn.verify(spoiled, sides[1], DOMAIN, time_limit=300)
-    assert not verdict and "time limit" not in verdict.reason
+@pytest.mark.parametrize("examples", [15, pytest.param(40, marks=pytest.mark.slow)])
+def test_no_spoiled_identity_passes(examples):
+    places = st.fractions("1/100", 50, max_denominator=999)
+
+    @settings(max_examples=examples, deadline=None, derandomize=True, database=None)
+    @given(identities(), st.sampled_from(SPOILERS), terms(), st.integers(3, 90), places)
+    def check(sides, spoiler, u, digits, place):
+        spoiled = f"{sides[0]} + {spoiler.format(u=u, digits=digits, place=f'({place})')}"
+        verdict = qn.verify(spoiled, sides[1], DOMAIN, time_limit=300)
+        assert not verdict and "time limit" not in verdict.reason
+
+    check()
